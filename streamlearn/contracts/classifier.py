@@ -1,0 +1,148 @@
+"""A base for river classifiers whose one implementation is a batch method."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from river import base
+
+from streamlearn.contracts.arrays import Floats
+from streamlearn.contracts.batch import Batch, BatchResult
+from streamlearn.contracts.text import fold
+
+ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
+
+
+class BatchClassifier(base.Classifier):
+    """Keeps track of classes, and derives river's methods from `step`.
+
+    `classes` lists what has been learned, in order of arrival; a boolean label brings both
+    booleans. Subclasses write `step`, and `on_new_class` if they hold state per class.
+    """
+
+    def __init__(self) -> None:
+        self.classes: list[Any] = []
+        self._class_names: dict[Any, str] = {}
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def step(self, batch: Batch) -> BatchResult:
+        """Like `predict_learn_batch`, but the batch's classes are `self.classes`, never empty."""
+
+    def on_new_class(self) -> None:
+        """Called after `classes` has grown, before the row that brought the class is learned."""
+
+    def add_class(self, label: Any) -> None:
+        is_first_boolean = not self.classes and isinstance(label, bool | np.bool_)
+        self.classes.extend([False, True] if is_first_boolean else [label])
+        self.on_new_class()
+
+    @staticmethod
+    def check_class_weight(weights: ClassWeight) -> None:
+        is_table = isinstance(weights, Mapping) and all(0 < w < 1e12 for w in weights.values())
+        if not is_table and weights not in (None, "balanced"):
+            raise ValueError("`class_weight` must be `balanced`, or a positive weight by class")
+
+    def class_weights(self, weights: Mapping[Any, float]) -> Floats:
+        """The weight of each of `classes`, whether `weights` names it by value or by spelling."""
+        by_name = {fold(str(label)): weight for label, weight in weights.items()}
+        names = [fold(self._class_names.get(label, str(label))) for label in self.classes]
+        pairs = zip(self.classes, names, strict=True)
+        return np.array([weights.get(c, by_name.get(name, 1.0)) for c, name in pairs], np.float64)
+
+    def predict_learn_batch(self, batch: Batch) -> BatchResult:
+        """Predict, then learn, each row in turn."""
+        self._class_names = dict(zip(batch.classes, batch.class_names, strict=False))
+        probabilities = np.full((len(batch), len(batch.classes)), np.nan)
+        predictions = np.full(len(batch), -1, np.int32)
+        contributions = np.zeros(len(batch.indices)) if batch.explain else None
+        start, predict = 0, batch.predict.copy()
+        while start < len(batch):
+            own = _positions(batch.classes, self.classes)
+            labels = own.take(batch.labels[start:], mode="clip")
+            unknown = np.flatnonzero(batch.learn[start:] & (labels < 0))
+            # The row that brings a class is predicted without it, then learned with it.
+            stop = start + int(unknown[0]) + 1 if len(unknown) else len(batch)
+            if self.classes:
+                part, labels = batch.slice(start, stop), labels[: stop - start]
+                learn = part.learn & (labels >= 0)
+                flags = {"predict": predict[start:stop], "learn": learn, "labels": labels}
+                result = self.step(replace(part, classes=self.classes, **flags))
+                skip = 0 if predict[start] else 1
+                _translate(result, own, skip, probabilities[start:stop], predictions[start:stop])
+                if contributions is not None and result.contributions is not None:
+                    first, last = batch.indptr[start + skip], batch.indptr[stop]
+                    contributions[first:last] = result.contributions[part.indptr[skip] :]
+            if not len(unknown):
+                break
+            start = stop - 1
+            predict[start] = False
+            self.add_class(batch.classes[batch.labels[start]])
+        return BatchResult(probabilities, predictions, contributions)
+
+    def row(self, x: Mapping[Any, Any]) -> Batch:
+        """One record as a batch."""
+        return Batch.of_record(x)
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        if y not in self.classes:
+            self.add_class(y)
+        row, labels = self.row(x), np.array([self.classes.index(y)], np.int32)
+        self.step(
+            replace(row, predict=row.learn, learn=row.predict, labels=labels, classes=self.classes)
+        )
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        if not self.classes:
+            return {}
+        found = self.step(replace(self.row(x), classes=self.classes)).probabilities
+        if found is None or np.isnan(found[0, 0]):
+            return {}
+        return dict(zip(self.classes, found[0].tolist(), strict=True))
+
+    def explain_one(self, x: dict[Any, Any]) -> dict[str, float]:
+        """How far each feature pushes towards the predicted class."""
+        row = replace(self.row(x), classes=self.classes, explain=True)
+        pushes = self.step(row).contributions if self.classes else None
+        if pushes is None:
+            return {}
+        return dict(zip([feature.name for feature in row.features], pushes.tolist(), strict=True))
+
+    def debug_one(self, x: dict[Any, Any]) -> str:
+        """The prediction for one record, and the features behind it, strongest first."""
+        label = self.predict_one(x)
+        if label is None:
+            return "Nothing has been learned yet."
+        lines = [f"Predicts {label} with probability {self.predict_proba_one(x)[label]:.3f}"]
+        pushes = sorted(self.explain_one(x).items(), key=lambda item: (-abs(item[1]), item[0]))
+        return "\n".join(lines + [f"{push:+10.4f}  {name}" for name, push in pushes if push])
+
+
+def _positions(labels: Sequence[Any], among: list[Any]) -> Any:
+    """Where each label stands among the others, or -1. One more -1 closes the array."""
+    return np.array([among.index(c) if c in among else -1 for c in labels] + [-1], np.int32)
+
+
+def _translate(
+    result: BatchResult, own: Any, skip: int, probabilities: Floats, predictions: Any
+) -> None:
+    """Writes a result, from row `skip` on, in the batch's order of classes."""
+    assert result.probabilities is not None
+    found, width = result.probabilities[skip:], result.probabilities.shape[1]
+    theirs = np.full(width + 1, -1, np.int32)
+    for column, source in enumerate(own[:-1].tolist()):
+        probabilities[skip:, column] = found[:, source] if source >= 0 else found[:, 0] * 0
+        theirs[source] = column if source >= 0 else -1
+    if result.predictions is None:
+        predictions[skip:] = theirs[np.where(np.isnan(found[:, 0]), -1, found.argmax(axis=1))]
+    else:
+        predictions[skip:] = theirs.take(result.predictions[skip:])
+    if (theirs[:-1] < 0).any():
+        probabilities[skip:][predictions[skip:] < 0] = np.nan

@@ -1,0 +1,42 @@
+"""Errors that are shown to the user as a message, and helpers for wording them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class StreamlearnError(Exception):
+    """A failure while running. The message gives the place, the cause and the fix."""
+
+    exit_code = 1
+
+
+class ConfigError(StreamlearnError):
+    """A wrong command or config."""
+
+    exit_code = 2
+
+
+class Disconnected(StreamlearnError):
+    """A passing failure. A run that has started waits, then resumes from its checkpoint."""
+
+
+class Superseded(StreamlearnError):
+    """Another process has taken over this one's input."""
+
+
+class LearnerError(StreamlearnError):
+    """A learner raised. Its own exception is the `__cause__`."""
+
+
+def suggest(name: object, choices: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest valid one, or else all of them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(name).casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    listed = ", ".join(list(by_folded.values())[:20])
+    return f"Choose from: {listed}{', ...' * (len(by_folded) > 20)}." if listed else ""
+
+
+def quote(text: str) -> str:
+    """A user's value, made short and safe for a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")

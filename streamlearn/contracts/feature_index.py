@@ -1,0 +1,41 @@
+"""Stable row numbers for the features that a learner has learned from."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from streamlearn.contracts.arrays import Codes, Ints
+from streamlearn.contracts.batch import Batch
+
+
+class FeatureIndex:
+    """Gives each feature name a slot, from 0 up, for use as a row of a weight array."""
+
+    def __init__(self, names: Iterable[Hashable] = ()) -> None:
+        self.slots: dict[Hashable, int] = {name: slot for slot, name in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def add(self, name: Hashable) -> int:
+        return self.slots.setdefault(name, len(self.slots))
+
+    def lookup(self, batch: Batch) -> Codes:
+        """The slot of each of the batch's features, or -1.
+
+        Features in rows to be learned get a slot first. Treat an untouched slot just like -1,
+        since rows earlier in the batch see it too.
+        """
+        find = self.slots.get
+        slots = np.array([find(feature.name, -1) for feature in batch.features], np.int32)
+        if (slots < 0).any() and batch.learn.any():
+            taught = np.zeros(len(slots), np.bool_)
+            taught[batch.indices[np.repeat(batch.learn, np.diff(batch.indptr))]] = True
+            new = np.flatnonzero(taught & (slots < 0)).tolist()
+            slots[new] = [self.add(batch.features[number].name) for number in new]
+        return slots
+
+    def in_name_order(self) -> tuple[list[Hashable], Ints]:
+        """The sorted names and their slots: an order for `get_state` that batching cannot move."""
+        names = sorted(self.slots, key=str)
+        return names, np.array([self.slots[name] for name in names], np.int64)

@@ -1,0 +1,70 @@
+"""The four hooks. Each is called once per pipeline, and returns a list of specs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("streamlearn")
+hookimpl = pluggy.HookimplMarker("streamlearn")
+
+
+@dataclass(frozen=True)
+class LearnerSpec:
+    """A learner `type`. The factory's signature and docstring are its options and its help.
+
+    `factory` may map the values of a `variant` option to factories; the first is the default.
+    `input` is "raw", "numeric" or "binary", or a function from the built learner to one of them.
+    """
+
+    name: str
+    factory: Callable[..., Any] | Mapping[str, Callable[..., Any]]
+    input: str | Callable[[Any], str] = "raw"
+
+
+@dataclass(frozen=True)
+class SourceSpec:
+    """A source `type`. The factory returns a `Source`, and must not connect to anything."""
+
+    name: str
+    factory: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class SinkSpec:
+    """A sink `type`. The factory returns a `Sink`, and must not connect to anything."""
+
+    name: str
+    factory: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class FormatSpec:
+    """A `format`, with the file extensions that select it. The factory returns a `Format`."""
+
+    name: str
+    factory: Callable[..., Any]
+    extensions: Sequence[str] = ()
+
+
+@hookspec
+def streamlearn_learners() -> list[LearnerSpec]:  # type: ignore[empty-body]
+    """The learners that this plugin adds."""
+
+
+@hookspec
+def streamlearn_sources() -> list[SourceSpec]:  # type: ignore[empty-body]
+    """The sources that this plugin adds."""
+
+
+@hookspec
+def streamlearn_sinks() -> list[SinkSpec]:  # type: ignore[empty-body]
+    """The sinks that this plugin adds."""
+
+
+@hookspec
+def streamlearn_formats() -> list[FormatSpec]:  # type: ignore[empty-body]
+    """The formats that this plugin adds."""
