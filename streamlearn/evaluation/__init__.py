@@ -1,0 +1,1 @@
+"""Metrics, baselines, the choice of champion, and drift."""

@@ -1,0 +1,162 @@
+"""Chooses which learner's predictions are published."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.contracts.arrays import Floats, Ints, State
+from streamlearn.contracts.jit import inlined, kernel
+from streamlearn.evaluation.answers import Answers
+from streamlearn.settings import Settings
+
+_METRICS = ("kappa", "accuracy", "balanced_accuracy", "f1", "log_loss", "mae", "rmse")
+_KAPPA, _ACCURACY, _BALANCED, _F1, _LOG_LOSS, _MAE, _RMSE = range(7)
+_JUDGE_EVERY = 10
+# A row with no answer costs this much, so that abstaining never wins on a loss.
+_WORST_LOG_LOSS, _WORST_ERROR = 34.5, 1e100
+
+
+class Change(NamedTuple):
+    row: int
+    """Among the scored rows given to `follow`."""
+    previous: int
+    champion: int
+    previous_value: float
+    value: float
+
+
+@inlined
+def _count(ring: Floats, slot: int, tallies: Floats, sign: int) -> None:
+    """`tallies[learner]` counts, for each class: its rows, its predictions, and its hits."""
+    label = int(ring[0, slot])
+    for learner in range(len(tallies)):
+        tallies[learner, 0, label] += sign
+        if ring[learner + 1, slot] >= 0:
+            predicted = int(ring[learner + 1, slot])
+            tallies[learner, 1, predicted] += sign
+            tallies[learner, 2, label] += sign * (predicted == label)
+
+
+@kernel
+def _merit(tally: Floats, metric: int, has_positive: bool) -> float:
+    total = right = chance = recall = f1 = present = 0.0
+    for label in range(tally.shape[1]):
+        actual, predicted, hits = tally[0, label], tally[1, label], tally[2, label]
+        total, right, chance = total + actual, right + hits, chance + actual * predicted
+        if actual:
+            present, recall = present + 1, recall + hits / actual
+            f1 += 2 * hits / (actual + predicted) * (2 * label if has_positive else 1)
+    if metric == _KAPPA:
+        return (total * right - chance) / (total * total - chance) if present > 1 else 0.0
+    if metric == _F1:
+        return f1 / (2 if has_positive else present)
+    return right / total if metric == _ACCURACY else recall / present
+
+
+@kernel
+def _follow(
+    rows: Floats,
+    ring: Floats,
+    tallies: Floats,
+    memory: Ints,
+    metric: int,
+    has_positive: bool,
+    margin: float,
+    changes: Floats,
+) -> int:
+    """`rows` and `ring` hold the labels, then each learner's predictions, or else its losses."""
+    size, count, merits = ring.shape[1], 0, np.empty(len(ring) - 1)
+    # A loss is summed afresh, since subtracting a huge one would leave its rounding behind.
+    every = _JUDGE_EVERY if metric < _LOG_LOSS else max(_JUDGE_EVERY, size // 20)
+    for row in range(rows.shape[1]):
+        slot = memory[0] % size
+        if metric < _LOG_LOSS and memory[0] >= size:
+            _count(ring, slot, tallies, -1)
+        for line in range(len(ring)):
+            ring[line, slot] = rows[line, row]
+        if metric < _LOG_LOSS:
+            _count(ring, slot, tallies, 1)
+        memory[0] += 1
+        if memory[0] % every:
+            continue
+        best = champion = memory[1]
+        filled = min(memory[0], size)
+        for learner in range(len(merits)):
+            if metric < _LOG_LOSS:
+                merits[learner] = _merit(tallies[learner], metric, has_positive)
+            else:
+                loss = ring[learner + 1, :filled].sum() / filled
+                merits[learner] = -np.sqrt(loss) if metric == _RMSE else -loss
+        for learner in range(len(merits)):
+            best = learner if merits[learner] > merits[best] else best
+        needed = margin if metric < _LOG_LOSS else -margin * merits[champion]
+        if merits[best] - merits[champion] > needed:
+            changes[count, 0], changes[count, 1], changes[count, 2] = row, champion, best
+            changes[count, 3], changes[count, 4] = merits[champion], merits[best]
+            memory[1], count = best, count + 1
+    return count
+
+
+class Champion:
+    def __init__(self, settings: Settings, names: Sequence[str]) -> None:
+        self._names, self._rules = list(names), settings.champion
+        self._has_positive = settings.label.positive is not None
+        self.metric = self._rules.metric or ("mae" if settings.task == "regression" else "kappa")
+        self._code = _METRICS.index(self.metric)
+        self._is_contested = len(names) > 1 and self._rules.pin is None
+        self._ring = np.zeros((len(names) + 1, self._rules.window if self._is_contested else 1))
+        self._tallies = np.zeros((len(names), 3, 0))
+        self._memory = np.array([0, self._names.index(self._rules.pin or names[0])], np.int64)
+
+    @property
+    def current(self) -> int:
+        return int(self._memory[1])
+
+    def follow(self, labels: Floats, answers: Sequence[Answers]) -> list[Change]:
+        """Takes in scored rows. A change holds from just after its row."""
+        if not self._is_contested or not len(labels):
+            return []
+        return self._take(np.stack([labels, *(self._line(labels, each) for each in answers)]))
+
+    def _line(self, labels: Floats, answers: Answers) -> Floats:
+        if self._code < _LOG_LOSS:
+            return np.where(answers.predicted >= 0, answers.predicted, -1)
+        if self._code == _LOG_LOSS:
+            return np.fmin(answers.losses(labels), _WORST_LOG_LOSS)
+        errors = np.fmin(np.abs(labels - answers.predicted), _WORST_ERROR)
+        return errors * errors if self._code == _RMSE else errors
+
+    def _take(self, rows: Floats) -> list[Change]:
+        if self._code < _LOG_LOSS and (extra := int(rows.max()) + 1 - self._tallies.shape[2]) > 0:
+            self._tallies = np.pad(self._tallies, ((0, 0), (0, 0), (0, extra)))
+        changes = np.empty((rows.shape[1] // _JUDGE_EVERY + 1, 5))
+        rules = self._code, self._has_positive, self._rules.margin
+        count = _follow(rows, self._ring, self._tallies, self._memory, *rules, changes)
+        sign = 1 if self._code < _LOG_LOSS else -1
+        return [
+            Change(int(row), int(previous), int(new), sign * was, sign * now)
+            for row, previous, new, was, now in changes[:count].tolist()
+        ]
+
+    def get_state(self) -> State:
+        return {
+            "champion": self._names[self.current],
+            "metric": self.metric,
+            "learners": self._names,
+            "seen": int(self._memory[0]),
+            "ring": self._ring,
+        }
+
+    def set_state(self, state: State) -> None:
+        """A new metric or window restarts the contest. A new learner starts it from behind."""
+        size = self._ring.shape[1]
+        if self._is_contested and (state["metric"], state["ring"].shape[1]) == (self.metric, size):
+            saved = dict(zip(state["learners"], state["ring"][1:], strict=True))
+            worst = -1 if self._code < _LOG_LOSS else _WORST_ERROR
+            lines = [saved.get(name, np.full(size, worst)) for name in self._names]
+            if filled := min(state["seen"], size):
+                self._take(np.stack([state["ring"][0], *lines])[:, :filled].copy())
+            self._memory[:] = state["seen"], 0
+        if self._rules.pin is None and state["champion"] in self._names:
+            self._memory[1] = self._names.index(state["champion"])

@@ -1,0 +1,216 @@
+"""Running metrics, overall and over a window."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamlearn.contracts.arrays import Floats, Ints, State
+from streamlearn.contracts.jit import kernel
+from streamlearn.evaluation.answers import NOT_ASKED, Answers
+from streamlearn.evaluation.window import Window
+
+# Scores are binned by their log odds, so that those of a rare class still spread out.
+_BINS, _WIDEST_LOG_ODDS = 2048, 16.0
+Figures = dict[str, Any]
+
+
+@kernel
+def _tally(
+    labels: Floats,
+    predicted: Floats,
+    losses: Floats,
+    bins: Floats,
+    confusion: Ints,
+    histogram: Ints,
+    loss: Floats,
+) -> None:
+    """The confusion matrix's first column counts abstentions."""
+    total, count = loss[0], loss[1]
+    for row in range(len(labels)):
+        label = int(labels[row])
+        confusion[label, 0 if np.isnan(predicted[row]) else int(predicted[row]) + 1] += 1
+        if not np.isnan(losses[row]):
+            total, count = total + losses[row], count + 1
+        if label < 2 and not np.isnan(bins[row]):
+            histogram[label, int(bins[row])] += 1
+    loss[0], loss[1] = total, count
+
+
+@kernel
+def _ranking(negatives: Ints, positives: Ints) -> tuple[float, float]:
+    """ROC AUC and average precision from counts by rising score. NaN without both classes."""
+    area = precision = above_positive = above_negative = 0.0
+    for score in range(len(positives) - 1, -1, -1):
+        area += negatives[score] * (above_positive + positives[score] / 2)
+        above_positive += positives[score]
+        above_negative += negatives[score]
+        if positives[score]:
+            precision += positives[score] * above_positive / (above_positive + above_negative)
+    if not above_positive or not above_negative:
+        return np.nan, np.nan
+    return area / (above_positive * above_negative), precision / above_positive
+
+
+@kernel
+def _sum_errors(labels: Floats, predicted: Floats, sums: Floats) -> None:
+    """Sums: rows, abstentions, absolute and squared error, the labels' mean and their variation."""
+    for row in range(len(labels)):
+        sums[0] += 1
+        if np.isnan(predicted[row]):
+            sums[1] += 1
+            continue
+        error, gap = labels[row] - predicted[row], labels[row] - sums[4]
+        sums[2] += abs(error)
+        sums[3] += error * error
+        sums[4] += gap / (sums[0] - sums[1])
+        sums[5] += gap * (labels[row] - sums[4])
+
+
+def _ratio(top: float, bottom: float) -> float | None:
+    return top / bottom if bottom and math.isfinite(top / bottom) else None
+
+
+class ClassificationCard:
+    def __init__(self, window: int, has_positive: bool) -> None:
+        self._has_positive, self._window = has_positive, Window(window, 4)
+        self._confusion = np.zeros((0, 1), np.int64)
+        self._histogram, self._loss = np.zeros((2, _BINS), np.int64), np.zeros(2)
+
+    def make_room(self, class_count: int) -> None:
+        if (extra := class_count - len(self._confusion)) > 0:
+            self._confusion = np.pad(self._confusion, (0, extra))
+
+    def prepare(self, labels: Floats, answers: Answers) -> list[Floats]:
+        """The columns that `update` takes, a slice at a time."""
+        width, bins = answers.probabilities.shape[1], np.full(len(labels), np.nan)
+        if width in (1, 2):
+            score = answers.probabilities[:, 1] if width == 2 else 1 - answers.probabilities[:, 0]
+            with np.errstate(divide="ignore"):
+                log_odds = np.log(score / (1 - score))
+            bins = np.floor(np.clip((log_odds / _WIDEST_LOG_ODDS + 1) * (_BINS / 2), 0, _BINS - 1))
+        return [labels, answers.predicted, answers.losses(labels), bins]
+
+    def update(self, columns: list[Floats]) -> None:
+        labels, predicted, losses, bins = _asked(columns)
+        _tally(labels, predicted, losses, bins, self._confusion, self._histogram, self._loss)
+        self._window.extend(labels, predicted, losses, bins)
+
+    def report(self, names: Sequence[str]) -> Figures:
+        recent = np.zeros_like(self._confusion), np.zeros_like(self._histogram), np.zeros(2)
+        labels, predicted, losses, bins = np.ascontiguousarray(self._window.rows.T)
+        _tally(labels, predicted, losses, bins, *recent)
+        overall = self._figures(self._confusion, self._histogram, self._loss, names)
+        return overall | {"window": self._figures(*recent, names)}
+
+    def _figures(
+        self, confusion: Ints, histogram: Ints, loss: Floats, names: Sequence[str]
+    ) -> Figures:
+        actual, predicted = confusion.sum(axis=1).tolist(), confusion.sum(axis=0).tolist()
+        abstained, rows = predicted.pop(0), confusion[:, 1:].tolist()
+        shown = [number for number in range(len(rows)) if actual[number] or predicted[number]]
+        total, right = sum(actual), sum(rows[number][number] for number in shown)
+        chance = sum(actual[number] * predicted[number] for number in shown)
+        classes = {
+            names[number]: {
+                "precision": _ratio(rows[number][number], predicted[number]) or 0.0,
+                "recall": _ratio(rows[number][number], actual[number]) or 0.0,
+                "f1": 2 * rows[number][number] / (actual[number] + predicted[number]),
+                "support": actual[number],
+            }
+            for number in shown
+        }
+        headline = list(classes.values())
+        if self._has_positive and total:
+            headline = [classes[names[1]]] if 1 in shown else []
+        figures = {
+            "scored": total,
+            "mistakes": total - right,
+            "abstained": abstained,
+            "accuracy": _ratio(right, total),
+            "kappa": _ratio(total * right - chance, total * total - chance),
+            **{
+                key: _ratio(sum(entry[key] for entry in headline), len(headline))
+                for key in ("precision", "recall", "f1")
+            },
+            "log_loss": _ratio(float(loss[0]), float(loss[1])),
+            "roc_auc": None,
+            "average_precision": None,
+        }
+        if shown == [0, 1] and loss[1]:
+            # Without a positive class, average precision is for the rarer one.
+            if not self._has_positive and actual[0] < actual[1]:
+                histogram = np.ascontiguousarray(histogram[::-1, ::-1])
+            area, precision = _ranking(histogram[0], histogram[1])
+            figures |= {"roc_auc": _ratio(area, 1), "average_precision": _ratio(precision, 1)}
+        matrix = {names[row]: {names[col]: rows[row][col] for col in shown} for row in shown}
+        return figures | {"classes": classes, "confusion": matrix}
+
+    def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
+        """Each class that has occurred this often and was never predicted, with its count."""
+        actual, predicted = self._confusion.sum(axis=1), self._confusion.sum(axis=0)[1:]
+        found = np.flatnonzero((actual >= at_least) & (predicted == 0))
+        return list(zip(found.tolist(), actual[found].tolist(), strict=True))
+
+    def get_state(self) -> State:
+        tallies = {"confusion": self._confusion, "histogram": self._histogram, "loss": self._loss}
+        return tallies | {"window": self._window.rows}
+
+    def set_state(self, state: State) -> None:
+        self._confusion, self._histogram = state["confusion"].copy(), state["histogram"].copy()
+        self._loss = state["loss"].copy()
+        self._window.extend(*state["window"].T)
+
+
+class RegressionCard:
+    """Errors are averaged over the rows that were answered."""
+
+    def __init__(self, window: int) -> None:
+        self._window, self._sums = Window(window, 2), np.zeros(6)
+
+    def make_room(self, class_count: int) -> None:
+        pass
+
+    def prepare(self, labels: Floats, answers: Answers) -> list[Floats]:
+        return [labels, answers.predicted]
+
+    def update(self, columns: list[Floats]) -> None:
+        labels, predicted = _asked(columns)
+        _sum_errors(labels, predicted, self._sums)
+        self._window.extend(labels, predicted)
+
+    def report(self, names: Sequence[str]) -> Figures:
+        recent, (labels, predicted) = np.zeros(6), np.ascontiguousarray(self._window.rows.T)
+        _sum_errors(labels, predicted, recent)
+        return self._figures(self._sums) | {"window": self._figures(recent)}
+
+    @staticmethod
+    def _figures(sums: Floats) -> Figures:
+        scored, abstained, absolute, squared, _, variation = sums.tolist()
+        mean_squared, unexplained = _ratio(squared, scored - abstained), _ratio(squared, variation)
+        return {
+            "scored": int(scored),
+            "abstained": int(abstained),
+            "mae": _ratio(absolute, scored - abstained),
+            "rmse": None if mean_squared is None else math.sqrt(mean_squared),
+            "r2": None if unexplained is None else 1 - unexplained,
+        }
+
+    def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
+        return []
+
+    def get_state(self) -> State:
+        return {"sums": self._sums, "window": self._window.rows}
+
+    def set_state(self, state: State) -> None:
+        self._sums = state["sums"].copy()
+        self._window.extend(*state["window"].T)
+
+
+Scorecard = ClassificationCard | RegressionCard
+
+
+def _asked(columns: list[Floats]) -> list[Floats]:
+    asked = columns[1] != NOT_ASKED
+    return columns if asked.all() else [column[asked] for column in columns]

@@ -1,0 +1,150 @@
+"""Turns numbers into nested ranges, for learners that take only active features."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamlearn.contracts.arrays import Codes, Flags, Floats, Ints, State, grown
+from streamlearn.contracts.batch import Batch, Feature
+from streamlearn.contracts.jit import kernel
+
+# Each column has a binary tree, stored as a heap from node 1. A node splits at the median of its
+# first values and then never moves, so a range's name and weight stay true for good.
+_DEPTH = 5
+_INNER = 1 << _DEPTH
+_NODES = 2 * _INNER
+_MOST_SAMPLES = 32
+_KEEP, _FLAG = -1, -2
+
+
+@kernel
+def _median_split(samples: Floats) -> float:
+    """The value that divides the samples most evenly, or NaN if they are all equal."""
+    best, best_gap = np.nan, len(samples)
+    for candidate in samples:
+        below = 0
+        for sample in samples:
+            below += sample <= candidate
+        gap = abs(2 * below - len(samples))
+        if gap < best_gap:
+            best, best_gap = candidate, gap
+    return best
+
+
+@kernel
+def _bin(
+    indptr: Ints,
+    indices: Codes,
+    values: Floats,
+    learn: Flags,
+    tree_of: Codes,
+    first_bin: Codes,
+    edges: Floats,
+    counts: Codes,
+    samples: Floats,
+    out_indptr: Ints,
+    out: Codes,
+) -> None:
+    count = 0
+    for row in range(len(learn)):
+        for cell in range(indptr[row], indptr[row + 1]):
+            feature, value = indices[cell], values[cell]
+            tree = tree_of[feature]
+            if tree < 0:
+                out[count] = feature
+                count += tree == _KEEP or value != 0
+                continue
+            node = 1
+            while node < _INNER and not np.isnan(edges[tree, node]):
+                node = 2 * node + (value > edges[tree, node])
+                out[count] = first_bin[feature] + node
+                count += 1
+            if node < _INNER and learn[row]:
+                samples[tree, node, counts[tree, node]] = value
+                counts[tree, node] += 1
+                if counts[tree, node] == (8 if node == 1 else 16 if node < 8 else _MOST_SAMPLES):
+                    held = samples[tree, node, : counts[tree, node]]
+                    # A run of equal values is common, and cheap to rule out.
+                    if held.min() < held.max():
+                        edges[tree, node] = _median_split(held)
+                    counts[tree, node] = 0
+        out_indptr[row + 1] = count
+
+
+class Binner:
+    def __init__(self) -> None:
+        self._trees: dict[str, int] = {}
+        self._edges = np.full((0, _INNER), np.nan)
+        self._counts = np.zeros((0, _INNER), np.int32)
+        self._samples = np.zeros((0, _INNER, _MOST_SAMPLES))
+        self._ranges: dict[tuple[str, int], Feature] = {}
+
+    def apply(self, raw: Batch, number_columns: Codes) -> Batch:
+        kinds = [_FLAG if feature.type == "flag" else _KEEP for feature in raw.features]
+        numbers = np.flatnonzero(number_columns >= 0).tolist()
+        if not numbers and _FLAG not in kinds:
+            return replace(raw, values=np.minimum(raw.values, 1), input="binary")
+        tree_of, first_bin = np.array(kinds, np.int32), np.zeros(len(kinds), np.int32)
+        columns = [raw.features[number].column for number in numbers]
+        tree_of[numbers] = [self._tree(column) for column in columns]
+        first_bin[numbers] = len(kinds) + _NODES * np.arange(len(numbers))
+        indptr, out = np.zeros_like(raw.indptr), np.empty(_DEPTH * len(raw.indices) + 1, np.int32)
+        trees = self._edges, self._counts, self._samples
+        _bin(
+            raw.indptr, raw.indices, raw.values, raw.learn, tree_of, first_bin, *trees, indptr, out
+        )
+        out = out[: indptr[-1]]
+        used = np.zeros(len(kinds) + _NODES * len(numbers), np.bool_)
+        used[out] = True
+        features = [
+            raw.features[code]
+            if code < len(kinds)
+            else self._range(columns[(code - len(kinds)) // _NODES], (code - len(kinds)) % _NODES)
+            for code in np.flatnonzero(used).tolist()
+        ]
+        indices = (np.cumsum(used, dtype=np.int32) - np.int32(1)).take(out)
+        cells = {"indptr": indptr, "indices": indices, "values": np.ones(len(out))}
+        return replace(raw, features=features, input="binary", **cells)  # type: ignore[arg-type]
+
+    def _tree(self, column: str) -> int:
+        tree = self._trees.setdefault(column, len(self._trees))
+        self._edges = grown(self._edges, tree + 1, np.nan)
+        self._counts, self._samples = grown(self._counts, tree + 1), grown(self._samples, tree + 1)
+        return tree
+
+    def _range(self, column: str, node: int) -> Feature:
+        if (column, node) not in self._ranges:
+            edges, child = self._edges[self._trees[column]], node
+            bounds: dict[int, str] = {}
+            while child > 1:
+                edge = repr(float(edges[child // 2])).removesuffix(".0")
+                bounds.setdefault(child % 2, edge)
+                child //= 2
+            name = Feature.of(column, "bin").name
+            if len(bounds) == 2:
+                name, value = f"{bounds[1]}<{name}<={bounds[0]}", f"({bounds[1]}, {bounds[0]}]"
+            else:
+                value = f">{bounds[1]}" if 1 in bounds else f"<={bounds[0]}"
+                name += value
+            self._ranges[column, node] = Feature(name, column, "bin", value)
+        return self._ranges[column, node]
+
+    def get_state(self) -> State:
+        started = self._counts.any(axis=1) | ~np.isnan(self._edges[:, 1])
+        columns = sorted(column for column, tree in self._trees.items() if started[tree])
+        trees = [self._trees[column] for column in columns]
+        counts = self._counts[trees]
+        samples = self._samples[trees][np.arange(_MOST_SAMPLES) < counts[:, :, None]]
+        return {
+            "columns": columns,
+            "edges": self._edges[trees],
+            "counts": counts,
+            "samples": samples,
+        }
+
+    def set_state(self, state: State) -> None:
+        self._trees = {column: tree for tree, column in enumerate(state["columns"])}
+        self._edges, self._counts = state["edges"].copy(), state["counts"].copy()
+        self._samples = np.zeros((len(self._trees), _INNER, _MOST_SAMPLES))
+        self._samples[np.arange(_MOST_SAMPLES) < self._counts[:, :, None]] = state["samples"]
+        self._ranges.clear()

@@ -1,0 +1,123 @@
+"""Which fields there are, and the type of each."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Collection
+
+from streamlearn.contracts.arrays import State
+from streamlearn.contracts.errors import quote
+from streamlearn.contracts.flatten import BOOL, ITEM, NUMBER
+from streamlearn.contracts.text import fold
+from streamlearn.features.dates import looks_like_date
+from streamlearn.features.numbers import styles_that_read
+from streamlearn.settings import Features, Settings
+
+log = logging.getLogger("streamlearn")
+# What a field can be besides a column, whose number is never negative.
+LABEL, ID, TIME, LABEL_ID, UNKNOWN, DROPPED = range(-1, -7, -1)
+
+
+def infer_type(kind: int, text: str) -> str:
+    """The type that an `auto` column takes from its first value."""
+    if kind in (NUMBER, BOOL, ITEM):
+        return {NUMBER: "number", BOOL: "flag", ITEM: "category"}[kind]
+    if styles_that_read(text) or fold(text).lstrip("+-") in ("inf", "infinity"):
+        return "number"
+    return "date" if looks_like_date(text) else "category"
+
+
+def declared_type(name: str, features: Features) -> str:
+    """What the config says of this field, or of the nearest object that holds it."""
+    by_folded = {fold(key): kind for key, kind in features.columns.items()}
+    while name:
+        if found := features.columns.get(name) or by_folded.get(fold(name)):
+            return found
+        name = name.rpartition(".")[0]
+    return features.default
+
+
+class Columns:
+    """Names that differ only in letter case are one field, unless a record holds both."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._features, self._limit = settings.features, settings.limits.fields
+        join = settings.label.join
+        roles = [(join and join.id, LABEL_ID), (settings.time, TIME), (settings.id, ID)]
+        self._special = {name: role for name, role in roles if name}
+        self._special[settings.label.column] = LABEL
+        self._reserved = {fold(name) for name in (*self._special, *self._features.columns)}
+        self.names: list[str] = []
+        self.types: list[str] = []
+        self._spellings: dict[str, int] = dict(self._special)
+
+    def copy(self) -> Columns:
+        twin = copy.copy(self)
+        twin.names, twin.types = list(self.names), list(self.types)
+        twin._spellings = dict(self._spellings)
+        return twin
+
+    def drop_label(self) -> None:
+        self._spellings = {s: DROPPED if r == LABEL else r for s, r in self._spellings.items()}
+
+    def find(self, spelling: str) -> int:
+        """A column's number, or one of the negative roles."""
+        if (found := self._spellings.get(spelling)) is not None:
+            return found
+        if len(self._spellings) < self._limit + 4 or fold(spelling) in self._reserved:
+            return UNKNOWN
+        log.warning("New fields are ignored: there are %d already (limits.fields).", self._limit)
+        return DROPPED
+
+    def adopt(self, spellings: Collection[str]) -> None:
+        """Take in the new fields of one record."""
+        known = {fold(name): role for name, role in reversed(self._spellings.items())}
+        taken = {self.find(spelling) for spelling in spellings}
+        for spelling in sorted(spellings):
+            if self.find(spelling) != UNKNOWN:
+                continue
+            role = known.get(fold(spelling))
+            if role is None or role in taken:
+                role = len(self.names)
+                self.names.append(spelling)
+                self.types.append(self._declared(spelling))
+            self._spellings[spelling] = role
+            taken.add(role)
+
+    def _declared(self, name: str) -> str:
+        is_inside_special = any(name.startswith(f"{special}.") for special in self._special)
+        return "ignore" if is_inside_special else declared_type(name, self._features)
+
+    def in_use(self) -> list[str]:
+        pairs = zip(self.names, self.types, strict=True)
+        return [name for name, kind in pairs if kind not in ("ignore", "auto")]
+
+    def is_auto(self, name: str) -> bool:
+        return self._declared(name) == "auto"
+
+    def is_case_sensitive(self, name: str) -> bool:
+        return fold(name) in map(fold, self._features.case_sensitive)
+
+    def conflicts(self, state: State) -> list[str]:
+        """How the config now contradicts the column types in a saved state."""
+        found = []
+        for name, kind, was in zip(state["names"], state["types"], state["declared"], strict=True):
+            now = self._declared(name)
+            if now != was and kind not in (now, "auto"):
+                found.append(f"the column {quote(name)} was {kind}, and is now {now}")
+        return found
+
+    def get_state(self) -> State:
+        return {
+            "names": self.names,
+            "types": self.types,
+            "declared": [self._declared(name) for name in self.names],
+            "spellings": {name: role for name, role in self._spellings.items() if role >= 0},
+        }
+
+    def set_state(self, state: State) -> None:
+        self.names = list(state["names"])
+        pairs = zip(self.names, state["types"], strict=True)
+        self.types = [self._declared(name) if kind == "auto" else kind for name, kind in pairs]
+        self._spellings = state["spellings"] | self._special
