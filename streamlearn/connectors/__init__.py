@@ -1,0 +1,1 @@
+"""Built-in sources, sinks and formats. They register through the public hooks."""

@@ -1,0 +1,1 @@
+"""Files, globs and the standard streams."""

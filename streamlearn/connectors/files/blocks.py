@@ -1,0 +1,71 @@
+"""A file's content as blocks of UTF-8."""
+
+import codecs
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from streamlearn.connectors.formats.choosing import codec_of
+from streamlearn.contracts.errors import StreamlearnError
+
+BLOCK = 1 << 22
+_POLL_SECONDS = 0.005
+
+
+class Blocks:
+    """Reads a file, or standard input for None. An empty block means that nothing is there yet."""
+
+    def __init__(self, path: Path | None, encoding: str, keep_waiting: Callable[[], bool]) -> None:
+        self._path, self._encoding, self._keep_waiting = path, encoding, keep_waiting
+        self.bytes_read = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            if codecs.lookup(self._encoding).name == "utf-8":
+                yield from self._raw()
+                return
+            # Undecodable bytes pass through, so that they cost only the record that holds them.
+            decoder = codecs.getincrementaldecoder(self._encoding)("surrogateescape")
+            for block in self._raw():
+                yield decoder.decode(block).encode(errors="surrogateescape")
+            yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
+        except UnicodeError as error:
+            message = f"{self._path} is not {self._encoding} text ({error}). Check `encoding`."
+            raise StreamlearnError(message) from None
+        except (OSError, pa.ArrowException) as error:
+            raise StreamlearnError(f"Cannot read {self._path or 'stdin'}: {error}") from None
+
+    def _raw(self) -> Iterator[bytes]:
+        # Unbuffered, so that a read from a pipe returns whatever has arrived.
+        target = self._path or sys.stdin.fileno()
+        with open(target, "rb", buffering=0, closefd=self._path is not None) as file:
+            codec = codec_of(self._path) if self._path else None
+            stream: Any = pa.CompressedInputStream(file, codec) if codec else file
+            while True:
+                if block := stream.read(BLOCK):
+                    self.bytes_read = file.tell() if file.seekable() else 0
+                    yield block
+                elif self._path and not codec and self._keep_waiting():
+                    self._check_same_file(self._path, file.fileno())
+                    yield b""
+                    time.sleep(_POLL_SECONDS)
+                else:
+                    return
+
+    def _check_same_file(self, path: Path, descriptor: int) -> None:
+        now = path.stat()
+        was_cut = path.is_file() and now.st_size < self.bytes_read
+        if was_cut or not os.path.samestat(now, os.fstat(descriptor)):
+            raise replaced(str(path))
+
+
+def replaced(name: str) -> StreamlearnError:
+    return StreamlearnError(
+        f"{name} was replaced or edited: the part already read is not the same. Put the old "
+        "content back, give new data a new file name under a glob, or start over with --fresh."
+    )

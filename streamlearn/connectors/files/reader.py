@@ -1,0 +1,159 @@
+"""Reads one file into chunks, from a saved position."""
+
+import json
+import logging
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamlearn.connectors.files.blocks import BLOCK, Blocks, replaced
+from streamlearn.contracts.arrays import Bytes
+from streamlearn.contracts.delivery import Chunk, kept_bytes
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.contracts.formats import Format, Frames
+from streamlearn.contracts.records import Records
+
+log = logging.getLogger("streamlearn")
+_CONTINUED = "this is the rest of a line that an earlier run read before it was complete"
+
+
+@dataclass
+class Mark:
+    """How far a file has been read. Offsets count its bytes once unpacked and in UTF-8."""
+
+    offset: int = 0
+    line: int = 0
+    checksum: int = 0
+
+
+class TextReader:
+    def __init__(
+        self, name: str, format: Format, blocks: Iterable[bytes], saved: Any, durable: bool
+    ) -> None:
+        self._name, self._format, self._durable = name, format, durable
+        self._limits = format.expected.limits
+        self._blocks = iter(blocks)
+        self._saved = Mark(**saved) if saved else None
+        self._mark = Mark()
+        self._data: Bytes = np.empty(0, np.uint8)
+        self._final = self._more_is_ready = self._line_is_open = False
+
+    def chunks(self, limit: Callable[[], int]) -> Iterator[Chunk]:
+        self._skip_preamble()
+        if self._saved:
+            self._skip_to(self._saved)
+        while len(self._data) or not self._final:
+            if len(self._data) < BLOCK // 2 and self._more_is_ready:
+                self._fill()
+            frames = self._format.frame(self._data, self._final, limit())
+            if len(frames.starts):
+                yield self._chunk(frames)
+            elif frames.used_bytes:
+                self._consume(frames.used_bytes, frames.used_lines)
+            elif self._format.newline and len(self._data) > self._limits.record_bytes + 2:
+                yield self._discard_line(self._format.newline)
+            elif len(self._data) > 64 * self._limits.record_bytes:
+                raise StreamlearnError(f"{self._place(0)}: {self._limits.too_large}.")
+            else:
+                self._fill()
+        if self._mark.offset == self._preamble and not self._saved:
+            what = "has a header but no records" if self._preamble > 3 else "is empty"
+            log.warning("%s %s.", self._name, what)
+
+    def _fill(self) -> None:
+        block = b""
+        while not block and not self._final:
+            found = next(self._blocks, None)
+            block, self._final = found or b"", found is None
+        self._more_is_ready = len(block) >= BLOCK // 2
+        self._data = np.concatenate((self._data, np.frombuffer(block, np.uint8)))
+
+    def _consume(self, size: int, lines: int) -> None:
+        if self._durable:
+            self._mark.checksum = zlib.crc32(self._data[:size].data, self._mark.checksum)
+        if size:
+            self._line_is_open = False
+        self._mark.offset += size
+        self._mark.line += lines
+        self._data = self._data[size:]
+
+    def _skip_preamble(self) -> None:
+        while (size := self._format.begin(self._data.tobytes(), self._final, self._name)) is None:
+            if len(self._data) > 2 * self._limits.record_bytes + BLOCK // 4:
+                raise ConfigError(f"{self._name}: no header found, as {self._limits.too_large}.")
+            self._fill()
+        self._preamble = size
+        self._consume(size, self._data[:size].tobytes().count(self._format.newline or b"\n"))
+
+    def _skip_to(self, saved: Mark) -> None:
+        """Reads past what an earlier run read, and checks that it is still the same."""
+        is_open = False
+        while self._mark.offset < saved.offset and (len(self._data) or not self._final):
+            size = min(len(self._data), saved.offset - self._mark.offset)
+            is_open = bool(size and self._format.newline and self._data[size - 1] not in (10, 13))
+            self._consume(size, 0)
+            if self._mark.offset < saved.offset:
+                self._fill()
+        if (self._mark.offset, self._mark.checksum) != (saved.offset, saved.checksum):
+            raise replaced(self._name)
+        self._mark, self._line_is_open = replace(saved), is_open
+
+    def _place(self, lines: int) -> str:
+        return f"{self._name}:{self._mark.line + lines + 1}"
+
+    def _chunk(self, frames: Frames) -> Chunk:
+        data, name, first_line = self._data[: frames.used_bytes], self._name, self._mark.line + 1
+        records = self._format.parse(data, frames.starts, frames.ends)
+        if self._line_is_open and frames.starts[0] == 0:
+            records = replace(records, faults=records.faults | {0: _CONTINUED})
+        self._consume(frames.used_bytes, frames.used_lines)
+
+        def raw(row: int) -> bytes:
+            return kept_bytes(data[frames.starts[row] : frames.ends[row]].tobytes(), self._limits)
+
+        position = asdict(self._mark)
+        return Chunk(records, position, lambda row: f"{name}:{first_line + frames.lines[row]}", raw)
+
+    def _discard_line(self, newline: bytes) -> Chunk:
+        """Rejects an oversized line without holding all of it."""
+        place, head = self._place(0), kept_bytes(self._data.tobytes(), self._limits)
+        while (end := self._data.tobytes().find(newline)) < 0 and not self._final:
+            self._consume(len(self._data), 0)
+            self._fill()
+        self._consume(*((len(self._data), 0) if end < 0 else (end + 1, 1)))
+        records = replace(Records.decode([{}], self._limits), faults={0: self._limits.too_large})
+        return Chunk(records, asdict(self._mark), lambda _: place, lambda _: head)
+
+
+def table_chunks(
+    name: str, path: Path, format: Format, saved: Any, limit: Callable[[], int]
+) -> Iterator[Chunk]:
+    """For a format that reads whole files. Its position counts rows."""
+    mark = Mark()
+    for block in Blocks(path, "utf-8", lambda: False):
+        mark.checksum = zlib.crc32(block, mark.checksum)
+    if saved and saved["checksum"] != mark.checksum:
+        raise replaced(name)
+    mark.line = saved["line"] if saved else 0
+    for records in format.read_file(path, mark.line):
+        start = 0
+        while start < len(records):
+            rows = np.arange(start, min(len(records), start + limit()))
+            part = records if len(rows) == len(records) else records.take(rows)
+            start, mark.line = start + len(rows), mark.line + len(rows)
+            yield _table_chunk(part, asdict(mark), name)
+    if mark.line == 0:
+        log.warning("%s is empty.", name)
+
+
+def _table_chunk(records: Records, position: dict[str, int], name: str) -> Chunk:
+    first = position["line"] - len(records) + 1
+
+    def raw(row: int) -> bytes:
+        return json.dumps(records.take(np.array([row])).dicts()[0], ensure_ascii=False).encode()
+
+    return Chunk(records, position, lambda row: f"{name}:{first + row}", raw)

@@ -1,0 +1,172 @@
+"""Finds CSV records in a buffer, and the cells in a record."""
+
+import numpy as np
+
+from streamlearn.contracts.arrays import Bytes, Codes, Ints
+from streamlearn.contracts.jit import inlined, kernel
+
+_QUOTE, _SPACE, _RETURN = 34, 32, 13
+# A row's outcome is its number of cells, or one of these.
+UNCLOSED, AFTER_QUOTE, OVERSIZED, REPEATS_HEADER = -1, -2, -3, -4
+_NEEDS_MORE = -2
+
+
+@inlined
+def _at(data: Bytes, index: int) -> int:
+    # An unsigned index spares numba its check for a negative one.
+    return data[np.uint64(index)]  # type: ignore[no-any-return]
+
+
+@inlined
+def _is_blank(data: Bytes, start: int, end: int, delimiter: int) -> bool:
+    at = start
+    while at < end:
+        byte = _at(data, at)
+        if byte == _QUOTE and at + 1 < end and _at(data, at + 1) == _QUOTE:
+            at += 1
+        elif byte != delimiter and byte not in (_SPACE, 9, _RETURN):
+            break
+        at += 1
+    return at == end
+
+
+@kernel
+def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[int, int]:
+    """Where a record with quotes ends, or -1 to end it at its first line; and its inner lines.
+
+    A record may span lines only if it is well formed. Otherwise one stray quote would swallow
+    the good rows that follow it.
+    """
+    delimiter, newline, width, largest = dialect[0], dialect[1], dialect[2], dialect[3]
+    stop = min(len(data), start + largest + 2)
+    at, cells, lines = start, 1, 0
+    opens, inside, closed = True, False, False
+    while at < stop:
+        byte = _at(data, at)
+        if inside:
+            lines += byte == newline
+            inside, closed = byte != _QUOTE, byte == _QUOTE
+        elif byte == newline:
+            break
+        elif byte == delimiter:
+            cells, opens, closed = cells + 1, True, False
+        elif byte == _QUOTE and (opens or (closed and _at(data, at - 1) == _QUOTE)):
+            inside, opens = True, False
+        elif byte != _SPACE and byte != _RETURN:
+            if closed:
+                return -1, 0
+            opens = False
+        at += 1
+    if at == stop and stop - start > largest + 1:
+        return -1, 0
+    if at == stop and not final:
+        return _NEEDS_MORE, 0
+    return (-1, 0) if inside or cells != width else (at, lines)
+
+
+@kernel
+def frame(data: Bytes, final: bool, dialect: Ints, out: Ints) -> tuple[int, int, int]:
+    """`dialect` is the delimiter, the line end, the number of columns and the size limit."""
+    delimiter, newline, size = dialect[0], dialect[1], len(data)
+    count = start = line = 0
+    while start < size and count < out.shape[1]:
+        end, has_quote, inner = start, False, 0
+        while end < size:
+            byte = _at(data, end)
+            if byte <= _QUOTE:
+                if byte == newline:
+                    break
+                has_quote |= byte == _QUOTE
+            end += 1
+        if end == size and not final:
+            break
+        if has_quote:
+            quoted_end, inner = _quoted_end(data, start, final, dialect)
+            if quoted_end == _NEEDS_MORE:
+                break
+            end = max(end, quoted_end)
+        if not _is_blank(data, start, end, delimiter):
+            out[0, count], out[2, count] = start, line
+            out[1, count] = end - (_at(data, end - 1) == _RETURN)
+            count += 1
+        line += inner + (end < size)
+        start = end + (end < size)
+    return count, start, line
+
+
+@inlined
+def _equals(data: Bytes, start: int, end: int, other: Bytes) -> bool:
+    same = 0
+    if end - start == len(other):
+        while same < len(other) and _at(data, start + same) == _at(other, same):
+            same += 1
+    return same == end - start > 0
+
+
+@inlined
+def _unquote(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Undoes doubled quotes in place. Returns the end of the text, and the closing quote."""
+    written = at
+    while at < end:
+        if _at(data, at) == _QUOTE:
+            if at + 1 == end or _at(data, at + 1) != _QUOTE:
+                break
+            at += 1
+        data[np.uint64(written)] = _at(data, at)
+        written, at = written + 1, at + 1
+    return written, at
+
+
+@kernel
+def split(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    dialect: Ints,
+    header: Bytes,
+    column_tags: Codes,
+    spans: Codes,
+    indptr: Ints,
+    outcomes: Ints,
+) -> None:
+    """Writes the start, end and tag of each cell that is not empty and whose tag is not -1."""
+    delimiter, width, largest = dialect[0], dialect[2], dialect[3]
+    cell_starts, cell_ends, tags = spans[0], spans[1], spans[2]
+    count = 0
+    for row in range(len(starts)):
+        at, end, outcome = starts[row], ends[row], 0
+        if end - at > largest:
+            outcome = OVERSIZED
+        elif _equals(data, at, end, header):
+            outcome = REPEATS_HEADER
+        while outcome >= 0 and at <= end:
+            while at < end and _at(data, at) == _SPACE:
+                at += 1
+            first = at
+            if at < end and _at(data, at) == _QUOTE:
+                first += 1
+                last, at = _unquote(data, first, end)
+                if at == end:
+                    outcome = UNCLOSED
+                    break
+                at += 1
+                while at < end and delimiter != _SPACE and _at(data, at) == _SPACE:
+                    at += 1
+                if at < end and _at(data, at) != delimiter:
+                    outcome = AFTER_QUOTE
+                    break
+            else:
+                while at < end and _at(data, at) != delimiter:
+                    at += 1
+                last = at
+                while last > first and _at(data, last - 1) == _SPACE:
+                    last -= 1
+            if outcome < width and last > first and column_tags[np.uint64(outcome)] >= 0:
+                cell = np.uint64(count)
+                cell_starts[cell], cell_ends[cell] = first, last
+                tags[cell] = column_tags[np.uint64(outcome)]
+                count += 1
+            outcome, at = outcome + 1, at + 1
+        if outcome != width:
+            count = indptr[row]
+        indptr[row + 1], outcomes[row] = count, outcome

@@ -1,0 +1,1 @@
+"""Kafka topics, on either client library."""

@@ -1,0 +1,81 @@
+"""The little that streamlearn needs of a Kafka client library."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+Lane = tuple[str, int]
+"""A topic and a partition."""
+Message = tuple[int, bytes | None, bytes | None, int]
+"""Its offset, key, value and timestamp in milliseconds."""
+
+REQUEST_SECONDS = 5
+# Only sending happens inside a transaction, never learning, so this is ample.
+TRANSACTION_SECONDS = 15
+# Back-to-back transactions are often told to retry, and each retry waits this long.
+RETRY_MILLISECONDS = 5
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    values: Sequence[bytes]
+    keys: Sequence[bytes | None]
+    partitions: Sequence[int | None]
+
+
+class OffsetGone(Exception):
+    """A consumer's position is outside its partition."""
+
+
+class Consumer(Protocol):
+    """Reads committed records only, and never commits or resets an offset by itself."""
+
+    def partition_count(self, topic: str) -> int:
+        """0 if there is no such topic."""
+
+    def topics(self) -> Collection[str]: ...
+    def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]: ...
+    def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]: ...
+    def commit(self, offsets: Mapping[Lane, int], note: str) -> None: ...
+    def assign(self, offsets: Mapping[Lane, int]) -> None: ...
+    def pause_only(self, lanes: set[Lane]) -> None: ...
+    def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]: ...
+
+    def position(self, lane: Lane) -> int:
+        """The next offset to be polled, past any markers and aborted records."""
+
+    def high_water(self, lane: Lane) -> int | None:
+        """The end of the partition as of the last fetch."""
+
+    def close(self) -> None: ...
+
+
+class Producer(Protocol):
+    """One with a transactional id fences its predecessors as it is made."""
+
+    def send(self, batch: Outgoing) -> None: ...
+
+    def flush(self) -> None:
+        """Raises if anything sent so far has failed."""
+
+    def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+        """Sends the batches and commits the group's offsets, all or nothing."""
+
+    def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """Takes part in a consumer group only to be told which partitions are its own."""
+
+    def assignment(self) -> set[int]:
+        """Blocks for up to a second, or longer while the group is forming."""
+
+    def close(self) -> None: ...
+
+
+class Client(Protocol):
+    def consumer(self, group: str | None, fetch_wait: float) -> Consumer: ...
+    def producer(
+        self, group: str | None, transactional_id: str | None, largest: int
+    ) -> Producer: ...
+    def member(self, group: str, topic: str, session_seconds: float) -> Member: ...
+    def create_topic(self, topic: str, partitions: int) -> None: ...

@@ -1,0 +1,240 @@
+"""The client interface on confluent-kafka."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import confluent_kafka as kafka
+from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
+
+from streamlearn.connectors.kafka.client import (
+    REQUEST_SECONDS,
+    RETRY_MILLISECONDS,
+    TRANSACTION_SECONDS,
+    Lane,
+    Message,
+    OffsetGone,
+    Outgoing,
+)
+from streamlearn.connectors.kafka.connection import Connection, Security
+
+
+def _security_options(security: Security) -> dict[str, Any]:
+    options = {
+        "security.protocol": security.scheme,
+        "ssl.ca.location": security.ca_file,
+        "ssl.certificate.location": security.cert_file,
+        "ssl.key.location": security.key_file,
+        "ssl.key.password": security.key_password and security.key_password.get_secret_value(),
+        "ssl.endpoint.identification.algorithm": "https" if security.check_hostname else "none",
+        "sasl.mechanism": security.username and security.mechanism,
+        "sasl.username": security.username,
+        "sasl.password": security.password and security.password.get_secret_value(),
+    }
+    return {key: str(value) for key, value in options.items() if value}
+
+
+def _parts(offsets: Mapping[Lane, int], note: str = "") -> list[TopicPartition]:
+    return [TopicPartition(*lane, offset, note) for lane, offset in offsets.items()]
+
+
+class ConfluentClient:
+    def __init__(self, connection: Connection) -> None:
+        self._errors: list[KafkaError] = []
+        self._common = {
+            "bootstrap.servers": str(connection),
+            "client.id": "streamlearn",
+            "allow.auto.create.topics": False,
+            "logger": logging.getLogger("kafka.confluent"),
+            "error_cb": self._note,
+            **(_security_options(connection.security) if connection.security else {}),
+        }
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._errors[:] = [error]
+
+    def _reader(self, group: str | None, options: dict[str, Any]) -> kafka.Consumer:
+        # The library insists on a group, which a consumer that is only assigned never joins.
+        fixed = {"group.id": group or "streamlearn", "enable.auto.commit": False}
+        return kafka.Consumer(self._common | fixed | options)
+
+    def consumer(self, group: str | None, fetch_wait: float) -> "_Consumer":
+        options = {
+            "isolation.level": "read_committed",
+            "auto.offset.reset": "error",
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": int(fetch_wait * 1000),
+            "fetch.queue.backoff.ms": 10,
+        }
+        return _Consumer(self._reader(group, options), self._errors)
+
+    def producer(
+        self, group: str | None, transactional_id: str | None, largest: int
+    ) -> "_Producer":
+        options: dict[str, Any] = {
+            "enable.idempotence": True,
+            "retry.backoff.ms": RETRY_MILLISECONDS,
+            "message.max.bytes": largest + 4096,
+            "queue.buffering.max.messages": 0,
+            "delivery.report.only.error": True,
+            # Keys then land where the Java client puts them.
+            "partitioner": "murmur2_random",
+        }
+        identity = None
+        if transactional_id:
+            options["transactional.id"] = transactional_id
+            options["transaction.timeout.ms"] = TRANSACTION_SECONDS * 1000
+            # The identity of a consumer that never joined its group: fencing is by the id alone.
+            reader = self._reader(group, {})
+            identity = reader.consumer_group_metadata()
+            reader.close()
+        return _Producer(self._common | options, identity)
+
+    def member(self, group: str, topic: str, session_seconds: float) -> "_Member":
+        session = int(session_seconds * 1000)
+        options = {
+            "session.timeout.ms": session,
+            "heartbeat.interval.ms": min(1000, session // 4),
+            "partition.assignment.strategy": "range",
+            "topic.metadata.refresh.interval.ms": 10_000,
+        }
+        consumer = self._reader(group, options)
+        consumer.subscribe([topic])
+        return _Member(consumer)
+
+    def create_topic(self, topic: str, partitions: int) -> None:
+        client = admin.AdminClient(self._common)
+        wanted = admin.NewTopic(topic, partitions)  # type: ignore[attr-defined]
+        try:
+            client.create_topics([wanted], request_timeout=REQUEST_SECONDS)[topic].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise
+
+
+class _Consumer:
+    def __init__(self, consumer: Any, errors: list[KafkaError]) -> None:
+        self._consumer, self._errors = consumer, errors
+        self._positions: dict[Lane, int] = {}
+        self._paused: set[Lane] = set()
+
+    def _metadata(self, topic: str | None) -> Any:
+        try:
+            return self._consumer.list_topics(topic, REQUEST_SECONDS).topics
+        except KafkaException as error:
+            # The real cause, such as a refused login, arrives only through the callback.
+            self._consumer.poll(0)
+            raise KafkaException(self._errors[0]) if self._errors else error from None
+
+    def partition_count(self, topic: str) -> int:
+        return len(self._metadata(topic)[topic].partitions)
+
+    def topics(self) -> Collection[str]:
+        return set(self._metadata(None))
+
+    def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]:
+        query = self._consumer.get_watermark_offsets
+        return {lane: query(TopicPartition(*lane), REQUEST_SECONDS) for lane in lanes}
+
+    def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
+        found = self._consumer.committed([TopicPartition(*x) for x in lanes], 3 * REQUEST_SECONDS)
+        return {
+            (p.topic, p.partition): (p.offset, p.metadata or "") for p in found if p.offset >= 0
+        }
+
+    def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
+        self._consumer.commit(offsets=_parts(offsets, note), asynchronous=False)
+
+    def assign(self, offsets: Mapping[Lane, int]) -> None:
+        self.pause_only(set())
+        self._positions = dict(offsets)
+        self._consumer.assign(_parts(offsets))
+
+    def pause_only(self, lanes: set[Lane]) -> None:
+        if lanes != self._paused:
+            self._consumer.resume([TopicPartition(*lane) for lane in self._paused - lanes])
+            self._consumer.pause([TopicPartition(*lane) for lane in lanes - self._paused])
+            self._paused = lanes
+
+    def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]:
+        # `consume` waits for all it is asked for, so the wait is for the first message alone.
+        polled = self._consumer.consume(limit, 0) or self._consumer.consume(1, seconds)
+        found: dict[Lane, list[Message]] = {lane: [] for lane in self._positions}
+        ends: dict[Lane, int] = {}
+        for m in polled:
+            if (error := m.error()) is None:
+                found[m.topic(), m.partition()].append(
+                    (m.offset(), m.key(), m.value(), m.timestamp()[1])
+                )
+            elif error.code() == KafkaError._PARTITION_EOF:
+                ends[m.topic(), m.partition()] = m.offset()
+            elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
+                raise OffsetGone
+            else:
+                raise KafkaException(error)
+        for lane, messages in found.items():
+            # Resuming a paused partition can deliver a message again.
+            if messages and messages[0][0] < self._positions[lane]:
+                messages[:] = [m for m in messages if m[0] >= self._positions[lane]]
+            after = messages[-1][0] + 1 if messages else 0
+            self._positions[lane] = max(self._positions[lane], after, ends.get(lane, 0))
+        return {lane: messages for lane, messages in found.items() if messages}
+
+    def position(self, lane: Lane) -> int:
+        return self._positions[lane]
+
+    def high_water(self, lane: Lane) -> int | None:
+        high = self._consumer.get_watermark_offsets(TopicPartition(*lane), cached=True)[1]
+        return high if high >= 0 else None
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class _Producer:
+    def __init__(self, options: dict[str, Any], identity: Any) -> None:
+        failures: list[KafkaError] = []
+        options["on_delivery"] = lambda error, _: failures.append(error)
+        self._failures, self._identity = failures, identity
+        self._producer: Any = kafka.Producer(options)
+        if identity:
+            self._producer.init_transactions(2 * REQUEST_SECONDS)
+
+    def send(self, batch: Outgoing) -> None:
+        produce, topic = self._producer.produce, batch.topic
+        for value, key, partition in zip(*batch[1:], strict=True):
+            produce(topic, value, key, -1 if partition is None else partition)
+
+    def flush(self) -> None:
+        undelivered = self._producer.flush(2 * TRANSACTION_SECONDS)
+        if self._failures:
+            raise KafkaException(self._failures[0])
+        if undelivered:
+            raise TimeoutError(f"{undelivered} records are undelivered")
+
+    def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+        self._producer.begin_transaction()
+        for batch in batches:
+            self.send(batch)
+        if offsets:
+            parts = _parts(offsets, note)
+            self._producer.send_offsets_to_transaction(parts, self._identity, TRANSACTION_SECONDS)
+        self.flush()
+        self._producer.commit_transaction(TRANSACTION_SECONDS)
+
+    def close(self) -> None:
+        self._producer.purge(blocking=False)
+
+
+class _Member:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def assignment(self) -> set[int]:
+        self._consumer.poll(0.5)
+        self._consumer.pause(parts := self._consumer.assignment())
+        return {part.partition for part in parts}
+
+    def close(self) -> None:
+        self._consumer.close()

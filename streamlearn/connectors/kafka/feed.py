@@ -1,0 +1,238 @@
+"""An open Kafka source: commit first, checkpoint later, and replay the difference in silence."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamlearn.connectors.formats.choosing import build_format
+from streamlearn.connectors.kafka import recovery
+from streamlearn.connectors.kafka.client import REQUEST_SECONDS, Consumer, Lane, Message, OffsetGone
+from streamlearn.connectors.kafka.connection import Errand, close_quietly
+from streamlearn.connectors.kafka.intake import Intake
+from streamlearn.connectors.kafka.journal import Entry, Journal
+from streamlearn.connectors.kafka.parsing import chunk_of
+from streamlearn.connectors.kafka.source import KafkaSource
+from streamlearn.connectors.kafka.transaction import Transaction
+from streamlearn.contracts.arrays import Floats, Ints
+from streamlearn.contracts.delivery import Chunk, Context
+from streamlearn.contracts.errors import Disconnected, StreamlearnError, Superseded
+
+log = logging.getLogger("streamlearn")
+_FETCH_WAIT, _PROBE_SECONDS, _OPEN_SECONDS = 0.05, 3.0, 90
+_LARGEST_RECORD = 1 << 26
+# An entry and its transaction marker. Counting, unlike asking, cannot pass a new owner's entries.
+_OFFSETS_PER_ENTRY = 2
+
+
+class Feed:
+    def __init__(self, source: KafkaSource, context: Context) -> None:
+        self._source, self._context, self._connection = source, context, source.connection
+        self._topics = {own.topic: own for own in (source, source.labels) if own}
+        self._label_topic = source.labels.topic if source.labels else None
+        self._formats = {
+            topic: build_format(own.format, own.format_options, context)
+            for topic, own in self._topics.items()
+        }
+        for format in self._formats.values():
+            format.expected = replace(format.expected, required={})
+            format.begin(b"", True, "the source")
+        self._consumer: Consumer
+        self._transaction: Transaction | None = None
+        self._to_replay: list[Entry] = []
+        self._probed, self._probing = time.monotonic(), False
+
+    def open(self, saved: Any) -> None:
+        with self._explaining("connect"):
+            Errand(lambda: self._open(saved)).result(self._context.stopping, _OPEN_SECONDS)
+
+    def _open(self, saved: Any) -> None:
+        source, context, client = self._source, self._context, self._connection.client()
+        self._consumer = consumer = client.consumer(source.group, _FETCH_WAIT)
+        self._counts = {t: self._connection.partition_count(consumer, t) for t in self._topics}
+        lanes = [(t, p) for t, count in self._counts.items() for p in range(count)]
+        lanes = [lane for lane in lanes if context.partition in (None, lane[1])]
+        if context.transactional:
+            self._take_over(client)
+        bounds, committed = consumer.bounds(lanes), consumer.committed(lanes)
+        if saved is None:
+            defaults = {lane: bounds[lane][self._topics[lane[0]].starts_at_end] for lane in lanes}
+            self.place = recovery.first_place(defaults, committed, source.group, context.fresh)
+        else:
+            self.place = recovery.Place.from_json(saved)
+        recovery.check_offsets(self.place, bounds, source.skips_gaps)
+        if context.transactional:
+            self._read_journal(committed)
+        else:
+            self.place.journal = None
+        ends = {lane: end for lane, (_, end) in bounds.items()}
+        # A reconnection keeps the end that the run began with.
+        stops = (
+            ends | context.memory.setdefault("stops", dict(ends)) if source.stops_at_end else None
+        )
+        times = self._times if context.times else None
+        self._intake = Intake(consumer, self.place.offsets, ends, stops, times)
+
+    def _take_over(self, client: Any) -> None:
+        """Fences any earlier owner of this input, which also settles its last transaction."""
+        context, consumer, group = self._context, self._consumer, self._source.group
+        topic = context.journal or f"{group}.journal"
+        needed = 1 if context.partition is None else self._counts[self._source.topic]
+        if not consumer.partition_count(topic):
+            with self._explaining(f"create the journal topic {topic}, with {needed} partitions"):
+                client.create_topic(topic, needed)
+            deadline = time.monotonic() + REQUEST_SECONDS
+            while not consumer.partition_count(topic) and time.monotonic() < deadline:
+                time.sleep(0.05)
+        if self._connection.partition_count(consumer, topic) < needed:
+            raise StreamlearnError(
+                f"{self._source.topic} now has {needed} partitions, more than its journal {topic}. "
+                "Adding partitions moves keys between models; to accept that, add as many there."
+            )
+        owner = context.memory.setdefault("owner", secrets.token_hex(6))
+        self._journal = Journal((topic, context.partition or 0), consumer, owner)
+        # Fencing back would start a duel. The pause lets a newcomer finish its claim.
+        if (
+            context.memory.get("has_claimed")
+            and not context.stopping.wait(1)
+            and self._journal.has_new_owner()
+        ):
+            raise Superseded(f"Another copy has taken over the group {group!r}, so this one stops.")
+        identity = group if context.partition is None else f"{group}.{context.partition}"
+        producer = client.producer(group, identity, _LARGEST_RECORD)
+        self._transaction = context.transaction = Transaction(
+            producer, self._connection, context.stopping, self._partition_count
+        )
+        self._token, self._journal_end = secrets.token_hex(6), self._journal.bounds()[1]
+        self._transaction.add(self._journal.claim(self._token))
+        self._transaction.commit({}, "")
+        self._transaction.wait()
+        context.memory["has_claimed"] = True
+
+    def _read_journal(self, committed: recovery.Committed) -> None:
+        first, saved = self._journal.bounds()[0], self.place.journal
+        is_whole = saved is None or first <= saved <= self._journal_end
+        start = self._journal_end if saved is None else saved if is_whole else first
+        entries, claim = self._journal.entries_before(self._token, start)
+        if saved is not None:
+            checks = committed, is_whole, self._source.skips_gaps
+            self._to_replay = recovery.check_journal(self.place, entries, *checks)
+        self.place.journal = self._to_replay[0].offset if self._to_replay else claim
+        self._claim = claim
+
+    def _partition_count(self, topic: str) -> int:
+        with self._explaining("connect"):
+            return self._connection.partition_count(self._consumer, topic)
+
+    @contextlib.contextmanager
+    def _explaining(self, doing: str) -> Iterator[None]:
+        try:
+            with self._connection.explaining(doing):
+                yield
+        except OffsetGone:
+            # Opening again measures the gap, and reports or skips it.
+            raise Disconnected("An offset has gone from its partition.") from None
+
+    def _times(self, lane: Lane, messages: list[Message]) -> Floats:
+        assert self._context.times
+        order = np.zeros(len(messages), np.int64)
+        return self._context.times(chunk_of({lane: messages}, order, self._formats, None, None))
+
+    def _chunk(self, order: Ints, ends: dict[Lane, int] | None = None) -> Chunk:
+        taken = self._intake.take(order, ends)
+        self.place.offsets, self._order = dict(self._intake.offsets), order
+        self.place.batch += 1
+        if not len(order):
+            return Chunk.of([], self.place.to_json())
+        return chunk_of(taken, order, self._formats, self._label_topic, self.place.to_json())
+
+    def replay(self) -> Iterator[Chunk]:
+        lanes = self._intake.lanes
+        if self._to_replay:
+            log.info("Replaying %d batches committed since the checkpoint.", len(self._to_replay))
+        for entry in self._to_replay:
+            ends = {lane: end for lane, end in entry.ends.items() if lane in lanes}
+            with self._explaining("replay the journal"):
+                found = self._intake.count_before(ends)
+            counts = np.bincount(entry.order, minlength=len(entry.ends)).tolist()
+            if found == dict(zip(entry.ends, counts, strict=True)):
+                order = np.array([lanes.index(lane) for lane in entry.ends]).take(entry.order)
+            elif self._source.skips_gaps:
+                order = np.repeat(np.arange(len(lanes)), [found.get(lane, 0) for lane in lanes])
+            else:
+                raise StreamlearnError(
+                    f"The messages of batch {entry.batch} are not those that were committed. Is "
+                    "the topic compacted or recreated? To go on anyway, set `on_gap: skip`."
+                )
+            self.place.journal = entry.offset + 1
+            yield self._chunk(order, ends)
+            assert self._transaction
+            self._transaction.discard()
+        if self._transaction:
+            self.place.journal = self._claim
+
+    def read(self, limit: int, wait: float) -> Chunk | None:
+        if self._transaction:
+            self._transaction.check()
+        if self._intake.is_finished():
+            return None
+        with self._explaining("read"):
+            order = self._intake.next_order(limit, wait)
+            if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
+                self._probe()
+        if not len(order):
+            return Chunk.of([], self.place.to_json())
+        if self.place.journal is not None:
+            self.place.journal += _OFFSETS_PER_ENTRY
+        return self._chunk(order)
+
+    def _probe(self) -> None:
+        """A poll looks the same whether the topic is quiet or the broker is gone."""
+
+        def ask() -> dict[str, int]:
+            self._consumer.bounds(self._intake.lanes[:1])
+            return {topic: self._consumer.partition_count(topic) for topic in self._topics}
+
+        self._probed, self._probing = time.monotonic(), True
+        counts = Errand(ask).result(self._context.stopping, 3 * REQUEST_SECONDS)
+        self._probed, self._probing = time.monotonic(), False
+        if counts != self._counts:
+            raise Disconnected(f"The number of partitions has changed, to {counts}.")
+
+    def commit(self) -> None:
+        if self._transaction:
+            place = self.place
+            ends = {lane: place.offsets[lane] for lane in self._intake.lanes}
+            self._transaction.add(
+                self._journal.record(Entry(place.run, place.batch, ends, self._order))
+            )
+            self._transaction.commit(ends, place.note)
+
+    def settle(self) -> int:
+        if self._transaction:
+            self._transaction.wait()
+        return self.place.batch
+
+    def acknowledge(self) -> None:
+        """Without transactions the checkpoint is the truth. The group's offsets only show lag."""
+        if not self._transaction and self.place.batch:
+            commit = Errand(lambda: self._consumer.commit(self.place.offsets, self.place.note))
+            with self._explaining("commit offsets"):
+                commit.result(self._context.stopping, 3 * REQUEST_SECONDS)
+
+    def lag(self) -> int:
+        return self._intake.lag()
+
+    def problem(self) -> str | None:
+        is_silent = self._probing and time.monotonic() - self._probed > 1
+        return f"disconnected: Kafka at {self._connection} does not answer" if is_silent else None
+
+    def close(self) -> None:
+        close_quietly(self._transaction, getattr(self, "_consumer", None))

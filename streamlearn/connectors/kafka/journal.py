@@ -1,0 +1,93 @@
+"""The journal topic: one record per committed batch, which fixes the order of its messages."""
+
+import base64
+import json
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane, Outgoing
+from streamlearn.contracts.arrays import Ints
+from streamlearn.contracts.errors import StreamlearnError
+
+_TAIL = 16
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`order` gives, for each message of the batch, its lane's place in `ends`."""
+
+    run: str
+    batch: int
+    ends: dict[Lane, int]
+    order: Ints
+    offset: int = -1
+
+
+class Journal:
+    """Every record names its `owner`. One without a batch is a claim, written on taking over."""
+
+    def __init__(self, lane: Lane, consumer: Consumer, owner: str) -> None:
+        self.lane, self._consumer, self._owner = lane, consumer, owner
+
+    def _outgoing(self, record: dict[str, Any]) -> Outgoing:
+        value = json.dumps({"owner": self._owner, **record}).encode()
+        return Outgoing(self.lane[0], [value], [None], [self.lane[1]])
+
+    def claim(self, token: str) -> Outgoing:
+        return self._outgoing({"claim": token})
+
+    def record(self, entry: Entry) -> Outgoing:
+        order = base64.b64encode(zlib.compress(entry.order.astype("<u2").tobytes(), 1)).decode()
+        ends = [[*lane, offset] for lane, offset in entry.ends.items()]
+        return self._outgoing(
+            {"run": entry.run, "batch": entry.batch, "ends": ends, "order": order}
+        )
+
+    def bounds(self) -> tuple[int, int]:
+        return self._consumer.bounds([self.lane])[self.lane]
+
+    def has_new_owner(self) -> bool:
+        first, end = self.bounds()
+        records = [record for _, record in self._records(max(first, end - _TAIL), end)]
+        return bool(records) and records[-1]["owner"] != self._owner
+
+    def entries_before(self, token: str, start: int) -> tuple[list[Entry], int]:
+        """The entries from `start` up to a claim, and that claim's offset.
+
+        A transaction's markers are written after its commit returns. Seeing a later claim is
+        what proves that no earlier batch is still hidden.
+        """
+        entries: list[Entry] = []
+        for offset, record in self._records(start, None):
+            if record.get("claim") == token:
+                return entries, offset
+            if "batch" in record:
+                order = np.frombuffer(zlib.decompress(base64.b64decode(record["order"])), "<u2")
+                ends = {(topic, partition): end for topic, partition, end in record["ends"]}
+                entries.append(
+                    Entry(record["run"], record["batch"], ends, order.astype(np.int64), offset)
+                )
+        raise AssertionError("reading without an end stops only at the claim")
+
+    def _records(self, start: int, end: int | None) -> Iterator[tuple[int, dict[str, Any]]]:
+        self._consumer.assign({self.lane: start})
+        last_progress = time.monotonic()
+        while end is None or self._consumer.position(self.lane) < end:
+            for offset, _, value, _ in self._consumer.poll(5000, 0.1).get(self.lane, ()):
+                last_progress = time.monotonic()
+                try:
+                    record = json.loads(value or b"")
+                    record["owner"]
+                except (ValueError, KeyError, TypeError):
+                    raise StreamlearnError(
+                        f"{self.lane[0]} holds records that are not a streamlearn journal. "
+                        "Set state.journal to a topic of its own."
+                    ) from None
+                yield offset, record
+            if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
+                raise TimeoutError("the journal cannot be read to its end")

@@ -1,0 +1,213 @@
+"""The client interface on kafka-python."""
+
+import contextlib
+import ssl
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import kafka
+from kafka import errors
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.structs import OffsetAndMetadata, TopicPartition
+
+from streamlearn.connectors.kafka.client import (
+    REQUEST_SECONDS,
+    RETRY_MILLISECONDS,
+    TRANSACTION_SECONDS,
+    Lane,
+    Message,
+    OffsetGone,
+    Outgoing,
+)
+from streamlearn.connectors.kafka.connection import Connection, Security
+
+_REQUEST_MS = REQUEST_SECONDS * 1000
+
+
+def _security_options(security: Security) -> dict[str, Any]:
+    options: dict[str, Any] = {"security_protocol": security.scheme}
+    if security.scheme.endswith("SSL"):
+        # Built here, since the library mishandles some of its own TLS options.
+        context = ssl.create_default_context(cafile=security.ca_file)
+        context.check_hostname = security.check_hostname
+        if security.cert_file:
+            secret = security.key_password.get_secret_value() if security.key_password else ""
+            context.load_cert_chain(security.cert_file, security.key_file, secret)
+        options |= {"ssl_context": context, "ssl_check_hostname": security.check_hostname}
+    if security.password:
+        options["sasl_mechanism"], options["sasl_plain_username"] = (
+            security.mechanism,
+            security.username,
+        )
+        options["sasl_plain_password"] = security.password.get_secret_value()
+    return options
+
+
+def _offsets(offsets: Mapping[Lane, int], note: str) -> dict[Any, Any]:
+    return {TopicPartition(*lane): OffsetAndMetadata(at, note) for lane, at in offsets.items()}
+
+
+class KafkaPythonClient:
+    def __init__(self, connection: Connection) -> None:
+        self._common = {
+            "bootstrap_servers": list(connection.brokers),
+            "client_id": "streamlearn",
+            "bootstrap_timeout_ms": _REQUEST_MS,
+            **(_security_options(connection.security) if connection.security else {}),
+        }
+
+    def _reader(self, group: str | None, **options: Any) -> Any:
+        fixed = {"enable_auto_commit": False, "allow_auto_create_topics": False}
+        return kafka.KafkaConsumer(
+            group_id=group, metadata_max_age_ms=10_000, **fixed, **options, **self._common
+        )
+
+    def consumer(self, group: str | None, fetch_wait: float) -> "_Consumer":
+        exact = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
+        return _Consumer(self._reader(group, fetch_max_wait_ms=int(fetch_wait * 1000), **exact))
+
+    def producer(
+        self, group: str | None, transactional_id: str | None, largest: int
+    ) -> "_Producer":
+        producer = kafka.KafkaProducer(
+            transactional_id=transactional_id,
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            allow_auto_create_topics=False,
+            max_block_ms=2 * _REQUEST_MS,
+            max_request_size=largest + 4096,
+            retry_backoff_ms=RETRY_MILLISECONDS,
+            linger_ms=20,
+            batch_size=1 << 18,
+            **self._common,
+        )
+        if transactional_id:
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(producer.close, timeout=0)
+                producer.init_transactions()
+                on_failure.pop_all()
+        return _Producer(producer, group)
+
+    def member(self, group: str, topic: str, session_seconds: float) -> "_Member":
+        session = int(session_seconds * 1000)
+        consumer = self._reader(
+            group,
+            session_timeout_ms=session,
+            heartbeat_interval_ms=min(1000, session // 4),
+            partition_assignment_strategy=[RangePartitionAssignor],
+        )
+        consumer.subscribe([topic])
+        return _Member(consumer)
+
+    def create_topic(self, topic: str, partitions: int) -> None:
+        with (
+            contextlib.closing(kafka.KafkaAdminClient(**self._common)) as admin,
+            contextlib.suppress(errors.TopicAlreadyExistsError),
+        ):
+            wanted = {topic: {"num_partitions": partitions, "replication_factor": -1}}
+            admin.create_topics(wanted, _REQUEST_MS, wait_for_metadata=True)
+
+
+class _Consumer:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self._paused: set[Lane] = set()
+
+    def partition_count(self, topic: str) -> int:
+        return len(self._consumer.partitions_for_topic(topic) or ())
+
+    def topics(self) -> Collection[str]:
+        return set(self._consumer.topics())
+
+    def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]:
+        parts = [TopicPartition(*lane) for lane in lanes]
+        firsts = self._consumer.beginning_offsets(parts, _REQUEST_MS)
+        ends = self._consumer.end_offsets(parts, _REQUEST_MS)
+        return {lane: (firsts[lane], ends[lane]) for lane in lanes}
+
+    def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
+        found = {
+            lane: self._consumer.committed(TopicPartition(*lane), True, 3 * _REQUEST_MS)
+            for lane in lanes
+        }
+        return {lane: (at.offset, at.metadata or "") for lane, at in found.items() if at}
+
+    def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
+        self._consumer.commit(_offsets(offsets, note), _REQUEST_MS)
+
+    def assign(self, offsets: Mapping[Lane, int]) -> None:
+        self.pause_only(set())
+        self._consumer.assign([TopicPartition(*lane) for lane in offsets])
+        for lane, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*lane), offset)
+
+    def pause_only(self, lanes: set[Lane]) -> None:
+        if lanes != self._paused:
+            self._consumer.resume(*(TopicPartition(*lane) for lane in self._paused - lanes))
+            self._consumer.pause(*(TopicPartition(*lane) for lane in lanes))
+            self._paused = lanes
+
+    def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]:
+        try:
+            found = self._consumer.poll(seconds * 1000, limit)
+        except errors.OffsetOutOfRangeError as error:
+            raise OffsetGone from error
+        return {
+            (part.topic, part.partition): [(r.offset, r.key, r.value, r.timestamp) for r in records]
+            for part, records in found.items()
+        }
+
+    def position(self, lane: Lane) -> int:
+        return self._consumer.position(TopicPartition(*lane), _REQUEST_MS) or 0
+
+    def high_water(self, lane: Lane) -> int | None:
+        return self._consumer.highwater(TopicPartition(*lane))  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+class _Producer:
+    def __init__(self, producer: Any, group: str | None) -> None:
+        self._producer, self._group = producer, group
+        self._unconfirmed: list[Any] = []
+
+    def send(self, batch: Outgoing) -> None:
+        send, topic = self._producer.send, batch.topic
+        self._unconfirmed += [
+            send(topic, value, key, partition=partition)
+            for value, key, partition in zip(*batch[1:], strict=True)
+        ]
+
+    def flush(self) -> None:
+        self._producer.flush(timeout=2 * TRANSACTION_SECONDS)
+        futures, self._unconfirmed = self._unconfirmed, []
+        for future in futures:
+            if future.exception:
+                raise future.exception
+
+    def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+        self._producer.begin_transaction()
+        for batch in batches:
+            self.send(batch)
+        # Committing with unsent batches would switch batching off for good.
+        self.flush()
+        if offsets:
+            self._producer.send_offsets_to_transaction(_offsets(offsets, note), self._group)
+        self._producer.commit_transaction()
+
+    def close(self) -> None:
+        self._producer.close(timeout=0.5)
+
+
+class _Member:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def assignment(self) -> set[int]:
+        # A join that ends between two polls starts again, so this thread does little but poll.
+        self._consumer.pause(*self._consumer.assignment())
+        self._consumer.poll(500, 1)
+        return {part.partition for part in self._consumer.assignment()}
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)

@@ -1,0 +1,138 @@
+"""The Kafka sink."""
+
+from typing import Any
+
+from streamlearn.connectors.formats.choosing import build_format, checked_delimiter
+from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Outgoing, Producer
+from streamlearn.connectors.kafka.connection import (
+    ClientName,
+    Connection,
+    Errand,
+    Security,
+    check_topic_name,
+    close_quietly,
+)
+from streamlearn.connectors.kafka.source import KafkaSource
+from streamlearn.contracts.delivery import Context, Sink, Source
+from streamlearn.contracts.output import Output
+from streamlearn.contracts.strings import Strings
+
+_SHORTENED_FIELDS = ("raw", "raw_base64")
+
+
+class KafkaSink(Sink):
+    """Writes one message per record, with the key of the event behind it.
+
+    On the source's brokers it joins the source's transaction, and so uses the source's client.
+
+    Parameters
+    ----------
+    brokers
+        `host:port`, or several as a list or separated by commas.
+    topic
+        An existing topic. Input partition `p` goes to partition `p` modulo its partition count.
+    client
+        The client library, outside a transaction.
+    security
+        TLS and SASL.
+    format
+        `json`, or `csv` with no header.
+    delimiter
+        A CSV value's separator.
+    max_bytes
+        The largest message, which the topic must allow. A larger prediction becomes a dead
+        letter, and a larger dead letter is cut short.
+    """
+
+    def __init__(
+        self,
+        brokers: str | list[str],
+        topic: str,
+        client: ClientName = "kafka-python",
+        security: Security | None = None,
+        format: str = "json",
+        delimiter: str | None = None,
+        max_bytes: int = 1_000_000,
+    ) -> None:
+        check_topic_name(topic)
+        if not 10_000 <= max_bytes <= 60_000_000:
+            raise ValueError(f"`max_bytes` must be from 10000 to 60000000, not {max_bytes}")
+        self._connection = Connection.of(brokers, client, security)
+        self.brokers, self.topic, self._max_bytes = self._connection.brokers, topic, max_bytes
+        self._format_name, self._options = format, {"delimiter": checked_delimiter(delimiter)}
+        self._producer: Producer | None = None
+        self._sending: Errand[None] | None = None
+
+    def joins(self, source: Source) -> bool:
+        if not isinstance(source, KafkaSource) or source.brokers != self.brokers:
+            return False
+        return self._connection.security in (None, source.connection.security)
+
+    def open(self, context: Context, position: Any) -> None:
+        self._format = build_format(self._format_name, self._options, context)
+        self._stopping, self._transaction = context.stopping, context.transaction
+        if self._transaction:
+            self._partitions = self._transaction.partition_count(self.topic)
+            return
+        client, consumer = self._connection.client(), None
+        try:
+            with self._connection.explaining("connect"):
+                consumer = client.consumer(None, 0.1)
+                self._partitions = self._connection.partition_count(consumer, self.topic)
+                self._producer = client.producer(None, None, self._max_bytes)
+        finally:
+            close_quietly(consumer)
+
+    def _values(self, output: Output) -> list[bytes]:
+        lines = self._format.render(output)
+        return Strings.of_spans(lines.data, lines.offsets[:-1], lines.offsets[1:] - 1).bytes_list()
+
+    def write(self, output: Output) -> dict[int, str]:
+        values, count = self._values(output), self._partitions
+        keys = list(output.keys or [None] * len(values))
+        partitions = [number % count for number in output.partitions or [0] * len(values)]
+        refused = {}
+        if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._max_bytes:
+            for row, record in reversed(list(enumerate(output.dicts()))):
+                if len(values[row]) + len(keys[row] or b"") <= self._max_bytes:
+                    continue
+                if cut := {
+                    k: record[k][: self._max_bytes // 32 * 4]
+                    for k in _SHORTENED_FIELDS
+                    if k in record
+                }:
+                    short = record | cut | {"truncated": True}
+                    [values[row]], keys[row] = (
+                        self._values(Output(1, rows=[short], header=output.header)),
+                        None,
+                    )
+                else:
+                    refused[row] = (
+                        f"its output is over {self._max_bytes} bytes (max_bytes of {self.topic})"
+                    )
+                    del values[row], keys[row], partitions[row]
+        self._send(Outgoing(self.topic, values, keys, partitions))
+        return refused
+
+    def _send(self, batch: Outgoing) -> None:
+        producer = self._producer
+        if producer is None:
+            self._transaction.add(batch)
+            return
+
+        def deliver() -> None:
+            producer.send(batch)
+            producer.flush()
+
+        # One batch in flight bounds memory: the producer's own buffer has no limit.
+        self.prepare()
+        self._sending = Errand(deliver)
+
+    def prepare(self) -> None:
+        if self._sending:
+            with self._connection.explaining(f"write to {self.topic}"):
+                self._sending.result(self._stopping, 2 * TRANSACTION_SECONDS)
+            self._sending = None
+
+    def close(self) -> None:
+        close_quietly(self._producer)
