@@ -1,0 +1,115 @@
+"""The adaptive variant: confidence-rated stumps, nudged by every row between refits."""
+
+from typing import Any
+
+import numpy as np
+
+from streamlearn import Batch, BatchResult, Finding
+from streamlearn_boost import adaptive_kernels as kernels
+from streamlearn_boost.window import GRID, Array, Window, edges_of, wording
+
+_COPIES = len(kernels.STEP_SIZES)
+
+
+class AdaptiveRules:
+    def __init__(self, window: Window, rounds: int, learning_rate: float, bins: int) -> None:
+        self._window, self._rounds, self._rate, self._bins = window, rounds, learning_rate, bins
+        self._offsets, self._edges = np.ones(1, np.int64), np.full(1, np.inf)
+        self._tables, self._errors = np.zeros((1, 1, _COPIES)), np.zeros(_COPIES)
+        self._counts = np.zeros(0)
+
+    def refit(self, class_count: int) -> None:
+        columns = self._window.columns()
+        sizes, cuts = np.ones(len(columns.features), np.int64), {}
+        for slot, feature in enumerate(columns.features):
+            if feature.type in ("number", "flag"):
+                cuts[slot] = edges_of(columns.of(slot)[1], self._bins)
+                sizes[slot] += len(cuts[slot])
+        offsets = self._offsets = np.cumsum(np.append(1, sizes))
+        self._edges = np.full(offsets[-1], np.inf)
+        for slot, edges in cuts.items():
+            self._edges[offsets[slot] : offsets[slot + 1] - 1] = edges
+        bins, count = np.empty(len(columns.rows), np.int32), len(columns.labels)
+        kernels.bin_columns(columns.starts, columns.values, offsets, self._edges, bins)
+        cells, by_row = (columns.starts, columns.rows, bins), np.empty_like(bins)
+        indptr = np.append(0, np.cumsum(np.bincount(columns.rows, minlength=count)))
+        kernels.by_row(cells, indptr.copy(), by_row)
+
+        tables, recent = [], self._window.recent_labels()
+        for label in [1] if class_count <= 2 else range(class_count):
+            targets, table = (columns.labels == label).astype(np.float64), np.zeros(offsets[-1])
+            odds = np.full(count, _odds(targets))
+            # A rare class's reserve overstates it, which shifts only the bias.
+            table[0] = np.log(_odds(recent == label))
+            if targets.any() and not targets.all():
+                rules = self._rounds, self._rate
+                kernels.boost(cells, (indptr, by_row), offsets, targets, *rules, table, odds)
+                kernels.spread(cells, offsets, targets, table, odds)
+            tables.append(np.rint(table * GRID) / GRID)
+        self._tables = np.repeat(np.column_stack(tables)[:, :, None], _COPIES, axis=2)
+        self._counts = np.pad(self._counts, (0, class_count - len(self._counts)))
+
+    def run(self, batch: Batch, slots: Array, weights: Array | None) -> BatchResult:
+        """`weights` is None to balance the classes."""
+        if (new := len(self._window.features) + 1 - len(self._offsets)) > 0:
+            self._offsets = np.append(self._offsets, self._offsets[-1] + 1 + np.arange(new))
+            self._edges = np.append(self._edges, np.full(new, np.inf))
+            self._tables = np.concatenate((self._tables, np.zeros((new, *self._tables.shape[1:]))))
+        labels = np.where(batch.learn, batch.labels, -1).astype(np.int32)
+        per_class = np.array([self._counts, self._counts if weights is None else weights])
+        out = np.empty((len(batch), len(self._counts))), np.zeros(len(slots) * batch.explain)
+        model = self._offsets, self._edges, self._tables, self._errors, per_class
+        kernels.follow((batch.indptr, slots, batch.values, labels), *model, weights is None, out)
+        self._counts = per_class[0]
+        return BatchResult(out[0], None, out[1] if batch.explain else None)
+
+    def findings(self, classes: list[Any], top: int) -> tuple[int, list[Finding]]:
+        """The number of fitted rules, and those that move the most rows the furthest."""
+        columns = self._window.columns()
+        starts = self._offsets[: len(columns.features) + 1]
+        fitted = self._tables[: starts[-1], :, 0]
+        slot_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        bins = np.empty(len(columns.rows), np.int32)
+        kernels.bin_columns(columns.starts, columns.values, starts, self._edges, bins)
+        # A rule is a jump in the table: into a category's bin, or between two bins of a number.
+        is_first, is_only = np.diff(slot_of, prepend=-1) > 0, np.diff(starts)[slot_of] == 1
+        jumps = np.where(is_first[:, None], fitted[1:] * is_only[:, None], np.diff(fitted, axis=0))
+        below = np.append(0, np.cumsum(np.bincount(bins - 1, minlength=len(slot_of))))
+        share = (below[starts[1:] - 1][slot_of] - below[:-1]) / max(len(columns.labels), 1)
+        impact = np.abs(jumps) * np.sqrt(share * (1 - share))[:, None]
+        if fitted.shape[1] > 1:
+            impact *= (jumps > 0) | ~is_only[:, None]
+        findings = []
+        for at in np.argsort(-impact, axis=None, kind="stable")[
+            : min(top, np.count_nonzero(impact))
+        ]:
+            entry, column = divmod(int(at), impact.shape[1])
+            feature, jump = columns.features[slot_of[entry]], float(jumps[entry, column])
+            rows, values = columns.of(slot_of[entry])
+            is_above = jump > 0 or (impact.shape[1] == 1 and share[entry] < 0.5) or is_only[entry]
+            label = int((jump > 0) == is_above) if impact.shape[1] == 1 else column
+            condition, edge = wording(feature), self._edges[entry]
+            if not is_only[entry]:
+                rows = rows[(values > edge) == is_above]
+                condition = f"{feature.column} {'>' if is_above else '<='} {edge:.6g}"
+            if feature.type == "flag":
+                condition = f"{feature.column} IS {'true' if is_above else 'false'}"
+            error = float(np.mean(columns.labels[rows] != label))
+            findings.append(Finding(condition, classes[label], abs(jump) / 2, error))
+        return int(np.count_nonzero(impact)), findings
+
+    def get_state(self) -> dict[str, Any]:
+        newcomers = self._offsets[self._window.newcomers()]
+        order = np.append(np.arange(len(self._tables) - len(newcomers)), newcomers)
+        arrays = {"offsets": self._offsets, "edges": self._edges, "tables": self._tables[order]}
+        arrays |= {"errors": self._errors, "counts": self._counts}
+        return {name: array.copy() for name, array in arrays.items()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._offsets, self._edges = state["offsets"].copy(), state["edges"].copy()
+        self._tables, self._errors = state["tables"].copy(), state["errors"].copy()
+        self._counts = state["counts"].copy()
+
+
+def _odds(is_class: Array) -> float:
+    return float((is_class.sum() + 0.5) / (len(is_class) - is_class.sum() + 0.5))

@@ -1,0 +1,155 @@
+"""The classifier: when to refit, and which variant's rules to use."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Description
+from streamlearn_boost.adaptive import AdaptiveRules
+from streamlearn_boost.classic import ClassicRules
+from streamlearn_boost.window import Window
+
+_RESERVE_SHARE = 20
+_ROWS_AFTER_NEW_CLASS = 50
+
+
+class StumpBoost(BatchClassifier):
+    """Boosts one-feature rules over a sliding window of recent rows.
+
+    It takes numbers, flags, categories and text as they are, and tolerates missing values.
+
+    Parameters
+    ----------
+    variant
+        `adaptive` is built for streams. `classic` is textbook AdaBoost over rules that abstain.
+    window
+        How many recent rows each refit learns from.
+    refit_every
+        Rows between refits. The adaptive variant also refits more often at the start.
+    rounds
+        The most stumps that a refit adds, for each class.
+    bins
+        The most ranges that a number is cut into.
+    learning_rate
+        Adaptive only: the share of each stump's best step that is taken.
+    class_weight
+        Adaptive only: `balanced`, or a weight for each class, which multiplies its odds.
+    max_error
+        Classic only: stop once the best rule's weighted error reaches this.
+
+    Examples
+    --------
+    >>> model = StumpBoost()
+    >>> for amount in range(100):
+    ...     model.learn_one({"amount": amount * 37 % 100}, amount * 37 % 100 > 60)
+    >>> model.predict_one({"amount": 90}), model.predict_one({"amount": 20})
+    (True, False)
+    """
+
+    def __init__(
+        self,
+        variant: Literal["adaptive", "classic"] = "adaptive",
+        window: int = 4000,
+        refit_every: int = 1000,
+        rounds: int = 80,
+        bins: int = 32,
+        learning_rate: float = 0.5,
+        class_weight: ClassWeight = None,
+        max_error: float = 0.49,
+    ) -> None:
+        super().__init__()
+        self.variant, self.window, self.refit_every, self.rounds = (
+            variant,
+            window,
+            refit_every,
+            rounds,
+        )
+        self.bins, self.learning_rate = bins, learning_rate
+        self.class_weight, self.max_error = class_weight, max_error
+        self._check_options()
+        self._rules: AdaptiveRules | ClassicRules
+        if variant == "adaptive":
+            self._window = Window(window, reserve=max(1, window // _RESERVE_SHARE))
+            self._rules = AdaptiveRules(self._window, rounds, float(learning_rate), bins)
+        else:
+            self._window = Window(window, reserve=0)
+            self._rules = ClassicRules(self._window, rounds, max_error, bins)
+        self._seen = 0
+        self._refit_at = 2 if variant == "adaptive" else refit_every
+
+    def _check_options(self) -> None:
+        if self.variant not in ("adaptive", "classic"):
+            raise ValueError(f"`variant` must be adaptive or classic, not {self.variant!r}")
+        ranges = {"window": (2, 10**7), "refit_every": (1, 10**7), "rounds": (1, 10**5)}
+        ranges |= {"bins": (2, 1024), "learning_rate": (1e-6, 1), "max_error": (1e-6, 0.5)}  # type: ignore[dict-item]
+        for name, (low, high) in ranges.items():
+            if not low <= getattr(self, name) <= high:
+                raise ValueError(
+                    f"`{name}` must be from {low} to {high}, not {getattr(self, name)}"
+                )
+        self.check_class_weight(self.class_weight)
+        if self.class_weight and self.variant == "classic":
+            raise ValueError("`class_weight` needs the adaptive variant")
+
+    def _refit(self) -> None:
+        self._window.slide()
+        self._rules.refit(len(self.classes))
+
+    def on_new_class(self) -> None:
+        if self.variant == "adaptive":
+            self._refit()
+            self._refit_at = min(self._refit_at, self._seen + _ROWS_AFTER_NEW_CLASS)
+        elif len(self.classes) > 2 and self._seen >= self.refit_every:
+            self._refit()
+
+    def step(self, batch: Batch) -> BatchResult:
+        weights = None if self.class_weight == "balanced" else np.ones(len(self.classes))
+        if isinstance(self.class_weight, Mapping):
+            weights = self.class_weights(self.class_weight)
+        lessons, start = np.flatnonzero(batch.learn), 0
+        results: list[BatchResult] = []
+        while start < len(batch) or not results:
+            until_refit = self._refit_at - self._seen
+            stop = int(lessons[until_refit - 1]) + 1 if until_refit <= len(lessons) else len(batch)
+            part = batch.slice(start, stop)
+            slots = self._window.slots(part)
+            results.append(self._rules.run(part, slots, weights))
+            self._window.extend(part, slots)
+            self._seen += min(until_refit, len(lessons))
+            start, lessons = stop, lessons[until_refit:]
+            if self._seen == self._refit_at:
+                self._refit()
+                early = max(1, self._seen // 4) if self.variant == "adaptive" else self.refit_every
+                self._refit_at += min(early, self.refit_every)
+        if len(results) == 1:
+            return results[0]
+        chances: list[Any] = [result.probabilities for result in results]
+        pushes: list[Any] = [result.contributions for result in results]
+        return BatchResult(
+            np.concatenate(chances), None, np.concatenate(pushes) if batch.explain else None
+        )
+
+    def votes_one(self, x: dict[Any, Any]) -> dict[Any, float]:
+        """The classic variant's sum of alpha times vote, for each class."""
+        if not isinstance(self._rules, ClassicRules):
+            raise ValueError("votes_one needs the classic variant; use predict_proba_one")
+        row = replace(self.row(x), classes=self.classes)
+        votes = self._rules.votes(row, self._window.slots(row))[0][0].tolist()
+        return dict(zip(self.classes, votes, strict=True))
+
+    def describe(self, top: int = 10) -> Description:
+        count, findings = self._rules.findings(self.classes, top)
+        rows = len(self._window.columns().labels)
+        return Description(f"{count} rules, fitted on the last {rows:,} rows", findings)
+
+    def get_state(self) -> dict[str, Any]:
+        schedule = {"classes": list(self.classes), "seen": self._seen, "refit_at": self._refit_at}
+        return schedule | {"window": self._window.get_state(), "rules": self._rules.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.classes, self._seen = list(state["classes"]), state["seen"]
+        self._refit_at = state["refit_at"]
+        self._window.set_state(state["window"])
+        self._rules.set_state(state["rules"])

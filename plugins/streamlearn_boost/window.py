@@ -1,0 +1,144 @@
+"""The recent rows that a refit learns from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn import Batch, Feature, FeatureIndex, kernel
+
+Array = NDArray[Any]
+# Sums of multiples of 1 / GRID are exact, so the order of a record's features cannot matter.
+GRID = 2.0**30
+
+
+@kernel
+def _by_feature(
+    lengths: Array, slots: Array, values: Array, cursor: Array, out: tuple[Array, ...]
+) -> None:
+    rows, sorted_values = out
+    cell = 0
+    for row in range(len(lengths)):
+        for _ in range(lengths[row]):
+            at = cursor[slots[cell]]
+            rows[at], sorted_values[at], cursor[slots[cell]] = row, values[cell], at + 1
+            cell += 1
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The window by feature: feature `f` is in `rows[starts[f]:starts[f + 1]]`."""
+
+    features: list[Feature]
+    starts: Array
+    rows: Array
+    values: Array
+    labels: Array
+
+    def of(self, slot: int) -> tuple[Array, Array]:
+        span = slice(self.starts[slot], self.starts[slot + 1])
+        return self.rows[span], self.values[span]
+
+
+class Window:
+    """Holds the last `size` rows, and older ones of any class with fewer than `reserve` there."""
+
+    def __init__(self, size: int, reserve: int) -> None:
+        self._size, self._reserve = size, reserve
+        self.features: list[Feature] = []
+        self._index = FeatureIndex()
+        # Each block is the rows' lengths and labels, and their cells' slots and values.
+        self._blocks = [
+            (np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
+        ]
+
+    def slots(self, batch: Batch) -> Array:
+        """The slot of each cell's feature, or -1. Slots hold until the next `slide`."""
+        slots, known = self._index.lookup(batch), len(self.features)
+        new = np.flatnonzero(slots >= known)
+        self.features += [batch.features[number] for number in new[np.argsort(slots[new])].tolist()]
+        return slots.take(batch.indices)
+
+    def extend(self, batch: Batch, slots: Array) -> None:
+        if batch.learn.any():
+            lengths, learn = np.diff(batch.indptr), batch.learn
+            cells = np.repeat(learn, lengths)
+            labels = batch.labels[learn].astype(np.int32)
+            self._blocks.append((lengths[learn], labels, slots[cells], batch.values[cells]))
+
+    def _joined(self) -> tuple[Array, ...]:
+        return tuple(map(np.concatenate, zip(*self._blocks, strict=True)))
+
+    def slide(self) -> None:
+        """Drops the old rows and the features that only they held, and sorts the rest by name."""
+        lengths, labels, slots, values = self._joined()
+        kept = np.arange(len(labels)) >= len(labels) - self._size
+        for label in np.unique(labels[~kept]).tolist() if self._reserve else ():
+            kept[np.flatnonzero(labels == label)[-self._reserve :]] = True
+        cells = np.repeat(kept, lengths)
+        slots = slots[cells]
+        used = np.flatnonzero(np.bincount(slots)).tolist()
+        used.sort(key=lambda slot: self.features[slot].name)
+        renumbered = np.zeros(len(self.features), np.int32)
+        renumbered[used] = np.arange(len(used))
+        self._use([self.features[slot] for slot in used])
+        self._blocks = [(lengths[kept], labels[kept], renumbered.take(slots), values[cells])]
+
+    def _use(self, features: list[Feature]) -> None:
+        self.features, self._index = features, FeatureIndex(f.name for f in features)
+
+    def columns(self) -> Columns:
+        """The rows as of the last `slide`."""
+        lengths, labels, slots, values = self._blocks[0]
+        starts = np.append(0, np.cumsum(np.bincount(slots)))
+        out = np.empty(len(slots), np.int32), np.empty(len(slots))
+        _by_feature(lengths, slots, values, starts.copy(), out)
+        return Columns(self.features[: len(starts) - 1], starts, *out, labels)
+
+    def recent_labels(self) -> Array:
+        return self._blocks[0][1][-self._size :]
+
+    def newcomers(self) -> Array:
+        """The slots given out since the last `slide`, in name order, which batching cannot move."""
+        first = int(self._blocks[0][2].max(initial=-1)) + 1
+        slots = sorted(range(first, len(self.features)), key=lambda slot: self.features[slot].name)
+        return np.array(slots, np.int64)
+
+    def get_state(self) -> dict[str, Any]:
+        lengths, labels, slots, values = self._joined()
+        newcomers = self.newcomers()
+        order = np.append(np.arange(len(self.features) - len(newcomers)), newcomers)
+        return {
+            "features": [list(self.features[slot]) for slot in order.tolist()],
+            "fitted_rows": len(self._blocks[0][0]),
+            "lengths": lengths,
+            "labels": labels,
+            "slots": np.argsort(order).astype(np.int32).take(slots),
+            "values": values,
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._use([Feature(*feature) for feature in state["features"]])
+        rows = state["fitted_rows"]
+        cells = int(state["lengths"][:rows].sum())
+        cuts = {"lengths": rows, "labels": rows, "slots": cells, "values": cells}
+        halves = [np.split(state[name].copy(), [cut]) for name, cut in cuts.items()]
+        self._blocks = list(zip(*halves, strict=True))
+
+
+def edges_of(values: Array, bins: int) -> Array:
+    """Up to `bins - 1` values that close a bin from above."""
+    ordered = np.sort(values)
+    distinct: Array = ordered[np.append(ordered[1:] != ordered[:-1], False)]
+    if len(distinct) < bins:
+        return distinct
+    edges = np.unique(np.minimum(ordered[np.arange(1, bins) * len(ordered) // bins], distinct[-1]))
+    # A very common value uses up many quantiles. The spare bins go to the other values.
+    spare = bins - 1 - len(edges)
+    return np.union1d(edges, distinct[np.arange(1, spare + 1) * len(distinct) // (spare + 1)])
+
+
+def wording(feature: Feature) -> str:
+    """The condition that a row holds this category, item or token."""
+    return f"{feature.column} {'IS' if feature.type == 'category' else 'HAS'} {feature.value}"

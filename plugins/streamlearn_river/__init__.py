@@ -1,0 +1,10 @@
+"""Any river classifier or regressor, by name."""
+
+import streamlearn
+from streamlearn_river.building import river_model
+from streamlearn_river.inputs import input_for
+
+
+@streamlearn.hookimpl
+def streamlearn_learners() -> list[streamlearn.LearnerSpec]:
+    return [streamlearn.LearnerSpec("river", river_model, input=input_for)]

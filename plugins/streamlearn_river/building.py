@@ -1,0 +1,92 @@
+"""Builds river objects from their names and parameters."""
+
+import difflib
+import importlib
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+from river import base
+
+# Only these may be named. The rest of river reads files, downloads data, or wraps other libraries.
+_PACKAGES = (
+    *("compose", "drift", "dummy", "ensemble", "facto", "feature_extraction", "feature_selection"),
+    *("forest", "imblearn", "linear_model", "metrics", "model_selection", "multiclass"),
+    *("naive_bayes", "neighbors", "optim", "preprocessing", "proba", "rules", "stats", "tree"),
+)
+
+
+def river_model(
+    model: str | list[str | dict[str, Any]], params: dict[str, Any] | None = None
+) -> base.Estimator:
+    """Any river classifier or regressor.
+
+    Parameters
+    ----------
+    model
+        A class, such as `tree.HoeffdingTreeClassifier`, or a list of steps for a pipeline. A step
+        is a name or `{model, params}`, with `args` for positional arguments.
+    params
+        The class's parameters. A nested object is `{model, params}` too. `seed` defaults to 0.
+    """
+    built = _build({"model": model, "params": params})
+    if not isinstance(built, base.Classifier | base.Regressor):
+        raise ValueError(f"`model`: {type(built).__name__} is not a classifier or a regressor")
+    return built
+
+
+def _build(spec: dict[str, Any]) -> Any:
+    for key in spec.keys() - {"model", "params", "args"}:
+        raise ValueError(f"`model`: unknown key {key!r} beside {spec.get('model')!r}; use `params`")
+    name, params = spec.get("model"), spec.get("params") or {}
+    if isinstance(name, list):
+        from river import compose
+
+        if params or not name:
+            raise ValueError("`model`: a pipeline needs steps, and each step has its own `params`")
+        return compose.Pipeline(*(_build(s if isinstance(s, dict) else {"model": s}) for s in name))
+    kind = _find(str(name))
+    if not isinstance(params, dict):
+        raise ValueError(f"`params` of {name} must be a mapping")
+    accepted = inspect.signature(kind).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for key in params.keys() - accepted.keys():
+            raise ValueError(f"`params`: {name} has no parameter {key!r}.{_nearest(key, accepted)}")
+    # An unseeded model would predict differently after a restart.
+    seed = {"seed": 0} if "seed" in accepted else {}
+    args = _value(spec.get("args") or [])
+    arguments = seed | {key: _value(value) for key, value in params.items()}
+    try:
+        return kind(*args, **arguments)
+    except Exception as error:
+        raise ValueError(f"`params`: {name} refused them: {error}") from None
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_value(item) for item in value]
+    return _build(value) if isinstance(value, dict) and "model" in value else value
+
+
+def _find(name: str) -> type:
+    package, *path = name.removeprefix("river.").split(".")
+    if package not in _PACKAGES or not path:
+        hint = _nearest(package, _PACKAGES) or " Write it like tree.HoeffdingTreeClassifier."
+        raise ValueError(f"`model`: {name!r} is not in one of river's model packages.{hint}")
+    found: Any = importlib.import_module(f"river.{package}")
+    for part in path:
+        public = [member for member in dir(found) if not member.startswith("_")]
+        if part not in public or not inspect.ismodule(found):
+            raise ValueError(f"`model`: river has no {name!r}.{_nearest(part, public)}")
+        found = getattr(found, part)
+        home = found.__name__ if inspect.ismodule(found) else getattr(found, "__module__", "")
+        if not any(f"{home}.".startswith(f"river.{allowed}.") for allowed in _PACKAGES):
+            raise ValueError(f"`model`: {name!r} is not one of river's estimators or helpers")
+    if not inspect.isclass(found):
+        raise ValueError(f"`model`: {name!r} is not a class")
+    return found
+
+
+def _nearest(name: str, choices: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name, list(choices), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
