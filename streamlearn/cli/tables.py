@@ -1,0 +1,143 @@
+"""Results as tables for people."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, TextIO
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+
+from streamlearn.api.logs import printable
+from streamlearn.contracts.description import Description
+from streamlearn.engine.pipeline import Pipeline
+from streamlearn.evaluation.totals import add_up
+from streamlearn.host.catalogue import entries, type_name
+from streamlearn.host.registry import Registry
+
+_HEADINGS = {"accuracy": "accuracy", "kappa": "kappa", "f1": "F1", "log_loss": "log loss"}
+_HEADINGS |= {
+    "roc_auc": "ROC AUC",
+    "mistakes": "mistakes",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+}
+
+
+def _console(stream: TextIO) -> Console:
+    width = None if stream.isatty() else 100
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def _table(first: str, others: Iterable[str]) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in others:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _figure(key: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    shapes = {"accuracy": "{:.2%}", "mistakes": "{:,}", "mae": "{:.4g}", "rmse": "{:.4g}"}
+    return shapes.get(key, "{:.3f}").format(value)
+
+
+def show_summary(summary: Mapping[str, Any], stream: TextIO) -> None:
+    console = _console(stream)
+    optional = [key for key in ("joined", "skipped", "rejected") if summary[key]]
+    counts = ", ".join(
+        f"{summary[key]:,} {key}" for key in ("read", "predicted", "learned", *optional)
+    )
+    if "seconds" in summary:
+        counts += f" in {summary['seconds']:.1f} s ({summary['records_per_second']:,.0f} a second)"
+    console.print(counts)
+    if join := {key: count for key, count in summary.get("join", {}).items() if count}:
+        console.print(
+            "Labels: " + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in join.items())
+        )
+    if not summary["scored"]:
+        return
+    rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
+    if len(rows) > 1:
+        rows = [
+            (name + " *" * (name == summary.get("champion")), card, "") for name, card, _ in rows
+        ]
+        rows.append(("published", summary["published"], "bold"))
+    baselines = summary["baselines"].items()
+    rows += [(f"{name.replace('_', ' ')} (baseline)", card, "dim") for name, card in baselines]
+    keys = [key for key in _HEADINGS if any(card.get(key) is not None for _, card, _ in rows)]
+    table = _table("", map(_HEADINGS.__getitem__, keys))
+    for name, card, style in rows:
+        table.add_row(name, *(_figure(key, card.get(key)) for key in keys), style=style)
+    console.print("", table)
+    if len(summary["learners"]) > 1 and "champion" in summary:
+        console.print("* the champion, whose predictions are published", style="dim")
+
+
+def show_models(models: Mapping[str, Description], stream: TextIO, prefix: str = "") -> None:
+    console = _console(stream)
+    for name, found in models.items():
+        console.print(printable(f"\n{prefix}{name}: {found.summary}"), style="bold")
+        for finding in found.findings:
+            console.print("  " + printable(str(finding)).replace("\n", "\\n"), soft_wrap=True)
+
+
+def show_inspection(pipelines: Mapping[int | None, Pipeline], top: int) -> None:
+    show_summary(add_up({key: each.summary() for key, each in pipelines.items()}), sys.stdout)
+    for partition, pipeline in pipelines.items():
+        silent = Description("this learner has no `describe` method")
+        models = dict.fromkeys(pipeline.panel.names, silent) | pipeline.describe(top)
+        show_models(models, sys.stdout, "" if partition is None else f"partition {partition}, ")
+
+
+def show_holdout(result: Mapping[str, Any]) -> None:
+    console, metric, repeats = _console(sys.stdout), result["metric"], result["repeats"]
+    console.print(
+        f"{_HEADINGS[metric]} on {result['train_rows']:,} training and "
+        f"{result['test_rows']:,} test "
+        + (
+            f"rows: the median of {repeats:,} splits (5th to 95th percentile)"
+            if repeats > 1
+            else "rows"
+        )
+    )
+
+    def shown(spread: Mapping[str, float]) -> str:
+        median, low, high = (_figure(metric, spread[key]) for key in ("median", "p5", "p95"))
+        return f"{median} ({low} to {high})" if repeats > 1 else median
+
+    table = _table("", ("train", "test", "epochs"))
+    for name, sides in result["learners"].items():
+        epochs = f"{sides['epochs']['median']:g}"
+        table.add_row(printable(name), shown(sides["train"]), shown(sides["test"]), epochs)
+    console.print("", table)
+    if repeats == 1:
+        console.print("One split can mislead. --repeats 100 shows the spread.", style="dim")
+
+
+def show_plugins(registry: Registry) -> None:
+    console, kind = _console(sys.stdout), None
+    for entry in entries(registry):
+        if entry.kind != kind:
+            console.print("\n" * bool(kind) + f"{entry.kind.upper()}S", style="bold underline")
+            kind = entry.kind
+        variant = f", variant: {entry.variant}" if entry.variant else ""
+        variant += " (the default)" * bool(entry.variant and entry.is_default_variant)
+        origin = "" if entry.plugin == "streamlearn" else f"  [from {entry.plugin}]"
+        console.print(f"\n{entry.name}{variant}{origin}", style="bold")
+        table = Table(box=None, show_header=False, pad_edge=False)
+        for name, option in entry.options.items():
+            default = option.get("default")
+            note = "required" if name in entry.required else f"default {json.dumps(default)}"
+            note = "" if default is None and name not in entry.required else f", {note}"
+            table.add_row(name, f"{option['description']} ({type_name(option)}{note})".strip())
+        for part in (entry.summary, table) if entry.options else (entry.summary,):
+            console.print(Padding.indent(part, 2 if isinstance(part, str) else 4))
+    for plugin, reason in registry.failures.items():
+        console.print(printable(f"\nThe plugin {plugin} failed to load: {reason}"), style="red")
+    for clash in registry.clashes():
+        console.print(f"\nConflict: {clash}", style="red")

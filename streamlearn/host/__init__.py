@@ -1,0 +1,1 @@
+"""Finds plugins, checks a config against their options, and builds its components."""

@@ -1,0 +1,1 @@
+"""Health checks, Prometheus, predictions over HTTP, and the dashboard."""

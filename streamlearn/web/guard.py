@@ -1,0 +1,69 @@
+"""Decides who may use the server."""
+
+import base64
+import contextlib
+import ipaddress
+import secrets
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from streamlearn.settings import Http
+
+_OPEN_PATHS = ("/ping", "/ready")
+
+
+def refusal(status: int, message: str, **details: object) -> JSONResponse:
+    return JSONResponse({"error": message, **details}, status)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, http: Http) -> None:
+        self._app = app
+        self._token = http.token.get_secret_value().encode() if http.token else None
+        self._hosts = {"localhost", http.host.lower(), *map(str.lower, http.allowed_hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refused = None
+        if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS:
+            refused = self._check(Headers(scope=scope), scope["method"])
+        await (refused or self._app)(scope, receive, send)
+
+    def _check(self, headers: Headers, method: str) -> Response | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        site = headers.get("sec-fetch-site")
+        # Following a link to the dashboard is harmless: the other site sees nothing of it.
+        is_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
+        is_foreign = (
+            site != "same-origin" and origin is not None and origin.partition("://")[2] != host
+        )
+        if is_foreign or (site in ("cross-site", "same-site") and not is_link):
+            return refusal(403, "Requests from other sites are refused.")
+        if self._token is None:
+            # Another site can point a name of its own at this address, and so look like its origin.
+            if not self._is_own(host):
+                return refusal(
+                    403, "Unknown host name. Add it to http.allowed_hosts, or set a token."
+                )
+        elif not secrets.compare_digest(_offered(headers), self._token):
+            response = refusal(401, "Send the token as `Authorization: Bearer`, or as a password.")
+            response.headers["WWW-Authenticate"] = 'Basic realm="streamlearn", charset="UTF-8"'
+            return response
+        return None
+
+    def _is_own(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._hosts or bool(ipaddress.ip_address(name))
+        except ValueError:
+            return False
+
+
+def _offered(headers: Headers) -> bytes:
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.encode("latin-1") if scheme.lower() == "bearer" else b""

@@ -1,0 +1,94 @@
+"""The figures behind /metrics."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from streamlearn.engine.status import LATENCY_BOUNDS, Board, Status
+from streamlearn.web.snapshot import lag_of, problem_of
+
+_SCORES = (
+    *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
+    *("average_precision", "mae", "rmse", "r2"),
+)
+_FAMILIES: dict[str, tuple[Any, str, tuple[str, ...]]] = {
+    "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),
+    "learned": (CounterMetricFamily, "Records learned from.", ()),
+    "score": (GaugeMetricFamily, "A learner's score.", ("learner", "metric", "span")),
+    "published_score": (GaugeMetricFamily, "The score of what was published.", ("metric", "span")),
+    "baseline_score": (GaugeMetricFamily, "A baseline's score.", ("baseline", "metric", "span")),
+    "champion": (GaugeMetricFamily, "1 for the learner that is published.", ("learner",)),
+    "consumer_lag": (GaugeMetricFamily, "Offsets not yet processed.", ()),
+    "pending_labels": (GaugeMetricFamily, "Events that await a label.", ()),
+    "join": (CounterMetricFamily, "Outcomes of the label join.", ("outcome",)),
+    "checkpoint_age_seconds": (GaugeMetricFamily, "Time since the last checkpoint.", ()),
+}
+Sample = tuple[str, tuple[str, ...], float | None]
+
+
+class BoardCollector(Collector):
+    """With `per_partition`, every series also has a `partition` label."""
+
+    def __init__(self, board: Board, has_partitions: bool) -> None:
+        self._board, self._common = board, ["partition"] * has_partitions
+
+    def collect(self) -> Iterator[Metric]:
+        families = {
+            name: kind(f"streamlearn_{name}", text, labels=[*self._common, *labels])
+            for name, (kind, text, labels) in _FAMILIES.items()
+        }
+        latency = HistogramMetricFamily(
+            "streamlearn_batch_seconds", "Time to process a batch.", labels=self._common
+        )
+        for partition, status in list(self._board.items()):
+            own = [str(partition)] * len(self._common)
+            for name, labels, value in _samples(status):
+                if value is not None:
+                    families[name].add_metric([*own, *labels], value)
+            bounds, counts = [*map(str, LATENCY_BOUNDS), "+Inf"], status.latency_counts
+            buckets = list(zip(bounds, itertools.accumulate(counts), strict=True))
+            latency.add_metric(own, buckets, status.latency_sum)
+        yield from (*families.values(), latency)
+        is_ready = problem_of(self._board) is None
+        yield GaugeMetricFamily("streamlearn_ready", "1 when /ready succeeds.", value=is_ready)
+
+
+def _samples(status: Status) -> Iterator[Sample]:
+    with status.exclusive():
+        summary = status.pipeline.summary() if status.pipeline else None
+    if summary is None:
+        return
+    for outcome in ("predicted", "joined", "skipped", "rejected"):
+        yield "records", (outcome,), summary[outcome]
+    yield "learned", (), summary["learned"]
+    for name, card in summary["learners"].items():
+        yield from _scores("score", (name,), card)
+        yield "champion", (name,), name == summary["champion"]
+    for name, card in summary["baselines"].items():
+        yield from _scores("baseline_score", (name,), card)
+    yield from _scores("published_score", (), summary["published"])
+    join = summary.get("join", {})
+    yield "pending_labels", (), join.get("pending", 0)
+    for outcome in sorted(join.keys() - {"pending", "early_labels"}):
+        yield "join", (outcome,), join[outcome]
+    yield "consumer_lag", (), lag_of([status])
+    yield (
+        "checkpoint_age_seconds",
+        (),
+        status.checkpoint_time and time.time() - status.checkpoint_time,
+    )
+
+
+def _scores(family: str, labels: tuple[str, ...], card: dict[str, Any]) -> Iterator[Sample]:
+    for span, figures in (("all", card), ("window", card["window"])):
+        for metric in _SCORES:
+            yield family, (*labels, metric, span), figures.get(metric)

@@ -1,0 +1,138 @@
+"""The HTTP server, on a thread beside the pipeline."""
+
+import contextlib
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.engine.deployment import Deployment
+from streamlearn.engine.status import Board
+from streamlearn.settings import Http
+from streamlearn.web import pages, predicting
+from streamlearn.web.guard import Guard, refusal
+from streamlearn.web.prometheus import BoardCollector
+from streamlearn.web.snapshot import Pulse, problem_of, snapshot
+
+log = logging.getLogger("streamlearn")
+_PAGE_POLICY = (
+    "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+)
+_VIEW_SECONDS = 0.5
+
+
+class _Routes:
+    def __init__(
+        self, http: Http, deployment: Deployment, board: Board, stopping: threading.Event
+    ) -> None:
+        self._http, self._deployment, self._board, self._stopping = (
+            http,
+            deployment,
+            board,
+            stopping,
+        )
+        self._has_partitions = deployment.settings.scale == "per_partition"
+        self.pulse, self._registry = Pulse(board), CollectorRegistry()
+        self._registry.register(BoardCollector(board, self._has_partitions))
+        ProcessCollector(registry=self._registry)
+        self._view: tuple[float, str, bytes] = (0.0, "", b"")
+
+    def app(self) -> Starlette:
+        routes = [
+            Route(f"/{name}", getattr(self, name)) for name in ("ping", "ready", "metrics", "view")
+        ]
+        routes += [Route("/", self.page), Route("/static/{name}", self.script)]
+        return Starlette(routes=[*routes, Route("/predict", self.predict, methods=["POST"])])
+
+    async def ping(self, request: Request) -> Response:
+        return JSONResponse({"status": "alive"})
+
+    async def ready(self, request: Request) -> Response:
+        reason = "stopping" if self._stopping.is_set() else problem_of(self._board)
+        if not self._board and not self._has_partitions:
+            reason = "starting"
+        return JSONResponse({"ready": reason is None, "reason": reason}, 503 if reason else 200)
+
+    def metrics(self, request: Request) -> Response:
+        return Response(generate_latest(self._registry), media_type="text/plain; version=0.0.4")
+
+    def page(self, request: Request) -> Response:
+        return HTMLResponse(pages.live_page(), headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    def script(self, request: Request) -> Response:
+        if (name := request.path_params["name"]) not in pages.SCRIPTS:
+            return refusal(404, "There is no such file.")
+        return Response(pages.asset(name), media_type="text/javascript")
+
+    def view(self, request: Request) -> Response:
+        """Shared for a moment, so that many open dashboards cost no more than one."""
+        chosen = request.query_params.get("partition", "")[:6]
+        if time.monotonic() - self._view[0] > _VIEW_SECONDS or self._view[1] != chosen:
+            view = snapshot(
+                self._deployment, self._board, int(chosen) if chosen.isdecimal() else None
+            )
+            body = msgspec.json.encode(view | {"pulse": list(self.pulse.samples)})
+            self._view = time.monotonic(), chosen, body
+        return Response(self._view[2], media_type="application/json")
+
+    async def predict(self, request: Request) -> Response:
+        body = bytearray()
+        async for part in request.stream():
+            body += part
+            if len(body) > self._http.max_body:
+                return refusal(
+                    413, f"The body is over {self._http.max_body} bytes (http.max_body)."
+                )
+        arguments = self._deployment, self._board, bytes(body), request.query_params
+        return await run_in_threadpool(predicting.answer, *arguments)
+
+
+@contextlib.contextmanager
+def serving(
+    http: Http, deployment: Deployment, board: Board, stopping: threading.Event
+) -> Iterator[None]:
+    is_v6 = ":" in http.host
+    try:
+        family = socket.AF_INET6 if is_v6 else socket.AF_INET
+        listener = socket.create_server((http.host, http.port), family=family)
+    except OSError as error:
+        message = f"Cannot listen on {http.host}:{http.port}: {error.strerror}. Change `http.port`."
+        raise StreamlearnError(message) from None
+    # Otherwise a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    routes, closed = _Routes(http, deployment, board, stopping), threading.Event()
+    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
+    config = uvicorn.Config(Guard(routes.app(), http), log_config=None, access_log=False, **options)
+    server = uvicorn.Server(config)
+
+    def take_pulse() -> None:
+        while not closed.wait(1):
+            routes.pulse.sample()
+
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    threading.Thread(target=take_pulse, name="pulse", daemon=True).start()
+    log.info(
+        "Dashboard at http://%s:%d/",
+        f"[{http.host}]" if is_v6 else http.host,
+        listener.getsockname()[1],
+    )
+    try:
+        yield
+    finally:
+        closed.set()
+        server.should_exit = True
+        thread.join(3)
+        listener.close()
