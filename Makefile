@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint docs bench
+
+demo: .venv/installed
+	$(BIN)/streamlearn run configs/quickstart.yaml --report out/report.html
+
+test: .venv/installed-dev
+	$(BIN)/streamlearn compile
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m docs.generate
+
+# Quix Streams pins other versions of our dependencies, so it gets an environment of its own.
+bench: .venv/installed-dev
+	$(INSTALL) -e '.[bench]'
+	test -x .venv/quix/bin/python || $(PYTHON) -m venv .venv/quix
+	.venv/quix/bin/python -m pip install --quiet -r benchmarks/quix-requirements.txt
+	$(BIN)/python -m benchmarks $(ONLY)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) -e '.[dev]'
+	touch $@

@@ -1,0 +1,28 @@
+# Step 2: go live with `--from-state state/history`. Only fraud is ever reported, as a chargeback.
+source:
+  type: kafka
+  brokers: &brokers ${BROKERS:-localhost:9092}
+  topic: payments
+  group: fraud
+id: payment_id
+time: time
+label:
+  column: outcome
+  positive: fraud
+  join:
+    source: {type: kafka, brokers: *brokers, topic: chargebacks}
+    id: payment
+    value: fraud        # what a chargeback means
+    otherwise: ok       # what two days of silence mean
+    wait: 2d
+    settle: at_expiry   # so that fraud is not learned sooner than the good payments around it
+features:
+  columns: {amount: number, account_days: number, new_device: flag}
+learners:
+  - {type: stump_boost, window: 20000, refit_every: 5000}
+  - {type: winnow}
+champion: {metric: f1, window: 20000}
+metrics: {every: 20000, window: 20000}
+sinks:
+  predictions: {type: kafka, brokers: *brokers, topic: payment-scores, explain: 3}
+state: {path: state/live}
