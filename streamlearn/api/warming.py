@@ -19,9 +19,10 @@ def warm_up() -> None:
         for n in range(60)
     ]
     learners: list[Any] = [
-        {"type": kind, "name": f"{kind} {variant}", "variant": variant}
-        for kind, default in (("winnow", "balanced"), ("stump_boost", "adaptive"))
-        for variant in (default, "classic")
+        "winnow",
+        "stump_boost",
+        {"type": "winnow", "name": "a", "variant": "classic"},
+        {"type": "stump_boost", "name": "b", "variant": "classic", "refit_every": 10},
     ]
     common = {"id": "id", "features": {"columns": {"note": "text"}}, "batch": {"size": 20}}
     classify = common | {"label": {"column": "y", "delay": 3}, "learners": learners}

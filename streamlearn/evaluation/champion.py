@@ -12,7 +12,6 @@ from streamlearn.settings import Settings
 
 _METRICS = ("kappa", "accuracy", "balanced_accuracy", "f1", "log_loss", "mae", "rmse")
 _KAPPA, _ACCURACY, _BALANCED, _F1, _LOG_LOSS, _MAE, _RMSE = range(7)
-_JUDGE_EVERY = 10
 # A row with no answer costs this much, so that abstaining never wins on a loss.
 _WORST_LOG_LOSS, _WORST_ERROR = 34.5, 1e100
 
@@ -68,7 +67,7 @@ def _follow(
     """`rows` and `ring` hold the labels, then each learner's predictions, or else its losses."""
     size, count, merits = ring.shape[1], 0, np.empty(len(ring) - 1)
     # A loss is summed afresh, since subtracting a huge one would leave its rounding behind.
-    every = _JUDGE_EVERY if metric < _LOG_LOSS else max(_JUDGE_EVERY, size // 20)
+    every = 1 if metric < _LOG_LOSS else max(1, size // 50)
     for row in range(rows.shape[1]):
         slot = memory[0] % size
         if metric < _LOG_LOSS and memory[0] >= size:
@@ -90,7 +89,8 @@ def _follow(
                 merits[learner] = -np.sqrt(loss) if metric == _RMSE else -loss
         for learner in range(len(merits)):
             best = learner if merits[learner] > merits[best] else best
-        needed = margin if metric < _LOG_LOSS else -margin * merits[champion]
+        # One record moves kappa by about 2 / filled, and one record is never enough.
+        needed = (margin + 2 / filled) * (1 if metric < _LOG_LOSS else -merits[champion])
         if merits[best] - merits[champion] > needed:
             changes[count, 0], changes[count, 1], changes[count, 2] = row, champion, best
             changes[count, 3], changes[count, 4] = merits[champion], merits[best]
@@ -130,7 +130,7 @@ class Champion:
     def _take(self, rows: Floats) -> list[Change]:
         if self._code < _LOG_LOSS and (extra := int(rows.max()) + 1 - self._tallies.shape[2]) > 0:
             self._tallies = np.pad(self._tallies, ((0, 0), (0, 0), (0, extra)))
-        changes = np.empty((rows.shape[1] // _JUDGE_EVERY + 1, 5))
+        changes = np.empty((rows.shape[1], 5))
         rules = self._code, self._has_positive, self._rules.margin
         count = _follow(rows, self._ring, self._tallies, self._memory, *rules, changes)
         sign = 1 if self._code < _LOG_LOSS else -1
