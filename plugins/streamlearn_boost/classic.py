@@ -36,6 +36,8 @@ class _Candidates:
         self.bin_count = 0
         for slot, feature in enumerate(columns.features):
             values, base = columns.of(slot)[1], self.bin_count
+            if feature.type not in ("number", "flag"):
+                values = np.ones(len(values))
             highs = np.append(edges_of(values, bins), values.max())
             own = np.searchsorted(highs, values)
             lows = [values[own == number].min() for number in range(len(highs))]

@@ -1,12 +1,16 @@
 """Builds river objects from their names and parameters."""
 
 import difflib
+import functools
 import importlib
 import inspect
 from collections.abc import Iterable
 from typing import Any
 
 from river import base
+
+from streamlearn_river.inputs import input_for
+from streamlearn_river.trees import CategoryAware
 
 # Only these may be named. The rest of river reads files, downloads data, or wraps other libraries.
 _PACKAGES = (
@@ -29,13 +33,17 @@ def river_model(
     params
         The class's parameters. A nested object is `{model, params}` too. `seed` defaults to 0.
     """
-    built = _build({"model": model, "params": params})
+    spec = {"model": model, "params": params}
+    built = _build(spec)
     if not isinstance(built, base.Classifier | base.Regressor):
         raise ValueError(f"`model`: {type(built).__name__} is not a classifier or a regressor")
+    is_alone = isinstance(built, base.Classifier) and isinstance(model, str)
+    if is_alone and input_for(built) == "raw" and "nominal_attributes=None" in repr(built):
+        return CategoryAware(built, functools.partial(_build, spec))
     return built
 
 
-def _build(spec: dict[str, Any]) -> Any:
+def _build(spec: dict[str, Any], nominal: list[str] | None = None) -> Any:
     for key in spec.keys() - {"model", "params", "args"}:
         raise ValueError(f"`model`: unknown key {key!r} beside {spec.get('model')!r}; use `params`")
     name, params = spec.get("model"), spec.get("params") or {}
@@ -54,18 +62,20 @@ def _build(spec: dict[str, Any]) -> Any:
             raise ValueError(f"`params`: {name} has no parameter {key!r}.{_nearest(key, accepted)}")
     # An unseeded model would predict differently after a restart.
     seed = {"seed": 0} if "seed" in accepted else {}
-    args = _value(spec.get("args") or [])
-    arguments = seed | {key: _value(value) for key, value in params.items()}
+    args = _value(spec.get("args") or [], nominal)
+    arguments = seed | {key: _value(value, nominal) for key, value in params.items()}
+    if nominal and "nominal_attributes" in accepted:
+        arguments["nominal_attributes"] = arguments.get("nominal_attributes") or nominal
     try:
         return kind(*args, **arguments)
     except Exception as error:
         raise ValueError(f"`params`: {name} refused them: {error}") from None
 
 
-def _value(value: Any) -> Any:
+def _value(value: Any, nominal: list[str] | None) -> Any:
     if isinstance(value, list):
-        return [_value(item) for item in value]
-    return _build(value) if isinstance(value, dict) and "model" in value else value
+        return [_value(item, nominal) for item in value]
+    return _build(value, nominal) if isinstance(value, dict) and "model" in value else value
 
 
 def _find(name: str) -> type:

@@ -4,6 +4,8 @@ from typing import Any
 
 _TAKE_RAW = ("tree", "forest", "rules", "dummy", "feature_extraction", "compose")
 _RAW_CLASSES = (
+    "CategoricalNB",
+    "CategoryAware",
     "OneHotEncoder",
     "OrdinalEncoder",
     "FeatureHasher",

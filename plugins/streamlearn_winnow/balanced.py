@@ -30,7 +30,7 @@ class BalancedWinnow(WinnowBase):
     max_weight
         No weight grows past this or falls below its inverse, so that each can recover from drift.
     class_weight
-        `balanced`, or a weight for each class, which multiplies its odds.
+        `balanced`, or a weight for each class, which multiplies its odds and enlarges its updates.
 
     Examples
     --------

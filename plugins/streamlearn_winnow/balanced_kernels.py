@@ -17,6 +17,7 @@ MARGIN, IS_BALANCED, SLOPE, SHIFT, _CURVE_SS, _CURVE_S1, _CURVE_11 = range(7)
 FIT_SIZE = 7
 # Rows of `per_class`.
 COUNT, WEIGHT = range(2)
+_LONGEST_STRIDE = 16.0
 _MEMORY = 0.999
 _SLOPE_DAMPING, _SHIFT_DAMPING = 0.05, 10.0
 _FLATTEST, _STEEPEST = 1.0, 200.0
@@ -36,6 +37,20 @@ def _calibrate(fit: Array, pull: float, error: float, ss: float, s1: float, ones
     slope = fit[SLOPE] + (ones * pull - s1 * error) * scale
     fit[SLOPE] = min(max(slope, _FLATTEST), _STEEPEST)
     fit[SHIFT] += (ss * error - s1 * pull) * scale
+
+
+@kernel
+def _weight(label: int, fit: Array, per_class: Array) -> float:
+    return 1 / (per_class[COUNT, label] + 1) if fit[IS_BALANCED] else per_class[WEIGHT, label]  # type: ignore[no-any-return]
+
+
+@kernel
+def _stride(label: int, fit: Array, per_class: Array) -> int:
+    """How many steps an update takes. A weighty class's few rows must outlast the many others."""
+    lightest = own = _weight(label, fit, per_class)
+    for other in range(per_class.shape[1]):
+        lightest = min(lightest, _weight(other, fit, per_class))
+    return int(min(np.sqrt(own / lightest), _LONGEST_STRIDE))
 
 
 @kernel
@@ -61,11 +76,11 @@ def one(
         if label != PREDICT_ONLY:
             sign = 1 if label == (1 if width == 1 else column) else -1
             if sign * scores[column] <= fit[MARGIN]:
-                exponents[BIAS_ROW, column] = min(
-                    max(exponents[BIAS_ROW, column] + sign, -bound), bound
-                )
+                step = sign * _stride(label, fit, per_class)
+                moved = exponents[BIAS_ROW, column] + step
+                exponents[BIAS_ROW, column] = min(max(moved, -bound), bound)
                 for slot in slots:
-                    moved = exponents[slot + FIRST_ROW, column] + sign
+                    moved = exponents[slot + FIRST_ROW, column] + step
                     exponents[slot + FIRST_ROW, column] = min(max(moved, -bound), bound)
 
     if classes == 2:
@@ -87,10 +102,7 @@ def one(
 
     total, predicted = 0.0, 0
     for column in range(classes):
-        weight = (
-            1 / (per_class[COUNT, column] + 1) if fit[IS_BALANCED] else per_class[WEIGHT, column]
-        )
-        probabilities[column] *= weight
+        probabilities[column] *= _weight(column, fit, per_class)
         total += probabilities[column]
     for column in range(classes):
         probabilities[column] /= total

@@ -105,13 +105,11 @@ class Seat:
                 result, by_row = run_per_record(self.learner, batch)
             answers = self._checked(result, batch, is_flipped, width)
         except RowFailure as failure:
-            place = f"the record at {round.origin(start + failure.row)}"
+            place = round.origin(start + failure.row)
             raise self._failure(place) from failure.__cause__
         except Exception as error:
             first, last = round.origin(start), round.origin(start + len(batch) - 1)
-            place = (
-                f"the record at {first}" if first == last else f"a record from {first} to {last}"
-            )
+            place = first if first == last else f"one of {first} to {last}"
             raise self._failure(place) from error
         own = answers.predicted
         answers = self._decided(answers, round)

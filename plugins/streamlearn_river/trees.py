@@ -1,0 +1,37 @@
+"""Lets river's classification trees take categories that nobody has listed for them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from river import base
+
+
+class CategoryAware(base.Classifier):
+    """River's compiled trees take only numbers, unless `nominal_attributes` is set from the start.
+
+    So the first record learned decides. If it holds strings, the model is built again with their
+    names. If not, the compiled model stays, and a later string becomes a feature of value 1.
+    """
+
+    def __init__(self, model: Any, build: Callable[[list[str]], Any]) -> None:
+        self.model, self.build = model, build
+        self._takes_strings: bool | None = None
+
+    @property
+    def _multiclass(self) -> bool:
+        return bool(self.model._multiclass)
+
+    def _usable(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        if self._takes_strings or {float, bool}.issuperset(map(type, x.values())):
+            return x
+        return dict((f"{k}={v}", 1.0) if isinstance(v, str) else (k, v) for k, v in x.items())
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        if self._takes_strings is None:
+            names = sorted(name for name, value in x.items() if isinstance(value, str))
+            self._takes_strings = bool(names)
+            self.model = self.build(names) if names else self.model
+        self.model.learn_one(self._usable(x), y)
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        return self.model.predict_proba_one(self._usable(x))  # type: ignore[no-any-return]

@@ -1,0 +1,194 @@
+"""One real Apache Kafka node on loopback, for the tests and the benchmarks."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import confluent_kafka as kafka
+import filelock
+from confluent_kafka import admin
+
+HERE = Path(__file__).parent
+USER, PASSWORD = "alice", "s3cret-of-alice"
+
+
+def free_port() -> int:
+    """Below the range of outgoing ports, so that no client takes it during a restart."""
+    while True:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port := 10_000 + secrets.randbelow(20_000)))
+            return port
+
+
+def why_unavailable() -> str | None:
+    if "STREAMLEARN_KAFKA" in os.environ or (shutil.which("java") and shutil.which("mvn")):
+        return None
+    return "needs Java 17+ and Maven to start Kafka, or STREAMLEARN_KAFKA=host:port"
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._settings: dict[str, Any] = {"bootstrap.servers": address, "log_level": 0}
+        self.admin = admin.AdminClient(self._settings)
+
+    def topic(self, partitions: int = 1, name: str = "", **config: str) -> str:
+        name = name or f"t-{secrets.token_hex(4)}"
+        wanted = admin.NewTopic(name, partitions, config=config)  # type: ignore[attr-defined]
+        self.admin.create_topics([wanted])[name].result(30)
+        with contextlib.closing(self.consumer()) as consumer:
+            for partition in range(partitions):
+                for _ in range(100):
+                    with contextlib.suppress(kafka.KafkaException):
+                        consumer.get_watermark_offsets(kafka.TopicPartition(name, partition), 5)
+                        break
+                    time.sleep(0.05)
+        return name
+
+    def producer(self, **options: Any) -> Any:
+        dotted = {key.replace("_", "."): value for key, value in options.items()}
+        return kafka.Producer(self._settings | {"queue.buffering.max.messages": 0} | dotted)
+
+    def consumer(self) -> Any:
+        options = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True}
+        quick = {"isolation.level": "read_committed", "fetch.wait.max.ms": 20}
+        return kafka.Consumer(self._settings | options | quick)
+
+    def send(self, topic: str, records: Sequence[Any], partitions: int = 1, **options: Any) -> None:
+        """A record's `id` is its key, and picks its partition."""
+        producer = self.producer(**options)
+        for record in records:
+            key = str(record["id"]) if "id" in record else None
+            producer.produce(topic, json.dumps(record), key, int(key or 0) % partitions)
+        assert producer.flush(60) == 0
+
+    def read(self, topic: str) -> list[Any]:
+        """Every committed message, by partition and offset."""
+        with contextlib.closing(self.consumer()) as consumer:
+            unread = set(consumer.list_topics(topic, 30).topics[topic].partitions)
+            consumer.assign(
+                [kafka.TopicPartition(topic, p, kafka.OFFSET_BEGINNING) for p in unread]
+            )
+            messages, deadline = [], time.monotonic() + 60
+            while unread:
+                assert time.monotonic() < deadline, f"{topic} cannot be read to its end"
+                for message in consumer.consume(10_000, 0.05):
+                    if not message.error():
+                        messages.append(message)
+                    elif message.error().code() == kafka.KafkaError._PARTITION_EOF:
+                        unread.discard(message.partition())
+        return sorted(messages, key=lambda message: (message.partition(), message.offset()))
+
+    def values(self, topic: str) -> list[Any]:
+        return [json.loads(message.value()) for message in self.read(topic)]
+
+
+class Broker(Cluster):
+    """Has a plain listener, and one that takes SASL over TLS."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.certificate = folder, folder / "broker.pem"
+        self._ports = plain, secure, _ = free_port(), free_port(), free_port()
+        self.secure_address = f"127.0.0.1:{secure}"
+        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{_jars()}/*"]
+        self._prepare()
+        super().__init__(f"127.0.0.1:{plain}")
+
+    def _prepare(self) -> None:
+        plain, secure, controller = (f"127.0.0.1:{port}" for port in self._ports)
+        store = ["-keystore", "broker.p12", "-storepass", "changeit", "-alias", "broker"]
+        key = ["-keyalg", "EC", "-dname", "CN=broker", "-ext", "SAN=ip:127.0.0.1"]
+        self._run("keytool", "-genkeypair", *store, *key)
+        self._run("keytool", "-exportcert", *store, "-rfc", "-file", "broker.pem")
+        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "listeners": f"PLAINTEXT://{plain},SASL_SSL://{secure},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{plain},SASL_SSL://{secure}",
+            "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
+            "ssl.keystore.location": self._folder / "broker.p12",
+            "ssl.keystore.password": "changeit",
+            "log.dirs": self._folder / "data",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
+            "auto.create.topics.enable": "false",
+        }
+        lines = "".join(f"{key}={value}\n" for key, value in settings.items())
+        (self._folder / "server.properties").write_text(lines)
+        storage = ["format", "--cluster-id=4L6g3nShT-eMCtK--X86sw", "--config", "server.properties"]
+        self._run(*self._java, "kafka.tools.StorageTool", *storage)
+
+    def _run(self, *command: str) -> None:
+        subprocess.run(command, cwd=self._folder, check=True, capture_output=True)
+
+    def start(self) -> None:
+        log = self._folder / "broker.log"
+        with log.open("ab") as output:
+            command = [*self._java, "kafka.Kafka", "server.properties"]
+            self._process = subprocess.Popen(
+                command, cwd=self._folder, stdout=output, stderr=output
+            )
+        deadline = time.monotonic() + 120
+        while True:
+            assert self._process.poll() is None and time.monotonic() < deadline, log.read_text()
+            self.admin = admin.AdminClient(self._settings)
+            with contextlib.suppress(kafka.KafkaException):
+                if self.admin.list_topics(timeout=1).brokers:
+                    break
+        # The coordinators create their topics on first use, which takes a while.
+        self.producer(transactional_id="first").init_transactions(60)
+        with contextlib.closing(self.consumer()) as consumer:
+            consumer.committed([kafka.TopicPartition("none", 0)], 60)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+def _jars() -> Path:
+    libs = HERE / "libs"
+    libs.mkdir(exist_ok=True)
+    with filelock.FileLock(libs / ".lock"):
+        if not (libs / ".complete").exists():
+            goal = [
+                "dependency:copy-dependencies",
+                "-DincludeScope=runtime",
+                f"-DoutputDirectory={libs}",
+            ]
+            subprocess.run(["mvn", "-q", "-B", "-f", str(HERE / "pom.xml"), *goal], check=True)
+            (libs / ".complete").touch()
+    return libs
+
+
+@contextlib.contextmanager
+def cluster_in(folder: Path) -> Iterator[Cluster]:
+    if address := os.environ.get("STREAMLEARN_KAFKA"):
+        yield Cluster(address)
+        return
+    broker = Broker(folder)
+    try:
+        broker.start()
+        yield broker
+    finally:
+        broker.kill()

@@ -1,0 +1,65 @@
+import os
+import subprocess
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests import support
+from tests.broker import server
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("STREAMLEARN_DATA", "unset")).absolute()
+    if not (folder / "votes.csv").exists():
+        support.unavailable(
+            "needs the public data sets in $STREAMLEARN_DATA: see docs/contributing.md"
+        )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    if reason := server.why_unavailable():
+        support.unavailable(reason)
+    with server.cluster_in(tmp_path_factory.mktemp("kafka")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def own_broker(kafka):
+    if not isinstance(kafka, server.Broker):
+        support.unavailable("needs a broker that the tests started themselves")
+    return kafka
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts the command in the background. Whatever still runs is killed after the test."""
+    processes = []
+
+    def launch(*arguments, command=support.COMMAND, **options):
+        log = tmp_path / f"process-{len(processes)}.log"
+        with log.open("wb") as output:
+            options = {"stdout": output, "stderr": output, "cwd": support.ROOT} | options
+            process = subprocess.Popen([*command, *map(str, arguments)], **options)
+        process.log = log.read_text
+        processes.append(process)
+        return process
+
+    yield launch
+    for process in processes:
+        process.kill()
+        process.wait()
+        print(process.log())

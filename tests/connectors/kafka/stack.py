@@ -1,0 +1,97 @@
+"""A Kafka deployment under test, and the oracle that judges it."""
+
+import base64
+import json
+import secrets
+import threading
+import time
+import zlib
+from collections import defaultdict, deque
+
+import numpy as np
+
+import streamlearn
+from streamlearn.engine.store import Store
+from tests.support import SMALL_BOOST, comparable, wait_for, write_config
+
+
+class Stack:
+    def __init__(self, kafka, folder, client="kafka-python", partitions=3, source=None, **config):
+        self.kafka, self.folder, self.partitions = kafka, folder, partitions
+        self.input, self.output = kafka.topic(partitions), kafka.topic(partitions)
+        self.rejected, self.group = kafka.topic(), f"g-{secrets.token_hex(4)}"
+        self.common = {"type": "kafka", "brokers": kafka.address, "client": client}
+        self.settings = {
+            "source": self.common | {"topic": self.input, "group": self.group} | (source or {}),
+            "id": "id",
+            "label": "y",
+            "learners": ["winnow", SMALL_BOOST],
+            "sinks": {
+                "predictions": self.common | {"topic": self.output},
+                "dead_letters": self.common | {"topic": self.rejected},
+            },
+            "batch": {"size": 100},
+            "state": {"path": str(folder / "state"), "every": "300ms"},
+        } | config
+
+    @property
+    def config(self):
+        return write_config(self.folder, **self.settings)
+
+    def send(self, rows, **options):
+        self.kafka.send(self.input, rows, self.partitions, **options)
+
+    def trickle(self, batches, pause):
+        """Sends each list of (topic, rows) in the background. Set `.hurry` to send the rest."""
+
+        def feed():
+            for batch in batches:
+                for topic, rows in batch:
+                    self.kafka.send(topic, rows, self.partitions)
+                time.sleep(0 if thread.hurry else pause)
+
+        thread = threading.Thread(target=feed, daemon=True)
+        thread.hurry = False
+        thread.start()
+        return thread
+
+    def run_to_end(self, source=None, **options):
+        ending = self.settings["source"] | {"stop": "end"} | (source or {})
+        return streamlearn.run(self.settings | {"source": ending}, **options)
+
+    def published(self):
+        return self.kafka.values(self.output)
+
+    def wait_for_output(self, count):
+        wait_for(lambda: len(self.kafka.read(self.output)) >= count)
+
+    def journalled(self, partition=0):
+        """The input's records, in the order that the journal says they were committed."""
+        lanes, ordered = defaultdict(deque), []
+        journal = [
+            m for m in self.kafka.read(f"{self.group}.journal") if m.partition() == partition
+        ]
+        entries = [entry for m in journal if "batch" in (entry := json.loads(m.value()))]
+        assert [entry["batch"] for entry in entries] == list(range(1, len(entries) + 1))
+        for topic in {topic for entry in entries for topic, _, _ in entry["ends"]}:
+            for message in self.kafka.read(topic):
+                lanes[topic, message.partition()].append(json.loads(message.value()))
+        for entry in entries:
+            order = np.frombuffer(zlib.decompress(base64.b64decode(entry["order"])), "<u2")
+            ordered += [lanes[tuple(entry["ends"][lane][:2])].popleft() for lane in order]
+        return ordered
+
+    def unbroken(self, partition=None):
+        """The predictions of an unbroken run over that order, whose state must be the saved one."""
+        session = streamlearn.Session(self.settings | {"batch": {}})
+        predictions = session.push(self.journalled(partition or 0))
+        store = Store(self.folder / "state")
+        saved = (store if partition is None else store.partition(partition)).load()["pipeline"]
+        assert comparable(saved) == comparable(session._pipeline.get_state())
+        return predictions
+
+    def assert_exactly_once(self, count, partitions=(None,)):
+        published = sorted(self.published(), key=lambda p: p["id"])
+        assert [p["id"] for p in published] == list(range(count))
+        expected = [p for partition in partitions for p in self.unbroken(partition)]
+        assert published == sorted(expected, key=lambda p: p["id"])

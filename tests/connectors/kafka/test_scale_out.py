@@ -1,0 +1,125 @@
+"""On a real broker: label topics, and one model for each partition."""
+
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import streamlearn
+from streamlearn import StreamlearnError
+from tests.connectors.kafka.stack import Stack
+from tests.support import ROOT, cli, events, run, wait_for
+
+CLIENTS = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+
+
+def with_label_topic(stack, partitions=None, **join):
+    labels = stack.kafka.topic(partitions or stack.partitions)
+    section = {"column": "y", "join": {"source": stack.common | {"topic": labels}, **join}}
+    stack.settings |= {"label": section, "time": "t"}
+    return labels
+
+
+def split(rows):
+    happenings = [{k: v for k, v in row.items() if k != "y"} | {"t": row["id"]} for row in rows]
+    return happenings, [{"id": row["id"], "t": row["id"] + 30, "y": row["y"]} for row in rows]
+
+
+@CLIENTS
+def test_three_workers_join_leave_die_and_freeze(kafka, tmp_path, start, client):
+    source = {"session_timeout": "3s"}
+    stack = Stack(kafka, tmp_path, client, 6, source, scale="per_partition", learners=["winnow"])
+    topic, (happenings, labels) = with_label_topic(stack, wait="1d"), split(events(12_000))
+    parts = [slice(at, at + 60) for at in range(0, 12_000, 60)]
+    feeder = stack.trickle(
+        [[(stack.input, happenings[p]), (topic, labels[p])] for p in parts], 0.25
+    )
+
+    def joined():
+        worker = start("run", stack.config)
+        wait_for(lambda: "Taking partition" in worker.log())
+        time.sleep(2)
+        return worker
+
+    first, second, third = joined(), joined(), joined()
+    second.terminate()
+    assert second.wait(60) == 0
+    second = joined()
+    third.kill()
+    third = joined()
+    taken = second.log().count("Taking") + third.log().count("Taking")
+    first.send_signal(signal.SIGSTOP)
+    wait_for(lambda: second.log().count("Taking") + third.log().count("Taking") > taken)
+    time.sleep(4)
+    taken = first.log().count("Taking")
+    first.send_signal(signal.SIGCONT)
+    wait_for(lambda: first.log().count("Taking") > taken)
+    feeder.hurry = True
+    feeder.join()
+    stack.wait_for_output(12_000)
+    for worker in (first, second, third):
+        worker.terminate()
+    assert [worker.wait(60) for worker in (first, second, third)] == [0, 0, 0]
+    summary = stack.run_to_end()
+    assert (summary["learned"], summary["join"]["matched"]) == (12_000, 12_000)
+    stack.assert_exactly_once(12_000, partitions=range(6))
+    assert "24,000 read, 12,000 predicted, 12,000 learned" in cli("inspect", stack.config).stdout
+
+
+def test_the_label_topic_must_be_partitioned_alike(kafka, tmp_path):
+    stack = Stack(kafka, tmp_path, scale="per_partition")
+    with_label_topic(stack, partitions=2)
+    with pytest.raises(StreamlearnError, match="needs 3 partitions"):
+        stack.run_to_end()
+
+
+def test_from_state_seeds_every_partition_and_reports_name_theirs(kafka, tmp_path):
+    stack, reports = (
+        Stack(kafka, tmp_path, scale="per_partition", metrics={"every": 10}),
+        kafka.topic(),
+    )
+    stack.settings["sinks"]["metrics"] = stack.common | {"topic": reports}
+    run(events(500), id="id", learners=stack.settings["learners"], state=tmp_path / "history")
+    stack.send(events(30))
+    stack.run_to_end(from_state=tmp_path / "history")
+    assert sorted(p["learned"] for p in stack.published()) == sorted([*range(500, 510)] * 3)
+    assert sorted(r["partition"] for r in kafka.values(reports) if r["kind"] == "report") == [
+        0,
+        1,
+        2,
+    ]
+
+
+@CLIENTS
+def test_a_backlog_is_merged_by_time_so_that_no_label_comes_too_late(kafka, tmp_path, client):
+    stack = Stack(kafka, tmp_path, client, batch={"size": 2000}, learners=["winnow"])
+    topic, (happenings, labels) = with_label_topic(stack, wait="40s"), split(events(9000))
+    padding = random.Random(0).randbytes(300).hex()
+    stack.send(happenings)
+    kafka.send(topic, [label | {"padding": padding} for label in labels], 2)
+    join = stack.run_to_end()["join"]
+    assert (join["matched"], join["expired"], join["unmatched_labels"]) == (9000, 0, 0)
+    stack.assert_exactly_once(9000)
+
+
+def test_the_fraud_deployment(kafka, tmp_path, monkeypatch):
+    folder = shutil.copytree(ROOT / "configs/fraud", tmp_path / "fraud")
+    subprocess.run([sys.executable, folder / "generate.py"], check=True)
+    monkeypatch.setenv("BROKERS", kafka.address)
+    history = streamlearn.run(folder / "history.yaml")
+    assert 0.002 < history["published"]["classes"]["fraud"]["support"] / history["read"] < 0.004
+    kafka.topic(3, "payment-scores")
+    for topic, key in (("payments", "payment_id"), ("chargebacks", "payment")):
+        options = ("--to", topic, "--brokers", kafka.address, "--key", key, "--create", 3)
+        assert cli("replay", folder / f"data/{topic}.csv", *options).returncode == 0
+    options = ("--from-state", folder / "state/history", "--set", "source.stop=end")
+    live = cli("run", folder / "live.yaml", *options)
+    assert live.returncode == 0, live.stderr
+    frauds = {chargeback["payment"] for chargeback in kafka.values("chargebacks")}
+    flagged = {p["id"] for p in kafka.values("payment-scores") if p["prediction"] == "fraud"}
+    assert len(frauds & flagged) > 0.8 * max(len(frauds), len(flagged))
+    assert "expired" in live.stdout
