@@ -9,7 +9,6 @@ from typing import Any
 
 from river import base
 
-from streamlearn_river.inputs import input_for
 from streamlearn_river.trees import CategoryAware
 
 # Only these may be named. The rest of river reads files, downloads data, or wraps other libraries.
@@ -37,8 +36,8 @@ def river_model(
     built = _build(spec)
     if not isinstance(built, base.Classifier | base.Regressor):
         raise ValueError(f"`model`: {type(built).__name__} is not a classifier or a regressor")
-    is_alone = isinstance(built, base.Classifier) and isinstance(model, str)
-    if is_alone and input_for(built) == "raw" and "nominal_attributes=None" in repr(built):
+    has_trees = "'nominal_attributes': None" in repr(built._get_params())
+    if has_trees and isinstance(built, base.Classifier) and isinstance(model, str):
         return CategoryAware(built, functools.partial(_build, spec))
     return built
 

@@ -159,7 +159,11 @@ class Broker(Cluster):
         # The coordinators create their topics on first use, which takes a while.
         self.producer(transactional_id="first").init_transactions(60)
         with contextlib.closing(self.consumer()) as consumer:
-            consumer.committed([kafka.TopicPartition("none", 0)], 60)
+            while time.monotonic() < deadline:
+                with contextlib.suppress(kafka.KafkaException):
+                    consumer.committed([kafka.TopicPartition("none", 0)], 60)
+                    break
+                time.sleep(0.1)
 
     def kill(self) -> None:
         self._process.kill()

@@ -58,7 +58,8 @@ class FileSink(Sink):
         name = self.format or format_by_extension(self.path, context) or "jsonl"
         self._format = self._lines = build_format(name, self._options, context)
         self._target, self._codec, self._durable = self.path, codec_of(self.path), context.durable
-        self._name = os.path.relpath(self.path, context.folder)
+        # Known by either name, so that the config can move with the file or without it.
+        self._names = [os.path.relpath(self.path, context.folder), os.path.abspath(self.path)]
         if self._format.writes_whole_files:
             self._lines = JsonLinesFormat()
             if self.rewinds and not self._codec:
@@ -79,7 +80,7 @@ class FileSink(Sink):
         found = self._target.stat().st_size
         if position is None:
             return 0
-        if position["name"] != self._name:
+        if not set(position["names"]) & set(self._names):
             return found
         if found < position["size"]:
             log.warning(
@@ -123,7 +124,7 @@ class FileSink(Sink):
         if self._file and self.rewinds and self._durable:
             with self._explaining():
                 os.fsync(self._file.fileno())
-        return {"name": self._name, "size": self._size, "header": self._header}
+        return {"names": self._names, "size": self._size, "header": self._header}
 
     def abort(self) -> None:
         self._writer.shutdown()

@@ -158,8 +158,9 @@ class FileSource(Source):
         by_extension = format_by_extension(path, context) if path else None
         format = build_format(self.format or by_extension or "csv", self._options, context)
         # A lone file is known by its content, so that it can move. Those of a glob go by name.
-        key = "" if path in (None, self.path) else os.path.relpath(str(path), context.folder)
-        saved = self._position.get(key) or self._saved_under_another_key(name)
+        key = "" if path in (None, self.path) else name
+        names = [name, os.path.abspath(path or name)]
+        saved = self._position.get(key) or self._saved_under_another_key(names)
 
         def keep_waiting() -> bool:
             return self.follow and not self._closed.is_set() and opened.issuperset(self._files())
@@ -173,9 +174,10 @@ class FileSource(Source):
         else:
             raise ConfigError(f"The {self.format} format cannot be read from standard input.")
         for chunk in chunks:
-            self._position = self._position | {key: {"name": name, "mark": chunk.position}}
+            self._position = self._position | {key: {"names": names, "mark": chunk.position}}
             yield replace(chunk, position=self._position), blocks.bytes_read
 
-    def _saved_under_another_key(self, name: str) -> Any:
-        """Keeps a file's place when `path` changes between the file and a glob that holds it."""
-        return next((saved for saved in self._position.values() if saved["name"] == name), None)
+    def _saved_under_another_key(self, names: list[str]) -> Any:
+        """Keeps a file's place when the config moves, or `path` changes to or from a glob."""
+        found = (saved for saved in self._position.values() if set(saved["names"]) & set(names))
+        return max(found, key=lambda saved: saved["mark"]["line"], default=None)

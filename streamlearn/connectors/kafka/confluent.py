@@ -1,6 +1,7 @@
 """The client interface on confluent-kafka."""
 
 import logging
+import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -138,7 +139,16 @@ class _Consumer:
         return {lane: query(TopicPartition(*lane), REQUEST_SECONDS) for lane in lanes}
 
     def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
-        found = self._consumer.committed([TopicPartition(*x) for x in lanes], 3 * REQUEST_SECONDS)
+        parts, deadline = [TopicPartition(*x) for x in lanes], time.monotonic() + REQUEST_SECONDS
+        while True:
+            try:
+                found = self._consumer.committed(parts, 3 * REQUEST_SECONDS)
+                break
+            except KafkaException as error:
+                # A new cluster is still electing the group's coordinator.
+                if "COORDINATOR" not in error.args[0].name() or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
         return {
             (p.topic, p.partition): (p.offset, p.metadata or "") for p in found if p.offset >= 0
         }

@@ -1,0 +1,30 @@
+"""Runs the named benchmarks, or all of them, and prints each result as a Markdown table."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import files, late_labels, learners, serving, soak, topics
+
+BENCHMARKS = {
+    "files": files.compare,
+    "startup": files.start_up,
+    "learners": learners.speed,
+    "accuracy": learners.accuracy,
+    "kafka": topics.throughput,
+    "latency": topics.latency,
+    "workers": topics.workers,
+    "join": late_labels.compare,
+    "http": serving.compare,
+    "soak": soak.compare,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {min(unknown)!r}. Choose from: {', '.join(BENCHMARKS)}.")
+    print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n## {name}\n", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            BENCHMARKS[name](Path(folder))

@@ -1,0 +1,161 @@
+"""The learners beside river's and Vowpal Wabbit, on the public data sets in $STREAMLEARN_DATA."""
+
+import itertools
+import os
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import streamlearn
+from benchmarks import generating
+from benchmarks.measuring import PEERS, medians, pipeline, show, summary, timed, warm_up
+from streamlearn.api.reading import chunks_of, file_source, plain_context
+from streamlearn.contracts.formats import Expectations
+
+DATA_SETS = ("votes", "phishing", "mushroom", "adult", "weather", "elec", "sms", "segment")
+_LONG, _FOREST_PREFIX = 1_000_000, 10_000
+Pairs = list[tuple[dict[str, Any], Any]]
+
+
+def _path(name: str) -> Path:
+    if "STREAMLEARN_DATA" not in os.environ:
+        sys.exit("This needs the public data sets in $STREAMLEARN_DATA: see docs/contributing.md.")
+    return Path(os.environ["STREAMLEARN_DATA"], f"{name}.csv").absolute()
+
+
+def _encoded(name: str, input: Any, limit: int | None = None) -> Pairs:
+    encoder = streamlearn.Encoder(input, columns={"text": "text"})
+    chunks = chunks_of(
+        file_source(_path(name)), plain_context(Expectations(known=["label"])), limit
+    )
+    records = [record for chunk in chunks for record in chunk.records.dicts()]
+    labels = [record.pop("label") for record in records]
+    return list(zip(map(encoder.encode, records), labels, strict=True))
+
+
+def _microseconds_per_row(model: Any, pairs: Pairs) -> float:
+    began = time.perf_counter()
+    for x, y in pairs:
+        model.predict_one(x)
+        model.learn_one(x, y)
+    return 1e6 * (time.perf_counter() - began) / len(pairs)
+
+
+def _repeated(folder: Path, name: str) -> Path:
+    header, *lines = _path(name).read_text().splitlines()
+    return generating.write(
+        folder / f"{name}.csv", [header, *itertools.islice(itertools.cycle(lines), _LONG)]
+    )
+
+
+def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
+    from river import forest
+
+    for name in ("elec", "adult"):
+        pairs = _encoded(name, "raw", _FOREST_PREFIX)
+        nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
+        theirs = _microseconds_per_row(
+            forest.ARFClassifier(10, nominal_attributes=nominal, seed=0), pairs
+        )
+        source = {"type": "file", "path": _path(name)}
+        config = {"source": source, "label": "label", "learners": ["stump_boost"]}
+        once = 1e6 / max(streamlearn.run(config)["records_per_second"] for _ in range(2))
+        whole = timed(pipeline(folder, name, _repeated(folder, name), learners=["stump_boost"]))
+        own = [once, 1e6 * whole.seconds / _LONG]
+        yield name, f"{theirs:.0f}", *(f"{each:.1f} ({theirs / each:.0f} times)" for each in own)
+
+
+def speed(folder: Path) -> None:
+    from river import linear_model
+
+    from streamlearn_winnow import BalancedWinnow, Winnow
+
+    warm_up()
+    ours = "stump_boost, one pass, start-up excluded", "stump_boost, 1,000,000 rows, whole process"
+    show(("Microseconds a row", "river's 10-tree forest", *ours), _boosting(folder))
+
+    names = generating.header()[:-1]
+    pairs: Pairs = [
+        ({f"{name}={value}": 1.0 for name, value in zip(names, row, strict=False)}, row[-1] == "1")
+        for row in generating.rows(50_000)
+    ]
+    models = linear_model.LogisticRegression(), BalancedWinnow(), Winnow(n_features=800)
+    rounds = [[_microseconds_per_row(model.clone(), pairs) for model in models] for _ in range(5)]
+    costs = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    show(
+        ("`predict_one` and `learn_one`", "Microseconds a row", "Speed, river = 1"),
+        (
+            (type(m).__name__, f"{c:.1f}", f"{costs[0] / c:.2f}")
+            for m, c in zip(models, costs, strict=True)
+        ),
+    )
+
+    steps = ["preprocessing.StandardScaler", "linear_model.LogisticRegression"]
+    hosted = [{"type": "river", "model": steps, "input": "raw"}]
+    loop = [
+        sys.executable,
+        PEERS / "river_loop.py",
+        "numbers",
+        folder / "elec.csv",
+        folder / "loop.out",
+    ]
+    ran = medians(
+        {
+            "plain loop": loop,
+            "streamlearn": pipeline(folder, "river", folder / "elec.csv", learners=hosted),
+        }
+    )
+    assert summary(folder, "river")["learned"] == _LONG
+    show(
+        ("river's scaler and logistic regression", "Seconds", "Time, loop = 1"),
+        (
+            (n, f"{c.seconds:.1f}", f"{c.seconds / ran['plain loop'].seconds:.2f}")
+            for n, c in ran.items()
+        ),
+    )
+
+
+def _vowpal_wabbit(name: str) -> float:
+    """Its defaults, on the same encoding as river's linear model."""
+    import vowpalwabbit
+
+    pairs, numbers, right = _encoded(name, "numeric"), dict[str, int](), 0
+    classes = list(dict.fromkeys(y for _, y in pairs))
+    model = vowpalwabbit.Workspace(f"--quiet --oaa {len(classes)}")
+    for x, y in pairs:
+        line = "| " + " ".join(f"f{numbers.setdefault(k, len(numbers))}:{v}" for k, v in x.items())
+        right += model.predict(line) == classes.index(y) + 1
+        model.learn(f"{classes.index(y) + 1} {line}")
+    return right / len(pairs)
+
+
+def _accuracy_row(name: str) -> list[str]:
+    linear = "SoftmaxRegression" if name == "segment" else "LogisticRegression"
+    peers = f"linear_model.{linear}", "tree.HoeffdingTreeClassifier", "forest.ARFClassifier"
+    ours: list[Any] = ["winnow", "stump_boost"]
+    config: dict[str, Any] = {"source": {"type": "file", "path": _path(name)}, "label": "label"}
+    config["features"] = {"columns": {"text": "text"} if name == "sms" else {}}
+    theirs = [{"type": "river", "name": model, "model": model} for model in peers]
+    plain = streamlearn.run(config | {"learners": ours + theirs})
+    late = streamlearn.run(config | {"learners": ours, "label": {"column": "label", "delay": 100}})
+    cards = [*plain["baselines"].values(), *plain["learners"].values()]
+    figures = [f"{100 * card['accuracy']:.1f}" for card in cards] + [
+        f"{100 * _vowpal_wabbit(name):.1f}"
+    ]
+    return [
+        name,
+        *figures,
+        " / ".join(f"{100 * c['accuracy']:.1f}" for c in late["learners"].values()),
+    ]
+
+
+def accuracy(folder: Path) -> None:
+    peers = "river linear", "Hoeffding tree", "10-tree forest", "Vowpal Wabbit"
+    late = "winnow / stump_boost, labels 100 late"
+    show(
+        ("Data", "Majority", "No change", "winnow", "stump_boost", *peers, late),
+        map(_accuracy_row, DATA_SETS),
+    )
