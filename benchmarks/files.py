@@ -37,7 +37,9 @@ def compare(folder: Path) -> None:
     table = write(folder / "rows.csv", generating.as_csv())
     wabbit = [sys.executable, "-m", "vowpalwabbit", "--quiet", "--loss_function", "logistic"]
     wabbit += ["-b", "22", "-d", str(write(folder / "rows.vw", generating.as_vowpal_wabbit()))]
-    sinks = {role: {"type": "file", "path": role} for role in ("predictions", "dead_letters")}
+    sinks = {
+        role: {"type": "file", "path": f"{role}.out"} for role in ("predictions", "dead_letters")
+    }
     ours = {
         "CSV": pipeline(folder, "CSV", table),
         "JSON Lines": pipeline(
@@ -56,7 +58,7 @@ def compare(folder: Path) -> None:
             f"from pyarrow import csv\nfor _ in csv.open_csv({str(table)!r}): pass",
         ],
     }
-    costs = medians({**ours, **peers}, rounds=5)
+    costs = medians({**ours, **peers}, folder, rounds=5)
     loop = "river logistic regression loop"
     costs[loop] = timed(
         [sys.executable, PEERS / "river_loop.py", "categories", table, folder / "river.out"]
@@ -89,7 +91,7 @@ def start_up(folder: Path) -> None:
             folder, "tiny", write(folder / "tiny.csv", generating.as_csv(100))
         ),
     }
-    costs = medians(commands, rounds=21)
+    costs = medians(commands, folder, rounds=21)
     bare = costs["`python -c pass`"].seconds
     rows = [
         (name, f"{cost.seconds:.3f}", f"{cost.seconds / bare:.1f}") for name, cost in costs.items()

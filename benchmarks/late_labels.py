@@ -40,7 +40,8 @@ def compare(folder: Path) -> None:
                 folder, "joined", write(folder / "b.csv", _lines(_LAG)), **joined
             ),
             "All left pending, and checkpointed": [*waiting, "--fresh"],
-        }
+        },
+        folder,
     )
     assert (
         summary(folder, "joined")["learned"]

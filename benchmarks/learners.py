@@ -106,7 +106,8 @@ def speed(folder: Path) -> None:
         {
             "plain loop": loop,
             "streamlearn": pipeline(folder, "river", folder / "elec.csv", learners=hosted),
-        }
+        },
+        folder,
     )
     assert summary(folder, "river")["learned"] == _LONG
     show(

@@ -1,6 +1,7 @@
 """Times whole processes, and prints tables."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,8 @@ import yaml
 
 PEERS = Path(__file__).parent / "peers"
 STREAMLEARN = [sys.executable, "-m", "streamlearn"]
+# Installed packages have bytecode, and so must this checkout.
+_ENV = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 Command = Sequence[object]
 # A child starts with its parent's peak memory, so a small process stands between them.
 _STOPWATCH = """
@@ -32,16 +35,22 @@ class Cost(NamedTuple):
 def timed(command: Command, folder: Path | None = None) -> Cost:
     with tempfile.TemporaryFile("w+") as log:
         watched = [sys.executable, "-c", _STOPWATCH, *map(str, command)]
-        done = subprocess.run(watched, stdout=subprocess.PIPE, stderr=log, cwd=folder)
+        done = subprocess.run(watched, stdout=subprocess.PIPE, stderr=log, cwd=folder, env=_ENV)
         log.seek(0)
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{log.read()[-3000:]}")
     return Cost(*map(float, done.stdout.split()))
 
 
-def medians(commands: Mapping[str, Command], rounds: int = 3) -> dict[str, Cost]:
+def medians(commands: Mapping[str, Command], folder: Path, rounds: int = 3) -> dict[str, Cost]:
     """Takes turns, so that a slow spell of the machine falls on every contender."""
-    runs = [{name: timed(command) for name, command in commands.items()} for _ in range(rounds)]
+    runs = []
+    for _ in range(rounds):
+        for output in folder.glob("*.out"):
+            output.unlink()
+        # Nobody should pay for writing another's files to disk.
+        os.sync()
+        runs.append({name: timed(command) for name, command in commands.items()})
     return {name: sorted(run[name] for run in runs)[rounds // 2] for name in commands}
 
 

@@ -17,7 +17,7 @@ from benchmarks import generating
 from benchmarks.measuring import pipeline, show, summary, warm_up
 from tests.broker.server import free_port
 
-_ROWS, _COPIES = 2_000_000, 10
+_ROWS, _COPIES = 2_000_000, 8
 
 
 @contextlib.contextmanager

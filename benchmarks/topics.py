@@ -17,7 +17,7 @@ from benchmarks import generating
 from benchmarks.measuring import PEERS, Cost, pipeline, show, timed, warm_up
 from tests.broker.server import Cluster, cluster_in
 
-_EVENTS, _PARTITIONS = 1_000_000, 6
+_EVENTS, _PARTITIONS = 500_000, 6
 _CLIENTS = ("kafka-python", "confluent")
 _RATE, _PACED_SECONDS = 1000, 20
 
@@ -122,7 +122,7 @@ def latency(folder: Path) -> None:
 
 def workers(folder: Path) -> None:
     warm_up()
-    rows, count = [], _EVENTS // 2
+    rows, count = [], _EVENTS
     with cluster_in(folder) as cluster:
         source = _filled(cluster, count)
         for copies in (1, 2):

@@ -82,7 +82,6 @@ def run(
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False,
 ) -> None:
     """Run a pipeline, or try both built-in learners on a data file."""
-    from streamlearn.api.starter import quick_config
     from streamlearn.cli.running import run_in_terminal
     from streamlearn.cli.terminal import set_up_logs
     from streamlearn.host.loading import load
@@ -94,7 +93,12 @@ def run(
         raise ConfigError("With a config, use --set: for example --set label.column=NAME.")
     if not label and {".csv", ".tsv", ".jsonl", ".parquet", ".data"} & set(target.suffixes):
         raise ConfigError(f"{target} is a data file, so say what to learn: --label COLUMN.")
-    deployment = load(quick_config(target, label, **reading) if label else target, overrides or ())
+    config: Any = target
+    if label:
+        from streamlearn.api.starter import quick_config
+
+        config = quick_config(target, label, **reading)
+    deployment = load(config, overrides or ())
     is_plain = not quiet and log_format is LogFormat.text
     run_in_terminal(deployment, fresh, from_state, summary, report, is_plain)
 

@@ -5,14 +5,34 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
+_OWN_PACKAGES = ("streamlearn", "streamlearn_winnow", "streamlearn_boost")
+# _QuickCache leans on numba's internals, so other versions take the ordinary, slower way.
+_QUICK_CACHE_SERIES = "0.68."
+
+
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads a cached kernel without first importing numba's compiler and SciPy.
+
+    That is safe for kernels that call no library which those imports would link, as ours do not.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: F) -> F:
     """Compile with numba on first use, cache the result on disk, and release the GIL in it."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    is_ours = function.__module__.partition(".")[0] in _OWN_PACKAGES
+    if is_ours and numba.__version__.startswith(_QUICK_CACHE_SERIES):
+        compiled._cache = _QuickCache(function)
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:

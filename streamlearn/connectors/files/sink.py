@@ -74,7 +74,9 @@ class FileSink(Sink):
             self._file = io.FileIO(self._target, "a")
             if self.rewinds:
                 self._size = self._resumed_size(position)
-                self._file.truncate(self._size)
+                # ext4 flushes a file on closing if it was ever cut to nothing.
+                if self._size < self._target.stat().st_size:
+                    self._file.truncate(self._size)
 
     def _resumed_size(self, position: Any) -> int:
         found = self._target.stat().st_size

@@ -28,6 +28,8 @@ from streamlearn.contracts.errors import Disconnected, StreamlearnError, Superse
 log = logging.getLogger("streamlearn")
 _FETCH_WAIT, _PROBE_SECONDS, _OPEN_SECONDS = 0.05, 3.0, 90
 _LARGEST_RECORD = 1 << 26
+# Even on kafka-python, this many are sent well within a transaction's timeout.
+_LARGEST_BATCH = 16384
 # An entry and its transaction marker. Counting, unlike asking, cannot pass a new owner's entries.
 _OFFSETS_PER_ENTRY = 2
 
@@ -184,7 +186,7 @@ class Feed:
         if self._intake.is_finished():
             return None
         with self._explaining("read"):
-            order = self._intake.next_order(limit, wait)
+            order = self._intake.next_order(min(limit, _LARGEST_BATCH), wait)
             if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
                 self._probe()
         if not len(order):
