@@ -91,7 +91,7 @@ def compare(folder: Path) -> None:
         ("Watched by", "Records a second", "Cost"),
         ((w, f"{r:,.0f}", f"{1 - r / rates[0]:.0%}") for w, r in zip(watchers, rates, strict=True)),
     )
-    sources = {
+    sources: dict[str, dict[str, Any]] = {
         "idle": {"path": "few.csv", "follow": True},
         "under a full stream": {"path": "part-*.csv"},
     }

@@ -20,7 +20,7 @@ def _measured(folder: Path, count: int, columns: int, learner: str) -> tuple[str
     if not path.exists():
         write(path, _lines(count, columns))
     config = {"features": {"columns": {"note": "text"}}, "learners": [learner]}
-    cost = timed(pipeline(folder, "soak", path, **config))  # type: ignore[arg-type]
+    cost = timed(pipeline(folder, "soak", path, **config))
     nanoseconds, accuracy = (
         1e9 * cost.seconds / count / (columns + 2),
         summary(folder, "soak")["published"]["accuracy"],

@@ -14,7 +14,7 @@ import confluent_kafka
 import numpy as np
 
 from benchmarks import generating
-from benchmarks.measuring import PEERS, Cost, pipeline, show, timed, warm_up
+from benchmarks.measuring import PEERS, Command, Cost, pipeline, show, timed, warm_up
 from tests.broker.server import Cluster, cluster_in
 
 _EVENTS, _PARTITIONS = 500_000, 6
@@ -47,7 +47,7 @@ def _ours(
 def throughput(folder: Path) -> None:
     warm_up()
     quix = os.environ.get("QUIX_PYTHON", PEERS.parents[1] / ".venv/quix/bin/python")
-    peers = {
+    peers: dict[str, Command] = {
         "kafka-python and river loop, no guarantee": [sys.executable, PEERS / "kafka_loop.py"],
         "Quix Streams and river, exactly once": [quix, PEERS / "quix_app.py"],
     }

@@ -27,7 +27,7 @@ def warm_up() -> None:
     common = {"id": "id", "features": {"columns": {"note": "text"}}, "batch": {"size": 20}}
     classify = common | {"label": {"column": "y", "delay": 3}, "learners": learners}
     wait = {"column": "y", "join": {"wait": "1s"}}
-    regress = common | {"label": wait, "task": "regression", "time": "size"}
+    regress: dict[str, Any] = common | {"label": wait, "task": "regression", "time": "size"}
     regress["learners"] = [{"type": "river", "model": "linear_model.LinearRegression"}]
     with tempfile.TemporaryDirectory() as folder:
         table, array = Path(folder, "rows.csv"), Path(folder, "rows.json")

@@ -78,7 +78,9 @@ def run(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     format: DataFormat = None,
-    log_format: Annotated[LogFormat, Option(envvar="STREAMLEARN_LOG_FORMAT")] = LogFormat.text,
+    log_format: Annotated[
+        LogFormat, Option(envvar="STREAMLEARN_LOG_FORMAT", help="Log as text, or as JSON lines.")
+    ] = LogFormat.text,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False,
 ) -> None:
     """Run a pipeline, or try both built-in learners on a data file."""

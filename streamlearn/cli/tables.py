@@ -43,7 +43,7 @@ def _figure(key: str, value: float | None) -> str:
     if value is None:
         return "-"
     shapes = {"accuracy": "{:.2%}", "mistakes": "{:,}", "mae": "{:.4g}", "rmse": "{:.4g}"}
-    return shapes.get(key, "{:.3f}").format(value)
+    return shapes.get(key, "{:z.3f}").format(value)
 
 
 def show_summary(summary: Mapping[str, Any], stream: TextIO) -> None:

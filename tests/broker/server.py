@@ -108,7 +108,9 @@ class Broker(Cluster):
         key = ["-keyalg", "EC", "-dname", "CN=broker", "-ext", "SAN=ip:127.0.0.1"]
         self._run("keytool", "-genkeypair", *store, *key)
         self._run("keytool", "-exportcert", *store, "-rfc", "-file", "broker.pem")
-        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+        module = "org.apache.kafka.common.security.plain.PlainLoginModule"
+        protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
+        login = f'{module} required user_{USER}="{PASSWORD}";'
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -116,7 +118,7 @@ class Broker(Cluster):
             "listeners": f"PLAINTEXT://{plain},SASL_SSL://{secure},CONTROLLER://{controller}",
             "advertised.listeners": f"PLAINTEXT://{plain},SASL_SSL://{secure}",
             "controller.listener.names": "CONTROLLER",
-            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "listener.security.protocol.map": protocols,
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
             "ssl.keystore.location": self._folder / "broker.p12",

@@ -144,9 +144,18 @@ def test_feature_names():
         "note": "Hi, hi",
     }
     assert Encoder("numeric", columns={"note": "text"}).encode(record) == {
-        **{"user.age": 0, "user.home.city=Oslo": 1, "tags=A": 2, "tags=b": 1, "ok": 1},
-        **{"a_b=c": 1, "a=b_c": 1, "a\\=b=c": 1, "at.hour=13": 1, "at.weekday=Mon": 1},
-        **{"note:hi": 2, "note:,": 1},
+        "user.age": 0,
+        "user.home.city=Oslo": 1,
+        "tags=A": 2,
+        "tags=b": 1,
+        "ok": 1,
+        "a_b=c": 1,
+        "a=b_c": 1,
+        "a\\=b=c": 1,
+        "at.hour=13": 1,
+        "at.weekday=Mon": 1,
+        "note:hi": 2,
+        "note:,": 1,
     }
     raw = Encoder("raw", columns={"note": "text", "user": "ignore"}).encode(record)
     assert (raw["note"], raw["ok"], raw["a"], "user.age" in raw) == ("Hi, hi", True, "b_c", False)

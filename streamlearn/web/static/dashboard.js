@@ -5,7 +5,7 @@ const REFRESH_MS = 2000;
 const byId = (id) => document.getElementById(id);
 const count = (value) => Math.round(value).toLocaleString("en");
 const percent = (value) => `${(100 * value).toFixed(1)}%`;
-const decimal = (value) => (Math.abs(value) < 100 ? value.toFixed(3) : value.toPrecision(4));
+const decimal = (value) => (Math.abs(value) < 100 ? (+value.toFixed(3)).toFixed(3) : value.toPrecision(4));
 const SCORES = {
   accuracy: ["accuracy", percent], kappa: ["kappa", decimal], f1: ["F1", decimal],
   log_loss: ["log loss", decimal], roc_auc: ["ROC AUC", decimal],

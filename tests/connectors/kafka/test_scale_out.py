@@ -1,18 +1,14 @@
 """On a real broker: label topics, and one model for each partition."""
 
 import random
-import shutil
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
 
-import streamlearn
 from streamlearn import StreamlearnError
 from tests.connectors.kafka.stack import Stack
-from tests.support import ROOT, cli, events, run, wait_for
+from tests.support import cli, events, run, wait_for
 
 CLIENTS = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
 
@@ -104,22 +100,3 @@ def test_a_backlog_is_merged_by_time_so_that_no_label_comes_too_late(kafka, tmp_
     join = stack.run_to_end()["join"]
     assert (join["matched"], join["expired"], join["unmatched_labels"]) == (9000, 0, 0)
     stack.assert_exactly_once(9000)
-
-
-def test_the_fraud_deployment(kafka, tmp_path, monkeypatch):
-    folder = shutil.copytree(ROOT / "configs/fraud", tmp_path / "fraud")
-    subprocess.run([sys.executable, folder / "generate.py"], check=True)
-    monkeypatch.setenv("BROKERS", kafka.address)
-    history = streamlearn.run(folder / "history.yaml")
-    assert 0.002 < history["published"]["classes"]["fraud"]["support"] / history["read"] < 0.004
-    kafka.topic(3, "payment-scores")
-    for topic, key in (("payments", "payment_id"), ("chargebacks", "payment")):
-        options = ("--to", topic, "--brokers", kafka.address, "--key", key, "--create", 3)
-        assert cli("replay", folder / f"data/{topic}.csv", *options).returncode == 0
-    options = ("--from-state", folder / "state/history", "--set", "source.stop=end")
-    live = cli("run", folder / "live.yaml", *options)
-    assert live.returncode == 0, live.stderr
-    frauds = {chargeback["payment"] for chargeback in kafka.values("chargebacks")}
-    flagged = {p["id"] for p in kafka.values("payment-scores") if p["prediction"] == "fraud"}
-    assert len(frauds & flagged) > 0.8 * max(len(frauds), len(flagged))
-    assert "expired" in live.stdout

@@ -1,0 +1,124 @@
+import doctest
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import streamlearn
+from docs import generate
+from streamlearn.host.loading import load
+from tests.support import ROOT, read_jsonl
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def sh(script, folder, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": folder, "env": os.environ | {"PATH": path} | variables, "timeout": 400}
+    done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def follow(page, folder, **variables):
+    """Saves the page's named files, and runs its commands, as a reader would."""
+    for text in (*blocks(page, "python"), *blocks(page, "yaml")):
+        if named := re.match(r"# (\w+\.\w+)\n", text):
+            (folder / named[1]).write_text(text)
+    scripts = [text for text in blocks(page, "sh") if re.search(r"^streamlearn ", text, re.M)]
+    return "".join(sh(script, folder, **variables) for script in scripts)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    made_by_runs = shutil.ignore_patterns("state", "data")
+    shutil.copytree(ROOT / "configs", tmp_path / "configs", ignore=made_by_runs)
+    return tmp_path
+
+
+def test_the_generated_pages_are_current():
+    for path, text in generate.pages().items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_python_and_configs(page, monkeypatch):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    assert not doctest.testfile(str(page), module_relative=False).failed
+    monkeypatch.setenv("KAFKA_PASSWORD", "secret")
+    rest = {"source": {"type": "file", "path": "e.csv"}, "label": "y", "learners": ["winnow"]}
+    for config in map(yaml.safe_load, blocks(page, "yaml")):
+        if not config.keys() & {"apiVersion", "plugins"}:
+            load(rest | config)
+
+
+def test_the_readme(checkout):
+    [demo] = re.findall(r"^demo:.*\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text(), re.M)
+    assert "stump_boost" in sh(demo, checkout)
+    assert len(read_jsonl(checkout / "out/predictions.jsonl")) == 1250
+    assert (checkout / "out/report.html").exists()
+    assert "is valid" in follow("README.md", checkout)
+
+
+def test_the_winnow_page(checkout, data):
+    printed = follow("docs/winnow.md", checkout, VOTES_DATA=str(data / "house-votes-84.data"))
+    assert re.search(r"winnow +90\.57%.* 41\b", printed)
+    assert re.search(r"96\.25%.* 95\.00%", printed)
+
+
+def test_the_boosting_page(checkout):
+    assert (
+        json.loads(follow("docs/stump-boost.md", checkout).splitlines()[10])["prediction"] == "Lose"
+    )
+
+
+def test_the_plugins_page(tmp_path):
+    printed = follow("docs/plugins.md", tmp_path)
+    assert "The votes that each class starts with." in printed
+    assert 0 < printed.count("wrong:") < 20
+    assert "1 passed" in sh("python -m pytest test_tally.py", tmp_path)
+    (tmp_path / "e.pairs").write_text("color=red y=stop\nbroken\ncolor=green y=go\n")
+    config = {"plugins": [str(tmp_path / "extras.py")], "label": "y", "learners": ["winnow"]}
+    summary = streamlearn.run(config | {"source": {"type": "file", "path": tmp_path / "e.pairs"}})
+    assert (summary["learned"], summary["rejected"]) == (2, 1)
+
+
+def test_the_fraud_deployment(kafka, checkout):
+    kafka.topic(3, "payment-scores")
+    assert "expired" in follow("docs/late-labels.md", checkout, BROKERS=kafka.address)
+    history = (checkout / "configs/fraud/data/history.csv").read_text().splitlines()
+    assert 0.002 < sum(line.endswith(",fraud") for line in history) / len(history) < 0.004
+    frauds = {chargeback["payment"] for chargeback in kafka.values("chargebacks")}
+    flagged = {p["id"] for p in kafka.values("payment-scores") if p["prediction"] == "fraud"}
+    assert len(frauds & flagged) > 0.8 * max(len(frauds), len(flagged))
+
+
+def test_what_the_compose_stack_runs(kafka, checkout):
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    for topic in re.search(r"for topic in (.*?);", services["topics"]["command"][0])[1].split():
+        kafka.topic(3, topic)
+    [replay] = services["replay"]["command"]
+    replay = replay.replace("$$", "$").replace("kafka:19092", kafka.address)
+    sh(re.sub(r"--rate \d+", "--rate 2000", replay), checkout)
+    command, config = services["streamlearn"]["command"]
+    script = f"streamlearn {command} .{config} --set source.stop=end"
+    sh(script, checkout, BROKERS=kafka.address, HTTP_PORT="0", HTTP_TOKEN="demo")
+    answers = kafka.values("predictions")
+    assert len(answers) == 1250
+    assert sum(answer["prediction"] == answer["label"] for answer in answers) > 1050
