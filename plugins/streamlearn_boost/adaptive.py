@@ -31,9 +31,7 @@ class AdaptiveRules:
             self._edges[offsets[slot] : offsets[slot + 1] - 1] = edges
         bins, count = np.empty(len(columns.rows), np.int32), len(columns.labels)
         kernels.bin_columns(columns.starts, columns.values, offsets, self._edges, bins)
-        cells, by_row = (columns.starts, columns.rows, bins), np.empty_like(bins)
-        indptr = np.append(0, np.cumsum(np.bincount(columns.rows, minlength=count)))
-        kernels.by_row(cells, indptr.copy(), by_row)
+        cells = columns.starts, columns.rows, bins
 
         tables, recent = [], self._window.recent_labels()
         for label in [1] if class_count <= 2 else range(class_count):
@@ -43,7 +41,7 @@ class AdaptiveRules:
             table[0] = np.log(_odds(recent == label))
             if targets.any() and not targets.all():
                 rules = self._rounds, self._rate
-                kernels.boost(cells, (indptr, by_row), offsets, targets, *rules, table, odds)
+                kernels.boost(cells, offsets, targets, *rules, table, odds)
                 kernels.spread(cells, offsets, targets, table, odds)
             tables.append(np.rint(table * GRID) / GRID)
         self._tables = np.repeat(np.column_stack(tables)[:, :, None], _COPIES, axis=2)

@@ -14,6 +14,7 @@ from streamlearn_boost.window import GRID, Array
 STEP_SIZES = (0.0, 0.15, 0.6, 2.0, 6.0)
 _ERROR_MEMORY = 0.999
 _LEAF_DAMPING = 1.0
+_SURVEY_EVERY, _STUMPS_A_TURN = 16, 4
 _RIDGE, _RIDGE_SWEEPS = 2.0, 3
 _WIDEST_LOG_ODDS = 30.0
 
@@ -30,38 +31,53 @@ def _bin_of(slot: int, value: float, offsets: Array, edges: Array) -> int:
 
 @kernel
 def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins: Array) -> None:
+    """One pass for each edge, which the processor runs many values at a time."""
     for slot in range(len(starts) - 1):
-        for cell in range(starts[slot], starts[slot + 1]):
-            bins[cell] = _bin_of(slot, values[cell], offsets, edges)
+        own, found = values[starts[slot] : starts[slot + 1]], bins[starts[slot] : starts[slot + 1]]
+        found[:] = offsets[slot]
+        for edge in edges[offsets[slot] : offsets[slot + 1] - 1]:
+            for cell in range(len(own)):
+                found[cell] += own[cell] > edge
+
+
+@kernel
+def _find_slopes(targets: Array, odds: Array, factor: float, slopes: Array) -> tuple[float, float]:
+    """Multiplies all odds, and finds each row's pull and curve: the derivatives of log loss."""
+    pulls, curves = slopes[0], slopes[1]
+    for row in range(len(odds)):
+        own = odds[row] = min(max(odds[row] * factor, 1e-100), 1e100)
+        chance = own / (1 + own)
+        pulls[row], curves[row] = targets[row] - chance, chance * (1 - chance)
+    # Summed apart, which lets the divisions above run many at a time.
+    all_pull = all_curve = 0.0
+    for row in range(len(odds)):
+        all_pull, all_curve = all_pull + pulls[row], all_curve + curves[row]
+    return all_pull, all_curve
 
 
 @kernel
 def _best_stump(
-    sums: Array, offsets: Array, pull: float, curve: float, leaves: Array
-) -> tuple[int, int]:
-    """The feature and last left bin that cut the loss most. `leaves`: left, right and absent."""
-    best_gain, best_slot, best_bin = pull * pull / (curve + _LEAF_DAMPING), -1, -1
-    leaves[:] = pull / (curve + _LEAF_DAMPING)
-    for slot in range(len(offsets) - 1):
-        held_pull = held_curve = left_pull = left_curve = 0.0
-        for at in range(offsets[slot], offsets[slot + 1]):
-            held_pull, held_curve = held_pull + sums[at, 0], held_curve + sums[at, 1]
-        absent = (pull - held_pull) / (curve - held_curve + _LEAF_DAMPING)
-        for at in range(offsets[slot], offsets[slot + 1]):
-            left_pull, left_curve = left_pull + sums[at, 0], left_curve + sums[at, 1]
-            left = left_pull / (left_curve + _LEAF_DAMPING)
-            right = (held_pull - left_pull) / (held_curve - left_curve + _LEAF_DAMPING)
-            gain = left * left_pull + right * (held_pull - left_pull) + absent * (pull - held_pull)
-            if gain > best_gain:
-                best_gain, best_slot, best_bin = gain, slot, at
-                leaves[0], leaves[1], leaves[2] = left, right, absent
-    return best_slot, best_bin
+    sums: Array, low: int, high: int, pull: float, curve: float
+) -> tuple[float, int, float, float, float]:
+    """For one feature: the gain, the last left bin, and the left, right and absent leaves."""
+    held_pull = held_curve = left_pull = left_curve = 0.0
+    for at in range(low, high):
+        held_pull, held_curve = held_pull + sums[at, 0], held_curve + sums[at, 1]
+    absent = (pull - held_pull) / (curve - held_curve + _LEAF_DAMPING)
+    best = (-1.0, low, 0.0, 0.0, absent)
+    for at in range(low, high):
+        left_pull, left_curve = left_pull + sums[at, 0], left_curve + sums[at, 1]
+        left = left_pull / (left_curve + _LEAF_DAMPING)
+        right = (held_pull - left_pull) / (held_curve - left_curve + _LEAF_DAMPING)
+        gain = left * left_pull + right * (held_pull - left_pull) + absent * (pull - held_pull)
+        if gain > best[0]:
+            best = (gain, at, left, right, absent)
+    return best
 
 
 @kernel
 def boost(
     columns: tuple[Array, ...],
-    row_bins: tuple[Array, ...],
     offsets: Array,
     targets: Array,
     rounds: int,
@@ -69,35 +85,48 @@ def boost(
     table: Array,
     odds: Array,
 ) -> None:
-    """Adds stumps by Newton steps on log loss. Keeping each row's odds spares an exp per row."""
+    """Adds stumps by Newton steps on log loss. Keeping each row's odds spares an exp per row.
+
+    Most turns measure only the feature that promised the most when it was last measured.
+    """
     starts, rows, bins = columns
-    indptr, bins_by_row = row_bins
-    sums, leaves = np.empty((len(table), 2)), np.empty(3)
-    for _ in range(rounds):
-        sums[:] = 0
-        all_pull = all_curve = 0.0
-        for row in range(len(targets)):
-            chance = odds[row] / (1 + odds[row])
-            pull, curve = targets[row] - chance, chance * (1 - chance)
-            all_pull, all_curve = all_pull + pull, all_curve + curve
-            for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                entry = np.uint32(bins_by_row[cell])
-                sums[entry, 0] += pull
-                sums[entry, 1] += curve
-        slot, last_left = _best_stump(sums, offsets, all_pull, all_curve, leaves)
-        for side in range(3):
-            leaves[side] = learning_rate * min(max(leaves[side], -4.0), 4.0)
-        left, right, absent = leaves[0] - leaves[2], leaves[1] - leaves[2], leaves[2]
-        table[0] += absent
-        factor = np.exp(absent)
-        for row in range(len(odds)):
-            odds[row] = min(max(odds[row] * factor, 1e-100), 1e100)
-        if slot >= 0:
-            for at in range(offsets[slot], offsets[slot + 1]):
-                table[at] += left if at <= last_left else right
-            leaves[0], leaves[1] = np.exp(left), np.exp(right)
-            for cell in range(np.uint64(starts[slot]), np.uint64(starts[slot + 1])):
-                odds[np.uint32(rows[cell])] *= leaves[np.uint32(bins[cell] > last_left)]
+    sums, slopes = np.empty((len(table), 2)), np.empty((2, len(odds)))
+    gains, steps = np.zeros(len(offsets) - 1), np.empty(len(table))
+    shift, added, survey_at = 0.0, 0, 0
+    while added < rounds and len(gains):
+        pull, curve = _find_slopes(targets, odds, np.exp(shift), slopes)
+        first, stop = gains.argmax(), gains.argmax() + 1
+        if added >= survey_at:
+            first, stop, survey_at = 0, len(gains), added + min(added + 2, _SURVEY_EVERY)
+        sums[offsets[first] : offsets[stop]] = 0
+        for cell in range(np.uint64(starts[first]), np.uint64(starts[stop])):
+            entry, row = np.uint32(bins[cell]), np.uint32(rows[cell])
+            sums[entry, 0] += slopes[0, row]
+            sums[entry, 1] += slopes[1, row]
+        for slot in range(first, stop):
+            gains[slot] = _best_stump(sums, offsets[slot], offsets[slot + 1], pull, curve)[0]
+        slot = first + gains[first:stop].argmax()
+        low, high = offsets[slot], offsets[slot + 1]
+        steps[low:high] = shift = 0.0
+        for _ in range(min(_STUMPS_A_TURN, rounds - added)):
+            _, last_left, left, right, absent = _best_stump(sums, low, high, pull, curve)
+            absent = learning_rate * min(max(absent, -4.0), 4.0)
+            shift, pull, added = shift + absent, pull - absent * curve, added + 1
+            for at in range(low, high):
+                step = learning_rate * min(max(left if at <= last_left else right, -4.0), 4.0)
+                steps[at] += step - absent
+                # What the sums would be after this stump, if the loss were a parabola.
+                sums[at, 0] -= step * sums[at, 1]
+                pull -= (step - absent) * sums[at, 1]
+            gains[slot] = _best_stump(sums, low, high, pull, curve)[0]
+            if gains.argmax() != slot:
+                break
+        table[0] += shift
+        for at in range(low, high):
+            table[at], steps[at] = table[at] + steps[at], np.exp(steps[at])
+        for cell in range(np.uint64(starts[slot]), np.uint64(starts[slot + 1])):
+            odds[np.uint32(rows[cell])] *= steps[np.uint32(bins[cell])]
+    _find_slopes(targets, odds, np.exp(shift), slopes)
 
 
 @kernel
@@ -189,11 +218,3 @@ def follow(
                 step = np.rint(STEP_SIZES[copy] * error / (count + 1) * GRID) / GRID
                 for entry in entries[: count + 1]:
                     tables[entry, column, copy] += step
-
-
-@kernel
-def by_row(columns: tuple[Array, ...], cursor: Array, out: Array) -> None:
-    _, rows, bins = columns
-    for cell in range(len(rows)):
-        out[cursor[rows[cell]]] = bins[cell]
-        cursor[rows[cell]] += 1

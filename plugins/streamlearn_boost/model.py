@@ -52,7 +52,7 @@ class StumpBoost(BatchClassifier):
         self,
         variant: Literal["adaptive", "classic"] = "adaptive",
         window: int = 4000,
-        refit_every: int = 1000,
+        refit_every: int = 2000,
         rounds: int = 80,
         bins: int = 32,
         learning_rate: float = 0.5,

@@ -21,9 +21,24 @@ def _by_feature(
     cell = 0
     for row in range(len(lengths)):
         for _ in range(lengths[row]):
-            at = cursor[slots[cell]]
-            rows[at], sorted_values[at], cursor[slots[cell]] = row, values[cell], at + 1
+            slot = np.uint32(slots[np.uint64(cell)])
+            at = np.uint64(cursor[slot])
+            rows[at], sorted_values[at] = row, values[np.uint64(cell)]
+            cursor[slot] += 1
             cell += 1
+
+
+@kernel
+def _keep_rows(lengths: Array, kept: Array, slots: Array, values: Array, is_used: Array) -> int:
+    """Moves the kept rows' cells to the front, and returns how many they are."""
+    count = start = 0
+    for row in range(len(lengths)):
+        for cell in range(np.uint64(start), np.uint64(start + lengths[row] * kept[row])):
+            slots[np.uint64(count)], values[np.uint64(count)] = slots[cell], values[cell]
+            is_used[np.uint32(slots[cell])] = True
+            count += 1
+        start += lengths[row]
+    return count
 
 
 @dataclass(frozen=True)
@@ -73,17 +88,20 @@ class Window:
     def slide(self) -> None:
         """Drops the old rows and the features that only they held, and sorts the rest by name."""
         lengths, labels, slots, values = self._joined()
-        kept = np.arange(len(labels)) >= len(labels) - self._size
-        for label in np.unique(labels[~kept]).tolist() if self._reserve else ():
+        old = max(0, len(labels) - self._size)
+        kept = np.arange(len(labels)) >= old
+        for label in np.flatnonzero(np.bincount(labels[:old])).tolist() if self._reserve else ():
             kept[np.flatnonzero(labels == label)[-self._reserve :]] = True
-        cells = np.repeat(kept, lengths)
-        slots = slots[cells]
-        used = np.flatnonzero(np.bincount(slots)).tolist()
-        used.sort(key=lambda slot: self.features[slot].name)
-        renumbered = np.zeros(len(self.features), np.int32)
-        renumbered[used] = np.arange(len(used))
-        self._use([self.features[slot] for slot in used])
-        self._blocks = [(lengths[kept], labels[kept], renumbered.take(slots), values[cells])]
+        is_used = np.zeros(len(self.features), np.bool_)
+        cells = _keep_rows(lengths, kept, slots, values, is_used)
+        used = sorted(np.flatnonzero(is_used).tolist(), key=lambda slot: self.features[slot].name)
+        slots = slots[:cells]
+        if used != list(range(len(self.features))):
+            renumbered = np.zeros(len(self.features), np.int32)
+            renumbered[used] = np.arange(len(used))
+            slots = renumbered.take(slots)
+            self._use([self.features[slot] for slot in used])
+        self._blocks = [(lengths[kept], labels[kept], slots, values[:cells])]
 
     def _use(self, features: list[Feature]) -> None:
         self.features, self._index = features, FeatureIndex(f.name for f in features)
@@ -127,16 +145,33 @@ class Window:
         self._blocks = list(zip(*halves, strict=True))
 
 
+@kernel
+def _mark_edges(ordered: Array, bins: int, is_edge: Array) -> None:
+    """Marks the last place of each chosen value."""
+    ends, count = np.empty(len(ordered), np.int64), 0
+    for at in range(len(ordered) - 1):
+        ends[count] = at
+        count += ordered[at] != ordered[at + 1]
+    if count < bins:
+        for at in ends[:count]:
+            is_edge[at] = True
+        return
+    spare, rank = bins - 1, 0
+    for quantile in range(1, bins):
+        while rank < count - 1 and ends[rank] < quantile * len(ordered) // bins:
+            rank += 1
+        spare -= not is_edge[ends[rank]]
+        is_edge[ends[rank]] = True
+    # A very common value uses up many quantiles. The spare bins go to the other values.
+    for quantile in range(1, spare + 1):
+        is_edge[ends[quantile * count // (spare + 1)]] = True
+
+
 def edges_of(values: Array, bins: int) -> Array:
     """Up to `bins - 1` values that close a bin from above."""
-    ordered = np.sort(values)
-    distinct: Array = ordered[np.append(ordered[1:] != ordered[:-1], False)]
-    if len(distinct) < bins:
-        return distinct
-    edges = np.unique(np.minimum(ordered[np.arange(1, bins) * len(ordered) // bins], distinct[-1]))
-    # A very common value uses up many quantiles. The spare bins go to the other values.
-    spare = bins - 1 - len(edges)
-    return np.union1d(edges, distinct[np.arange(1, spare + 1) * len(distinct) // (spare + 1)])
+    ordered, is_edge = np.sort(values), np.zeros(len(values), np.bool_)
+    _mark_edges(ordered, bins, is_edge)
+    return ordered[is_edge]
 
 
 def wording(feature: Feature) -> str:
