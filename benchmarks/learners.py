@@ -16,7 +16,7 @@ from streamlearn.api.reading import chunks_of, file_source, plain_context
 from streamlearn.contracts.formats import Expectations
 
 DATA_SETS = ("votes", "phishing", "mushroom", "adult", "weather", "elec", "sms", "segment")
-_LONG, _FOREST_PREFIX = 1_000_000, 10_000
+_LONG = 1_000_000
 Pairs = list[tuple[dict[str, Any], Any]]
 
 
@@ -26,11 +26,9 @@ def _path(name: str) -> Path:
     return Path(os.environ["STREAMLEARN_DATA"], f"{name}.csv").absolute()
 
 
-def _encoded(name: str, input: Any, limit: int | None = None) -> Pairs:
+def _encoded(name: str, input: Any) -> Pairs:
     encoder = streamlearn.Encoder(input, columns={"text": "text"})
-    chunks = chunks_of(
-        file_source(_path(name)), plain_context(Expectations(known=["label"])), limit
-    )
+    chunks = chunks_of(file_source(_path(name)), plain_context(Expectations(known=["label"])))
     records = [record for chunk in chunks for record in chunk.records.dicts()]
     labels = [record.pop("label") for record in records]
     return list(zip(map(encoder.encode, records), labels, strict=True))
@@ -55,7 +53,7 @@ def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
     from river import forest
 
     for name in ("elec", "adult"):
-        pairs = _encoded(name, "raw", _FOREST_PREFIX)
+        pairs = _encoded(name, "raw")
         nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
         theirs = _microseconds_per_row(
             forest.ARFClassifier(10, nominal_attributes=nominal, seed=0), pairs

@@ -81,7 +81,7 @@ def throughput(folder: Path) -> None:
 
 def _delays(cluster: Cluster, source: str, target: str) -> Any:
     """Milliseconds from producing each event to reading its committed prediction."""
-    producer, consumer = cluster.producer(linger_ms=1), cluster.consumer()
+    producer, consumer = cluster.producer(), cluster.consumer()
     consumer.assign([confluent_kafka.TopicPartition(target, p, 0) for p in range(_PARTITIONS)])
     lines = list(generating.as_json(_RATE * _PACED_SECONDS))
     producer.produce(source, lines[0])
@@ -109,7 +109,8 @@ def latency(folder: Path) -> None:
     warm_up()
     rows = []
     with cluster_in(folder) as cluster:
-        for client in _CLIENTS:
+        # The first three rounds only warm the broker's JVM, which is slow for its first minute.
+        for client in (*["confluent"] * 3, *_CLIENTS):
             topics = cluster.topic(_PARTITIONS), cluster.topic(_PARTITIONS)
             command = [*_ours(folder, cluster, client, topics, "never"), "--quiet"]
             with subprocess.Popen(command) as process:
@@ -117,7 +118,7 @@ def latency(folder: Path) -> None:
                     rows.append((client, *(f"{delay:.0f}" for delay in _delays(cluster, *topics))))
                 finally:
                     process.terminate()
-    show(("Milliseconds at 1,000 events a second", "Median", "p99", "Worst"), rows)
+    show(("Milliseconds at 1,000 events a second", "Median", "p99", "Worst"), rows[3:])
 
 
 def workers(folder: Path) -> None:

@@ -28,9 +28,9 @@ def signature(function):
 
 
 def described(name, thing):
-    if inspect.isfunction(thing):
+    if inspect.isroutine(thing):
         yield name + signature(thing)
-    elif not inspect.isclass(thing) or issubclass(thing, Exception):
+    elif not inspect.isclass(thing) or issubclass(thing, Exception | str):
         yield name
     else:
         yield name + signature(thing)

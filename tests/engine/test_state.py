@@ -183,7 +183,7 @@ def test_a_checkpoint_of_format_1_opens_and_continues(tmp_path):
     found, expected = (
         read_jsonl(folder / name) for name in ("out/predictions.jsonl", "expected.jsonl")
     )
-    assert len(found) == len(expected) > 50
+    assert len(found) == len(expected) > 50 and found[0]["learned"] > 100
     for one, other in zip(found, expected, strict=True):
         assert one.pop("learners") == {
             name: pytest.approx(own) for name, own in other.pop("learners").items()
