@@ -33,7 +33,8 @@ def data():
 def kafka(tmp_path_factory):
     if reason := server.why_unavailable():
         support.unavailable(reason)
-    with server.cluster_in(tmp_path_factory.mktemp("kafka")) as cluster:
+    # A short-lived broker never earns back the time of the JVM's optimising compiler.
+    with server.cluster_in(tmp_path_factory.mktemp("kafka"), "-XX:TieredStopAtLevel=1") as cluster:
         yield cluster
 
 

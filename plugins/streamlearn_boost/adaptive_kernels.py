@@ -95,7 +95,8 @@ def boost(
     shift, added, survey_at = 0.0, 0, 0
     while added < rounds and len(gains):
         pull, curve = _find_slopes(targets, odds, np.exp(shift), slopes)
-        first, stop = gains.argmax(), gains.argmax() + 1
+        first = int(gains.argmax())
+        stop = first + 1
         if added >= survey_at:
             first, stop, survey_at = 0, len(gains), added + min(added + 2, _SURVEY_EVERY)
         sums[offsets[first] : offsets[stop]] = 0
@@ -105,7 +106,7 @@ def boost(
             sums[entry, 1] += slopes[1, row]
         for slot in range(first, stop):
             gains[slot] = _best_stump(sums, offsets[slot], offsets[slot + 1], pull, curve)[0]
-        slot = first + gains[first:stop].argmax()
+        slot = first + int(gains[first:stop].argmax())
         low, high = offsets[slot], offsets[slot + 1]
         steps[low:high] = shift = 0.0
         for _ in range(min(_STUMPS_A_TURN, rounds - added)):

@@ -94,11 +94,11 @@ class Cluster:
 class Broker(Cluster):
     """Has a plain listener, and one that takes SASL over TLS."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, java_options: Sequence[str]) -> None:
         self._folder, self.certificate = folder, folder / "broker.pem"
         self._ports = plain, secure, _ = free_port(), free_port(), free_port()
         self.secure_address = f"127.0.0.1:{secure}"
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{_jars()}/*"]
+        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", f"{_jars()}/*"]
         self._prepare()
         super().__init__(f"127.0.0.1:{plain}")
 
@@ -188,11 +188,11 @@ def _jars() -> Path:
 
 
 @contextlib.contextmanager
-def cluster_in(folder: Path) -> Iterator[Cluster]:
+def cluster_in(folder: Path, *java_options: str) -> Iterator[Cluster]:
     if address := os.environ.get("STREAMLEARN_KAFKA"):
         yield Cluster(address)
         return
-    broker = Broker(folder)
+    broker = Broker(folder, java_options)
     try:
         broker.start()
         yield broker

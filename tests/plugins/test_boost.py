@@ -115,8 +115,9 @@ def test_it_recovers_when_every_label_is_inverted():
 
 def test_memory_is_flat_even_with_a_new_category_on_every_row():
     session, sizes = streamlearn.Session({"label": "y", "learners": BOOST}), []
+    # Each stretch outlasts the early refits, which keep the window smaller for 8,000 rows.
     for part in range(10):
-        session.push([row | {"id": f"u{part}-{row['id']}"} for row in events(8000, part)])
+        session.push([row | {"id": f"u{part}-{row['id']}"} for row in events(12_000, part)])
         sizes.append(len(pickle.dumps(session.learners["stump_boost"])))
     assert max(sizes) < 1.05 * sizes[0]
 
