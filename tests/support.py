@@ -107,9 +107,9 @@ def untimed(summary):
     return json.loads(text, object_hook=lambda d: {k: v for k, v in d.items() if k not in timings})
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found

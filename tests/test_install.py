@@ -8,7 +8,8 @@ from tests.support import ROOT, events, file_sinks, read_jsonl, write_config, wr
 
 
 def shell(folder, *command):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "NUMBA"))}
+    ours = ("PYTHON", "PYTEST", "NUMBA")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done

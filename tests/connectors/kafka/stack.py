@@ -63,7 +63,7 @@ class Stack:
         return self.kafka.values(self.output)
 
     def wait_for_output(self, count):
-        wait_for(lambda: len(self.kafka.read(self.output)) >= count)
+        wait_for(lambda: len(self.kafka.read(self.output)) >= count, pause=0.5)
 
     def journalled(self, partition=0):
         """The input's records, in the order that the journal says they were committed."""
