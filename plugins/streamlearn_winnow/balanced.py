@@ -81,8 +81,9 @@ class BalancedWinnow(WinnowBase):
 
     def _run_one(self, slots: Array, label: int, probabilities: Array) -> int:
         self._weigh_classes()
-        model = self._table, self._powers, self._fit, self._per_class
-        return kernels.one(slots, label, *model, probabilities)
+        return kernels.one(
+            slots, label, self._table, self._powers, self._fit, self._per_class, probabilities
+        )
 
     def _run_batch(self, rows: tuple[Array, ...], out: tuple[Array, Array, Array]) -> None:
         self._weigh_classes()

@@ -1,7 +1,7 @@
 """What both Winnows share: a table with a row for each feature, and the way records reach it."""
 
 import abc
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ Array = NDArray[Any]
 # has not been learned. A feature's row is its slot plus FIRST_ROW.
 BIAS_ROW, FIRST_ROW = 0, 2
 PREDICT_ONLY = -1
+_SLOT = np.dtype(np.int32)
 
 
 class WinnowBase(BatchClassifier):
@@ -65,21 +66,28 @@ class WinnowBase(BatchClassifier):
         numbered = Batch.of_record(dict.fromkeys(range(len(names)), True))
         return replace(numbered, features=[Feature(name, str(name), "flag") for name in names])
 
+    def _slots(self, x: Mapping[Any, Any], find: Callable[[Hashable], int]) -> Array:
+        """The active features' slots. `find` is only asked if a name is new, or a value is text."""
+        known = self._index.slots
+        try:
+            slots = [known[name] for name, value in x.items() if value > 0.0]
+        except (KeyError, TypeError):
+            slots = list(map(find, self._active(x)))
+            self._make_room()
+        return np.fromiter(slots, _SLOT, len(slots))
+
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         if y not in self.classes:
             self.add_class(y)
-        names, known = self._active(x), self._index.slots
-        try:
-            slots = [known[name] for name in names]
-        except KeyError:
-            slots = list(map(self._index.add, names))
-            self._make_room()
-        self._run_one(np.array(slots, np.int32), self.classes.index(y), np.empty(len(self.classes)))
+        slots = self._slots(x, self._index.add)
+        self._run_one(slots, self.classes.index(y), np.empty(len(self.classes)))
 
     def _predict(self, x: dict[Any, Any]) -> tuple[int, Array]:
-        find, probabilities = self._index.slots.get, np.empty(len(self.classes))
-        slots = np.array([find(name, -1) for name in self._active(x)], np.int32)
+        slots, probabilities = self._slots(x, self._find), np.empty(len(self.classes))
         return self._run_one(slots, PREDICT_ONLY, probabilities), probabilities
+
+    def _find(self, name: Hashable) -> int:
+        return self._index.slots.get(name, -1)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         return self.classes[self._predict(x)[0]] if self.classes else None

@@ -12,15 +12,21 @@ _THRESHOLD, _PROMOTION, _DEMOTION, _TIE_IS_POSITIVE = range(4)
 # A weight at zero or infinity could never move again.
 _SMALLEST, _LARGEST = 2.0**-1000, 2.0**900
 _WINNOWED_BELOW = 0.01
+# Up to here, sorting by insertion without branches beats a general sort.
+_SHORT_ROW = 48
 
 
 @kernel
 def _total(slots: Array, weights: Array, column: int) -> float:
     """Adds from the smallest weight up, so that the order of the features cannot tip a tie."""
-    active = np.empty(len(slots))
+    active, is_short = np.empty(len(slots)), len(slots) <= _SHORT_ROW
     for at in range(len(slots)):
-        active[at] = weights[slots[at] + FIRST_ROW, column]
-    active.sort()
+        weight = weights[slots[at] + FIRST_ROW, column]
+        for before in range(at if is_short else 0):
+            active[before], weight = min(active[before], weight), max(active[before], weight)
+        active[at] = weight
+    if not is_short:
+        active.sort()
     total = 0.0
     for weight in active:
         total += weight
