@@ -44,6 +44,11 @@ def _ours(
     return pipeline(folder, topics[1], source, sinks=sinks, state=f"{topics[1]}.state", **config)
 
 
+def _warm_broker(folder: Path, cluster: Cluster, source: str) -> None:
+    """Lets the broker's JVM compile its own hot paths before anyone is timed."""
+    timed(_ours(folder, cluster, "confluent", (source, cluster.topic(_PARTITIONS))))
+
+
 def throughput(folder: Path) -> None:
     warm_up()
     quix = os.environ.get("QUIX_PYTHON", PEERS.parents[1] / ".venv/quix/bin/python")
@@ -53,8 +58,7 @@ def throughput(folder: Path) -> None:
     }
     with cluster_in(folder) as cluster:
         source, costs = _filled(cluster, _EVENTS), {}
-        # Lets the broker's JVM compile its own hot paths before anyone is timed.
-        timed(_ours(folder, cluster, "confluent", (source, cluster.topic(_PARTITIONS))))
+        _warm_broker(folder, cluster, source)
         for name in (*peers, *_CLIENTS):
             target = cluster.topic(_PARTITIONS)
             if name in peers:
@@ -126,6 +130,7 @@ def workers(folder: Path) -> None:
     rows, count = [], _EVENTS
     with cluster_in(folder) as cluster:
         source = _filled(cluster, count)
+        _warm_broker(folder, cluster, source)
         for copies in (1, 2):
             target = cluster.topic(_PARTITIONS)
             command = _ours(
