@@ -1,5 +1,6 @@
 """Topic to topic on a real broker, which shares the machine with each contender."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -131,14 +132,13 @@ def workers(folder: Path) -> None:
     with cluster_in(folder) as cluster:
         source = _filled(cluster, count)
         _warm_broker(folder, cluster, source)
-        for copies in (1, 2):
+        for client, copies in itertools.product(_CLIENTS, (1, 2)):
             target = cluster.topic(_PARTITIONS)
-            command = _ours(
-                folder, cluster, "kafka-python", (source, target), scale="per_partition"
-            )
+            command = _ours(folder, cluster, client, (source, target), scale="per_partition")
             with ThreadPoolExecutor(copies) as pool:
                 costs: list[Cost] = list(pool.map(timed, [command] * copies))
             assert len(cluster.read(target)) == count
             cpu = sum(cost.cpu_seconds for cost in costs)
-            rows.append((copies, f"{count / max(costs).seconds:,.0f}", f"{1e6 * cpu / count:.1f}"))
-    show(("Workers", "Events a second", "CPU microseconds an event"), rows)
+            rate = count / max(costs).seconds
+            rows.append((client, copies, f"{rate:,.0f}", f"{1e6 * cpu / count:.1f}"))
+    show(("Client", "Workers", "Events a second", "CPU microseconds an event"), rows)
