@@ -19,7 +19,7 @@ class Text(str):
 
 def fold(text: str) -> str:
     """The form in which names, labels and categories are compared."""
-    return text.strip().casefold()
+    return unicodedata.normalize("NFC", text.strip().casefold())
 
 
 def tokenize(text: str) -> list[str]:

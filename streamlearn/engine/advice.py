@@ -1,6 +1,7 @@
 """Warnings about a run that works, but probably not as its user meant."""
 
 import logging
+import unicodedata
 
 from streamlearn.contracts.delivery import Chunk
 from streamlearn.contracts.errors import quote, suggest
@@ -20,6 +21,7 @@ class Adviser:
         self._trained = pipeline.reader.columns.in_use() if is_seeded else []
         self._fields: dict[str, str] = {}
         self._next_look, self._has_looked = 100, False
+        self._classes_compared = 0
 
     def watch(self, chunk: Chunk) -> None:
         if not self._has_looked:
@@ -35,6 +37,7 @@ class Adviser:
         pipeline, settings = self._pipeline, self._pipeline.settings
         if not self._events():
             return
+        self._warn_of_lookalike_classes()
         if is_final or self._events() >= _ENOUGH_EVENTS:
             pipeline.warn_of_unpredicted_classes(1 if is_final else 20)
         if self._has_looked:
@@ -52,3 +55,17 @@ class Adviser:
                 log.warning(
                     "No record so far has the field %r, named in `%s`. %s", name, setting, hint
                 )
+
+    def _warn_of_lookalike_classes(self) -> None:
+        names, first_by_look = self._pipeline.reader.classes.names, dict[str, str]()
+        for number, name in enumerate(names):
+            first = first_by_look.setdefault(
+                unicodedata.normalize("NFKC", name).rstrip(".,;"), name
+            )
+            if first != name and number >= self._classes_compared:
+                log.warning(
+                    "The labels %s and %s look alike, but are learned as two classes. If they are "
+                    "one, correct the data, or list the real classes in label.classes.",
+                    *(quote(first), quote(name)),
+                )
+        self._classes_compared = len(names)

@@ -12,6 +12,7 @@ from streamlearn.contracts.arrays import Codes, Flags, Ints, State
 from streamlearn.contracts.batch import Feature, FeatureType
 from streamlearn.contracts.errors import quote
 from streamlearn.contracts.jit import kernel
+from streamlearn.contracts.text import fold
 from streamlearn.features import table as types
 from streamlearn.features.columns import Columns
 from streamlearn.features.numbers import styles_that_read
@@ -177,7 +178,7 @@ def _spelled(texts: list[str], group: _Group, columns: Columns) -> tuple[list[st
         keys = texts
     else:
         texts = list(map(str.strip, texts))
-        keys = list(map(str.casefold, texts))
+        keys = list(map(fold, texts))
     if max(map(len, keys)) > _LONGEST_NAME:
         pairs = zip(texts, keys, strict=True)
         texts = [text if len(key) <= _LONGEST_NAME else _shortened(key) for text, key in pairs]

@@ -257,3 +257,9 @@ def test_a_record_on_a_pipe_is_answered_before_the_next_arrives(tmp_path, start,
         assert json.loads(process.stdout.readline())["id"] == row["id"]
     process.terminate()
     assert process.wait(30) == 0
+
+
+def test_a_json_array_named_as_json_lines_says_which_format_reads_it(tmp_path):
+    (path := tmp_path / "e.jsonl").write_text(json.dumps(events(5), indent=1))
+    assert "`format: json`" in cli("run", path, "--label", "y").stderr
+    assert cli("run", path, "--label", "y", "--format", "json").returncode == 0

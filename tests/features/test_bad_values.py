@@ -242,3 +242,19 @@ def test_an_ambiguous_date_is_never_guessed(text, words):
 def test_too_many_classes():
     found = run([{"a": 1, "y": n} for n in range(8)], limits={"classes": 5})
     assert len(found.dead_letters) == 3 and "limits.classes" in found.dead_letters[0]["reason"]
+
+
+def test_an_accent_matches_however_it_is_encoded():
+    whole, split = "caf\u00e9", "cafe\u0301"
+    clean = [{"place": place, "y": place} for place in [whole, "bar"] * 20]
+    mixed = clean[:20] + [{"place": place, "y": place} for place in [split, "bar"] * 10]
+    assert run(mixed).predictions == run(clean).predictions
+
+
+@pytest.mark.parametrize(
+    ("labels", "warnings"),
+    [(["ok", "no", "ok."], 1), (["ok", "\uff4f\uff4b"], 1), (["A+", "A-", "-1", "1"], 0)],
+)
+def test_labels_that_look_alike_get_one_warning(caplog, labels, warnings):
+    run([{"x": 1, "y": label} for label in labels * 500], batch={"size": 100})
+    assert caplog.text.count("look alike") == warnings

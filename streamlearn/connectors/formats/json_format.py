@@ -42,6 +42,8 @@ class JsonLinesFormat(Format):
         try:
             return _DECODER.decode(raw.decode("utf-8-sig"))  # type: ignore[no-any-return]
         except json.JSONDecodeError as error:
+            if raw.strip() == b"[":
+                raise ValueError("this opens a JSON array, which needs `format: json`") from None
             reason = error.msg.removesuffix(" at")
             raise ValueError(f"not valid JSON: {reason} at character {error.pos + 1}") from None
         except RecursionError:
