@@ -49,20 +49,27 @@ def _repeated(folder: Path, name: str) -> Path:
     )
 
 
-def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
+def _boosting_round(folder: Path, name: str, pairs: Pairs) -> tuple[float, float, float]:
+    """Microseconds a row: the forest, our one pass, and our long run."""
     from river import forest
 
+    nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
+    theirs = forest.ARFClassifier(10, nominal_attributes=nominal, seed=0)
+    source = {"type": "file", "path": _path(name)}
+    config = {"source": source, "label": "label", "learners": ["stump_boost"]}
+    long_run = pipeline(folder, name, _repeated(folder, name), learners=["stump_boost"])
+    return (
+        _microseconds_per_row(theirs, pairs),
+        1e6 / streamlearn.run(config)["records_per_second"],
+        1e6 * timed(long_run).seconds / _LONG,
+    )
+
+
+def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
     for name in ("elec", "adult"):
         pairs = _encoded(name, "raw")
-        nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
-        theirs = _microseconds_per_row(
-            forest.ARFClassifier(10, nominal_attributes=nominal, seed=0), pairs
-        )
-        source = {"type": "file", "path": _path(name)}
-        config = {"source": source, "label": "label", "learners": ["stump_boost"]}
-        once = 1e6 / max(streamlearn.run(config)["records_per_second"] for _ in range(2))
-        whole = timed(pipeline(folder, name, _repeated(folder, name), learners=["stump_boost"]))
-        own = [once, 1e6 * whole.seconds / _LONG]
+        rounds = [_boosting_round(folder, name, pairs) for _ in range(5)]
+        theirs, *own = map(statistics.median, zip(*rounds, strict=True))
         yield name, f"{theirs:.0f}", *(f"{each:.1f} ({theirs / each:.0f} times)" for each in own)
 
 
