@@ -87,7 +87,11 @@ class Connection:
         """Sorts a client's errors into those that waiting can cure, and those that it cannot."""
         try:
             yield
-        except Exception as error:
+        except Exception as raised:
+            error: BaseException = raised
+            # confluent-kafka runs callbacks with a fatal error pending, which Python then wraps.
+            while isinstance(error, SystemError) and error.__cause__:
+                error = error.__cause__
             library = type(error).__module__.partition(".")[0]
             if not isinstance(error, OSError) and library not in ("kafka", "cimpl"):
                 raise

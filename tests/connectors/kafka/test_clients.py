@@ -1,0 +1,21 @@
+"""On a real broker: what the rest of the connector relies on from either client library."""
+
+import pytest
+
+from streamlearn.connectors.kafka.client import Outgoing
+from streamlearn.connectors.kafka.connection import Connection
+from streamlearn.contracts.errors import Disconnected
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_being_fenced_with_records_in_flight_is_a_disconnection(kafka, client):
+    topic, connection = kafka.topic(), Connection.of(kafka.address, client, None)
+    batch = Outgoing(topic, [b"{}"] * 50, [None] * 50, [0] * 50)
+    old = connection.client().producer(topic, topic, 1000)
+    old.transact([batch], {}, "")
+    new = connection.client().producer(topic, topic, 1000)
+    with pytest.raises(Disconnected), connection.explaining("commit a transaction"):
+        old.transact([batch], {}, "")
+    old.close()
+    new.close()
+    assert len(kafka.read(topic)) == 50
