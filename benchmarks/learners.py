@@ -49,26 +49,24 @@ def _repeated(folder: Path, name: str) -> Path:
     )
 
 
-def _boosting_round(folder: Path, name: str, pairs: Pairs) -> tuple[float, float, float]:
-    """Microseconds a row: the forest, our one pass, and our long run."""
+def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
     from river import forest
 
-    nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
-    theirs = forest.ARFClassifier(10, nominal_attributes=nominal, seed=0)
-    source = {"type": "file", "path": _path(name)}
-    config = {"source": source, "label": "label", "learners": ["stump_boost"]}
-    long_run = pipeline(folder, name, _repeated(folder, name), learners=["stump_boost"])
-    return (
-        _microseconds_per_row(theirs, pairs),
-        1e6 / streamlearn.run(config)["records_per_second"],
-        1e6 * timed(long_run).seconds / _LONG,
-    )
-
-
-def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
     for name in ("elec", "adult"):
         pairs = _encoded(name, "raw")
-        rounds = [_boosting_round(folder, name, pairs) for _ in range(5)]
+        nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
+        peer = forest.ARFClassifier(10, nominal_attributes=nominal, seed=0)
+        source = {"type": "file", "path": _path(name)}
+        config = {"source": source, "label": "label", "learners": ["stump_boost"]}
+        long_run = pipeline(folder, name, _repeated(folder, name), learners=["stump_boost"])
+        rounds = [
+            (
+                _microseconds_per_row(peer.clone(), pairs),
+                1e6 / streamlearn.run(config)["records_per_second"],
+                1e6 * timed(long_run).seconds / _LONG,
+            )
+            for _ in range(5)
+        ]
         theirs, *own = map(statistics.median, zip(*rounds, strict=True))
         yield name, f"{theirs:.0f}", *(f"{each:.1f} ({theirs / each:.0f} times)" for each in own)
 
