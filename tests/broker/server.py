@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -16,8 +17,10 @@ import confluent_kafka as kafka
 import filelock
 from confluent_kafka import admin
 
+from tests.broker import security
+
 HERE = Path(__file__).parent
-USER, PASSWORD = "alice", "s3cret-of-alice"
+_PROTOCOLS = ("PLAINTEXT", "SASL_SSL", "SSL")
 
 
 def free_port() -> int:
@@ -29,9 +32,9 @@ def free_port() -> int:
 
 
 def why_unavailable() -> str | None:
-    if "STREAMLEARN_KAFKA" in os.environ or (shutil.which("java") and shutil.which("mvn")):
+    if "STREAMLEARN_KAFKA" in os.environ or all(map(shutil.which, ("java", "mvn", "openssl"))):
         return None
-    return "needs Java 17+ and Maven to start Kafka, or STREAMLEARN_KAFKA=host:port"
+    return "needs Java 17+, Maven and OpenSSL to start Kafka, or STREAMLEARN_KAFKA=host:port"
 
 
 class Cluster:
@@ -92,38 +95,32 @@ class Cluster:
 
 
 class Broker(Cluster):
-    """Has a plain listener, and one that takes SASL over TLS."""
+    """Has a plain listener, one that takes SASL over TLS, and one that takes mutual TLS."""
 
     def __init__(self, folder: Path, java_options: Sequence[str]) -> None:
-        self._folder, self.certificate = folder, folder / "broker.pem"
-        self._ports = plain, secure, _ = free_port(), free_port(), free_port()
-        self.secure_address = f"127.0.0.1:{secure}"
+        self.folder = folder
+        self._addresses = {name: f"127.0.0.1:{free_port()}" for name in _PROTOCOLS}
         self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", f"{_jars()}/*"]
         self._prepare()
-        super().__init__(f"127.0.0.1:{plain}")
+        super().__init__(self.address_of("PLAINTEXT"))
+
+    def address_of(self, protocol: str) -> str:
+        return self._addresses[protocol]
 
     def _prepare(self) -> None:
-        plain, secure, controller = (f"127.0.0.1:{port}" for port in self._ports)
-        store = ["-keystore", "broker.p12", "-storepass", "changeit", "-alias", "broker"]
-        key = ["-keyalg", "EC", "-dname", "CN=broker", "-ext", "SAN=ip:127.0.0.1"]
-        self._run("keytool", "-genkeypair", *store, *key)
-        self._run("keytool", "-exportcert", *store, "-rfc", "-file", "broker.pem")
-        module = "org.apache.kafka.common.security.plain.PlainLoginModule"
-        protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
-        login = f'{module} required user_{USER}="{PASSWORD}";'
+        controller = f"127.0.0.1:{free_port()}"
+        listeners = ",".join(f"{name}://{address}" for name, address in self._addresses.items())
+        protocols = ",".join(f"{name}:{name}" for name in _PROTOCOLS)
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
-            "listeners": f"PLAINTEXT://{plain},SASL_SSL://{secure},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{plain},SASL_SSL://{secure}",
+            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "advertised.listeners": listeners,
             "controller.listener.names": "CONTROLLER",
-            "listener.security.protocol.map": protocols,
-            "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
-            "ssl.keystore.location": self._folder / "broker.p12",
-            "ssl.keystore.password": "changeit",
-            "log.dirs": self._folder / "data",
+            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
+            **security.broker_settings(self.folder),
+            "log.dirs": self.folder / "data",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
@@ -137,21 +134,19 @@ class Broker(Cluster):
             "auto.create.topics.enable": "false",
         }
         lines = "".join(f"{key}={value}\n" for key, value in settings.items())
-        (self._folder / "server.properties").write_text(lines)
+        (self.folder / "server.properties").write_text(lines)
         storage = ["format", "--cluster-id=4L6g3nShT-eMCtK--X86sw", "--config", "server.properties"]
-        self._run(*self._java, "kafka.tools.StorageTool", *storage)
-
-    def _run(self, *command: str) -> None:
-        subprocess.run(command, cwd=self._folder, check=True, capture_output=True)
+        command = [*self._java, "kafka.tools.StorageTool", *storage, *security.SCRAM_ARGUMENTS]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
 
     def start(self) -> None:
-        log = self._folder / "broker.log"
-        with log.open("ab") as output:
+        with (self.folder / "broker.log").open("ab") as output:
             command = [*self._java, "kafka.Kafka", "server.properties"]
-            self._process = subprocess.Popen(
-                command, cwd=self._folder, stdout=output, stderr=output
-            )
-        deadline = time.monotonic() + 120
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
+        self._wait_until_ready()
+
+    def _wait_until_ready(self) -> None:
+        log, deadline = self.folder / "broker.log", time.monotonic() + 120
         while True:
             assert self._process.poll() is None and time.monotonic() < deadline, log.read_text()
             self.admin = admin.AdminClient(self._settings)
@@ -166,6 +161,18 @@ class Broker(Cluster):
                     consumer.committed([kafka.TopicPartition("none", 0)], 60)
                     break
                 time.sleep(0.1)
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Connections stay open, but nothing answers."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+            # The controller fences a broker that was silent, until its next heartbeats.
+            time.sleep(2)
+            self._wait_until_ready()
 
     def kill(self) -> None:
         self._process.kill()

@@ -242,8 +242,10 @@ class _Member:
         self._consumer = consumer
 
     def assignment(self) -> set[int]:
-        self._consumer.poll(0.5)
+        message = self._consumer.poll(0.5)
         self._consumer.pause(parts := self._consumer.assignment())
+        if message is not None and message.error():
+            raise KafkaException(message.error())
         return {part.partition for part in parts}
 
     def close(self) -> None:

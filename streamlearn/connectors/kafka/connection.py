@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -43,6 +44,27 @@ class Security(BaseModel):
     def scheme(self) -> str:
         return self.protocol or ("SASL_SSL" if self.username else "SSL")
 
+    def tls_context(self) -> ssl.SSLContext:
+        """Raises a ConfigError that names the file at fault."""
+        for key, path in self:
+            if isinstance(path, Path) and not path.is_file():
+                raise ConfigError(f"security.{key}: there is no file {path}.")
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except ssl.SSLError:
+            raise ConfigError(f"security.ca_file: {self.ca_file} is not a PEM file.") from None
+        context.check_hostname = self.check_hostname
+        if self.cert_file:
+            secret = self.key_password.get_secret_value() if self.key_password else ""
+            try:
+                context.load_cert_chain(self.cert_file, self.key_file, secret)
+            except ssl.SSLError:
+                raise ConfigError(
+                    f"security: cannot load {self.cert_file} with its key. Check `key_password`, "
+                    "and that `cert_file` and `key_file` are a matching pair of PEM files."
+                ) from None
+        return context
+
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
         if self.scheme.startswith("SASL") and not (self.username and self.password):
@@ -70,10 +92,9 @@ class Connection:
         return ",".join(self.brokers)
 
     def client(self) -> Client:
-        files = dict(self.security or {})
-        for key, path in files.items():
-            if isinstance(path, Path) and not path.is_file():
-                raise ConfigError(f"security.{key}: there is no file {path}.")
+        if self.security:
+            # Both libraries would report a bad file as a failure to connect.
+            self.security.tls_context()
         if self.library == "confluent":
             from streamlearn.connectors.kafka.confluent import ConfluentClient
 

@@ -108,7 +108,8 @@ class Feed:
         ):
             raise Superseded(f"Another copy has taken over the group {group!r}, so this one stops.")
         identity = group if context.partition is None else f"{group}.{context.partition}"
-        producer = client.producer(group, identity, _LARGEST_RECORD)
+        with self._explaining(f"take the transactional id {identity}"):
+            producer = client.producer(group, identity, _LARGEST_RECORD)
         self._transaction = context.transaction = Transaction(
             producer, self._connection, context.stopping, self._partition_count
         )

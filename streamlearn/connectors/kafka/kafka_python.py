@@ -1,7 +1,6 @@
 """The client interface on kafka-python."""
 
 import contextlib
-import ssl
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -28,12 +27,8 @@ def _security_options(security: Security) -> dict[str, Any]:
     options: dict[str, Any] = {"security_protocol": security.scheme}
     if security.scheme.endswith("SSL"):
         # Built here, since the library mishandles some of its own TLS options.
-        context = ssl.create_default_context(cafile=security.ca_file)
-        context.check_hostname = security.check_hostname
-        if security.cert_file:
-            secret = security.key_password.get_secret_value() if security.key_password else ""
-            context.load_cert_chain(security.cert_file, security.key_file, secret)
-        options |= {"ssl_context": context, "ssl_check_hostname": security.check_hostname}
+        options["ssl_context"] = security.tls_context()
+        options["ssl_check_hostname"] = security.check_hostname
     if security.password:
         options["sasl_mechanism"], options["sasl_plain_username"] = (
             security.mechanism,

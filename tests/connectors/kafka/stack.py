@@ -84,6 +84,7 @@ class Stack:
     def unbroken(self, partition=None):
         """The predictions of an unbroken run over that order, whose state must be the saved one."""
         session = streamlearn.Session(self.settings | {"batch": {}})
+        session._pipeline._partition = partition
         predictions = session.push(self.journalled(partition or 0))
         store = Store(self.folder / "state")
         saved = (store if partition is None else store.partition(partition)).load()["pipeline"]

@@ -1,4 +1,4 @@
-"""On a real broker: formats, odd messages, security, and messages for mistakes."""
+"""On a real broker: formats, odd messages, and messages for mistakes."""
 
 import base64
 import json
@@ -56,24 +56,6 @@ def test_compressed_topics_and_csv_values(kafka, tmp_path, client):
         write_csv(tmp_path / "same.csv", rows), id="id", learners=stack.settings["learners"]
     )
     assert stack.published() == expected.predictions
-
-
-@CLIENTS
-def test_sasl_over_tls_keeps_the_secret(own_broker, tmp_path, client):
-    security = {"username": server.USER, "password": server.PASSWORD}
-    security["ca_file"] = str(own_broker.certificate)
-    stack = Stack(own_broker, tmp_path, client, source={"stop": "end"})
-    for section in (stack.settings["source"], *stack.settings["sinks"].values()):
-        section |= {"brokers": own_broker.secure_address, "security": security}
-    stack.send(events(200))
-    done = cli("run", stack.config)
-    stack.assert_exactly_once(200)
-    saved = b"".join(path.read_bytes() for path in (tmp_path / "state").iterdir())
-    assert server.PASSWORD not in done.stdout + done.stderr + saved.decode("latin-1")
-    security["password"] = "not-the-password"
-    refused = cli("run", stack.config)
-    assert refused.returncode == 1 and "cannot connect" in refused.stderr
-    assert "not-the-password" not in refused.stderr and "Traceback" not in refused.stderr
 
 
 @CLIENTS
