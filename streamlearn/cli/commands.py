@@ -93,7 +93,8 @@ def run(
     is_config = target.suffix.lower() in (".yaml", ".yml")
     if is_config and (label or any(reading.values())):
         raise ConfigError("With a config, use --set: for example --set label.column=NAME.")
-    if not label and {".csv", ".tsv", ".jsonl", ".parquet", ".data"} & set(target.suffixes):
+    is_data = {".csv", ".tsv", ".jsonl", ".parquet", ".data"} & set(map(str.lower, target.suffixes))
+    if is_data and not (label or is_config):
         raise ConfigError(f"{target} is a data file, so say what to learn: --label COLUMN.")
     config: Any = target
     if label:

@@ -36,6 +36,8 @@ def test_run_with_only_a_data_file(table, tmp_path):
         (("run", "events.csv", "--label", "colour"), "Did you mean 'color'"),
         (("run", "event.csv", "--label", "y"), "Did you mean 'events.csv'"),
         (("run", "events.csv"), "--label"),
+        (("run", "EVENTS.CSV"), "--label"),
+        (("run", "events.csv.yaml"), "Cannot read"),
         (("run", "events.csv", "--label", "size"), "regression"),
         (("validate", "nothing.yaml"), "Cannot read"),
         (("new-plugin", "9 lives"), "cannot be a name"),
