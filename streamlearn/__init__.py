@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import SourceSpec as SourceSpec
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.jit import kernel as kernel
+    from streamlearn.contracts.jit import lean_kernel as lean_kernel
     from streamlearn.contracts.output import Output as Output
     from streamlearn.contracts.text import Text as Text
     from streamlearn.contracts.text import tokenize as tokenize
@@ -47,7 +48,7 @@ _HOMES = {
     "contracts.feature_index": ["FeatureIndex"],
     "contracts.formats": ["Format"],
     "contracts.hooks": ["FormatSpec", "LearnerSpec", "SinkSpec", "SourceSpec", "hookimpl"],
-    "contracts.jit": ["kernel"],
+    "contracts.jit": ["kernel", "lean_kernel"],
     "contracts.output": ["Output"],
     "contracts.text": ["Text", "tokenize"],
     "features.public": ["Encoder"],

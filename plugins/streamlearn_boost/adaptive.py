@@ -57,7 +57,9 @@ class AdaptiveRules:
         per_class = np.array([self._counts, self._counts if weights is None else weights])
         out = np.empty((len(batch), len(self._counts))), np.zeros(len(slots) * batch.explain)
         model = self._offsets, self._edges, self._tables, self._errors, per_class
-        kernels.follow((batch.indptr, slots, batch.values, labels), *model, weights is None, out)
+        room = np.zeros(len(slots) + 1, np.int64), np.empty(self._tables.shape[1:])
+        rows = batch.indptr, slots, batch.values, labels
+        kernels.follow(rows, *model, weights is None, room, out)
         self._counts = per_class[0]
         return BatchResult(out[0], None, out[1] if batch.explain else None)
 

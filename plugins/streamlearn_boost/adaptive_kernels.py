@@ -7,7 +7,7 @@ the largest value in bin `i`. A category or token has one bin.
 
 import numpy as np
 
-from streamlearn import kernel
+from streamlearn import kernel, lean_kernel
 from streamlearn_boost.window import GRID, Array
 
 # Between refits, a copy of the table follows the stream at each of these step sizes.
@@ -19,7 +19,7 @@ _RIDGE, _RIDGE_SWEEPS = 2.0, 3
 _WIDEST_LOG_ODDS = 30.0
 
 
-@kernel
+@lean_kernel
 def _bin_of(slot: int, value: float, offsets: Array, edges: Array) -> int:
     low, size = offsets[slot], offsets[slot + 1] - offsets[slot]
     while size > 1:
@@ -29,7 +29,7 @@ def _bin_of(slot: int, value: float, offsets: Array, edges: Array) -> int:
     return low  # type: ignore[no-any-return]
 
 
-@kernel
+@lean_kernel
 def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins: Array) -> None:
     """One pass for each edge, which the processor runs many values at a time."""
     for slot in range(len(starts) - 1):
@@ -40,7 +40,7 @@ def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins
                 found[cell] += own[cell] > edge
 
 
-@kernel
+@lean_kernel
 def _find_slopes(targets: Array, odds: Array, factor: float, slopes: Array) -> tuple[float, float]:
     """Multiplies all odds, and finds each row's pull and curve: the derivatives of log loss."""
     pulls, curves = slopes[0], slopes[1]
@@ -55,7 +55,7 @@ def _find_slopes(targets: Array, odds: Array, factor: float, slopes: Array) -> t
     return all_pull, all_curve
 
 
-@kernel
+@lean_kernel
 def _best_stump(
     sums: Array, low: int, high: int, pull: float, curve: float
 ) -> tuple[float, int, float, float, float]:
@@ -156,7 +156,7 @@ def spread(
                 odds[row] = min(max(odds[row] * factor, 1e-100), 1e100)
 
 
-@kernel
+@lean_kernel
 def follow(
     rows: tuple[Array, ...],
     offsets: Array,
@@ -165,17 +165,19 @@ def follow(
     errors: Array,
     per_class: Array,
     is_balanced: bool,
+    room: tuple[Array, Array],
     out: tuple[Array, ...],
 ) -> None:
     """Predicts each row with the copy that has erred least of late, then steps every copy.
 
     `tables[entry, column, copy]` has one column for two classes, and otherwise one per class.
-    `per_class` holds the counts, then the weights.
+    `per_class` holds the counts, then the weights. `room` is for one row's entries, and its
+    chances by column and copy.
     """
     indptr, slots, values, labels = rows
     probabilities, contributions = out
     width, classes, copies = tables.shape[1], probabilities.shape[1], len(STEP_SIZES)
-    entries, chances = np.zeros(len(slots) + 1, np.int64), np.empty((width, copies))
+    entries, chances = room
     for row in range(len(labels)):
         first, count = indptr[row], indptr[row + 1] - indptr[row]
         for at in range(count):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Finding, kernel
+from streamlearn import Batch, BatchResult, Finding, lean_kernel
 from streamlearn_boost.window import GRID, Array, Columns, Window, edges_of, wording
 
 # A rule matches a row that holds the feature SLOT with a value from LOW to HIGH. It votes SIGN
@@ -15,7 +15,7 @@ _ERROR_FLOOR = 0.000001
 _TIE = 1e-12
 
 
-@kernel
+@lean_kernel
 def _vote(
     indptr: Array, slots: Array, values: Array, rules: Array, cell_votes: Array, votes: Array
 ) -> None:

@@ -87,7 +87,9 @@ class BalancedWinnow(WinnowBase):
 
     def _run_batch(self, rows: tuple[Array, ...], out: tuple[Array, Array, Array]) -> None:
         self._weigh_classes()
-        kernels.many(rows, self._table, self._powers, self._fit, self._per_class, out)
+        _, _, _, slots, _ = rows
+        active = np.empty(len(slots) + 1, np.int32)
+        kernels.many(rows, self._table, self._powers, self._fit, self._per_class, active, out)
 
     def describe(self, top: int = 10) -> Description:
         names, exponents = self._rows_by_name()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn import kernel
+from streamlearn import lean_kernel
 from streamlearn_winnow.base import BIAS_ROW, FIRST_ROW, PREDICT_ONLY, Array
 
 # `fit` maps a score s to log odds SLOPE * s + SHIFT, and holds the curvature for Newton steps.
@@ -23,7 +23,7 @@ _SLOPE_DAMPING, _SHIFT_DAMPING = 0.05, 10.0
 _FLATTEST, _STEEPEST = 1.0, 200.0
 
 
-@kernel
+@lean_kernel
 def _calibrate(fit: Array, pull: float, error: float, ss: float, s1: float, ones: float) -> None:
     """One Newton step of logistic regression on the score, over a fading memory."""
     ss = fit[_CURVE_SS] = _MEMORY * fit[_CURVE_SS] + ss
@@ -39,12 +39,12 @@ def _calibrate(fit: Array, pull: float, error: float, ss: float, s1: float, ones
     fit[SHIFT] += (ss * error - s1 * pull) * scale
 
 
-@kernel
+@lean_kernel
 def _weight(label: int, fit: Array, per_class: Array) -> float:
     return 1 / (per_class[COUNT, label] + 1) if fit[IS_BALANCED] else per_class[WEIGHT, label]  # type: ignore[no-any-return]
 
 
-@kernel
+@lean_kernel
 def _stride(label: int, fit: Array, per_class: Array) -> int:
     """How many steps an update takes. A weighty class's few rows must outlast the many others."""
     lightest = own = _weight(label, fit, per_class)
@@ -53,7 +53,7 @@ def _stride(label: int, fit: Array, per_class: Array) -> int:
     return int(min(np.sqrt(own / lightest), _LONGEST_STRIDE))
 
 
-@kernel
+@lean_kernel
 def one(
     slots: Array,
     label: Any,
@@ -112,18 +112,20 @@ def one(
     return predicted
 
 
-@kernel
+@lean_kernel
 def many(
     rows: tuple[Array, ...],
     exponents: Array,
     powers: Array,
     fit: Array,
     per_class: Array,
+    active: Array,
     out: tuple[Array, ...],
 ) -> None:
+    """`active` is working room, one longer than the batch has features."""
     indptr, indices, values, slots, labels = rows
     probabilities, predictions, contributions = out
-    active, bound = np.empty(len(slots) + 1, np.int32), len(powers) // 2
+    bound = len(powers) // 2
     for row in range(len(labels)):
         count = 0
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):

@@ -28,7 +28,21 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
 
 def kernel(function: F) -> F:
     """Compile with numba on first use, cache the result on disk, and release the GIL in it."""
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return _compiled(function, counts_references=True)
+
+
+def lean_kernel(function: F) -> F:
+    """A `kernel` that neither makes nor returns an array.
+
+    numba then drops its reference counting, which otherwise costs two atomic operations each time
+    a loop slices an array or hands one to a helper.
+    """
+    return _compiled(function, counts_references=False)
+
+
+def _compiled(function: F, counts_references: bool) -> F:
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": counts_references}
+    compiled = numba.njit(**options)(function)
     is_ours = function.__module__.partition(".")[0] in _OWN_PACKAGES
     if is_ours and numba.__version__.startswith(_QUICK_CACHE_SERIES):
         compiled._cache = _QuickCache(function)

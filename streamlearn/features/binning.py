@@ -6,7 +6,7 @@ import numpy as np
 
 from streamlearn.contracts.arrays import Codes, Flags, Floats, Ints, State, grown
 from streamlearn.contracts.batch import Batch, Feature
-from streamlearn.contracts.jit import kernel
+from streamlearn.contracts.jit import lean_kernel
 
 # Each column has a binary tree, stored as a heap from node 1. A node splits at the median of its
 # first values and then never moves, so a range's name and weight stay true for good.
@@ -17,7 +17,7 @@ _MOST_SAMPLES = 32
 _KEEP, _FLAG = -1, -2
 
 
-@kernel
+@lean_kernel
 def _median_split(samples: Floats) -> float:
     """The value that divides the samples most evenly, or NaN if they are all equal."""
     best, best_gap = np.nan, len(samples)
@@ -31,7 +31,7 @@ def _median_split(samples: Floats) -> float:
     return best
 
 
-@kernel
+@lean_kernel
 def _bin(
     indptr: Ints,
     indices: Codes,
@@ -65,8 +65,10 @@ def _bin(
                 if counts[tree, node] == (8 if node == 1 else 16 if node < 8 else _MOST_SAMPLES):
                     held = samples[tree, node, : counts[tree, node]]
                     # A run of equal values is common, and cheap to rule out.
-                    if held.min() < held.max():
-                        edges[tree, node] = _median_split(held)
+                    for sample in held:
+                        if sample != value:
+                            edges[tree, node] = _median_split(held)
+                            break
                     counts[tree, node] = 0
         out_indptr[row + 1] = count
 

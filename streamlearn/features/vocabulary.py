@@ -11,7 +11,7 @@ import numpy as np
 from streamlearn.contracts.arrays import Codes, Flags, Ints, State
 from streamlearn.contracts.batch import Feature, FeatureType
 from streamlearn.contracts.errors import quote
-from streamlearn.contracts.jit import kernel
+from streamlearn.contracts.jit import lean_kernel
 from streamlearn.contracts.text import fold
 from streamlearn.features import table as types
 from streamlearn.features.columns import Columns
@@ -40,7 +40,7 @@ class Naming:
     switch: Ints
 
 
-@kernel
+@lean_kernel
 def _first_learned(indptr: Ints, cells: Codes, learn: Flags, first_row: Ints) -> None:
     for row in range(len(learn) - 1, -1, -1):
         if learn[row]:

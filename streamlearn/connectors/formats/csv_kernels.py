@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamlearn.contracts.arrays import Bytes, Codes, Ints
-from streamlearn.contracts.jit import inlined, kernel
+from streamlearn.contracts.jit import inlined, lean_kernel
 
 _QUOTE, _SPACE, _RETURN = 34, 32, 13
 # A row's outcome is its number of cells, or one of these.
@@ -30,7 +30,7 @@ def _is_blank(data: Bytes, start: int, end: int, delimiter: int) -> bool:
     return at == end
 
 
-@kernel
+@lean_kernel
 def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[int, int]:
     """Where a record with quotes ends, or -1 to end it at its first line; and its inner lines.
 
@@ -64,7 +64,7 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
     return (-1, 0) if inside or cells != width else (at, lines)
 
 
-@kernel
+@lean_kernel
 def frame(data: Bytes, final: bool, dialect: Ints, out: Ints) -> tuple[int, int, int]:
     """`dialect` is the delimiter, the line end, the number of columns and the size limit."""
     delimiter, newline, size = dialect[0], dialect[1], len(data)
@@ -117,7 +117,7 @@ def _unquote(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return written, at
 
 
-@kernel
+@lean_kernel
 def split(
     data: Bytes,
     starts: Ints,

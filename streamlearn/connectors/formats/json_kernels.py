@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlearn.contracts.arrays import Bytes, Codes, Flags, Ints
 from streamlearn.contracts.flatten import BOOL, NUMBER, STRING
-from streamlearn.contracts.jit import inlined, kernel
+from streamlearn.contracts.jit import inlined, lean_kernel
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _DOT, _ZERO = b'"\\,:-+.0'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
@@ -34,7 +34,7 @@ def _string_end(data: Bytes, at: int, end: int) -> int:
     return at if at < end and _at(data, at) == _QUOTE else -1
 
 
-@kernel
+@lean_kernel
 def _digits_end(data: Bytes, at: int, end: int) -> int:
     first = at
     while at < end and _ZERO <= _at(data, at) <= _ZERO + 9:
@@ -42,7 +42,7 @@ def _digits_end(data: Bytes, at: int, end: int) -> int:
     return at if at > first else -1
 
 
-@kernel
+@lean_kernel
 def _number_end(data: Bytes, at: int, end: int) -> int:
     at += _at(data, at) == _MINUS
     at = at + 1 if _at(data, at) == _ZERO else _digits_end(data, at, end)
@@ -53,7 +53,7 @@ def _number_end(data: Bytes, at: int, end: int) -> int:
     return at
 
 
-@kernel
+@lean_kernel
 def scan(
     data: Bytes, starts: Ints, ends: Ints, most: Ints, spans: Codes, indptr: Ints, hard: Flags
 ) -> None:
@@ -107,7 +107,7 @@ def scan(
         indptr[row + 1] = count
 
 
-@kernel
+@lean_kernel
 def mark_bad_keys(indptr: Ints, keys: Codes, last_row: Ints, hard: Flags) -> None:
     """Marks the rows that repeat a key, or hold one whose `last_row` is beyond every row."""
     for row in range(len(hard)):
@@ -116,7 +116,7 @@ def mark_bad_keys(indptr: Ints, keys: Codes, last_row: Ints, hard: Flags) -> Non
             last_row[key] = max(row, last_row[key])
 
 
-@kernel
+@lean_kernel
 def frame_values(data: Bytes, final: bool, out: Ints) -> tuple[int, int, int]:
     """Frames the values that follow an array's opening bracket, or that follow each other."""
     count = at = line = used_bytes = used_lines = 0

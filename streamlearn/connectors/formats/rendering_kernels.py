@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from streamlearn.contracts.arrays import Bytes, Codes, Ints
 from streamlearn.contracts.flatten import STRING
-from streamlearn.contracts.jit import inlined, kernel
+from streamlearn.contracts.jit import inlined, lean_kernel
 
 STRIDE = 16
 _QUOTE, _BACKSLASH, _APOSTROPHE = b"\"\\'"
@@ -43,7 +43,7 @@ def _is_formula(text: Bytes) -> bool:
     return not is_number
 
 
-@kernel
+@lean_kernel
 def escape(
     data: Bytes, offsets: Ints, kinds: Codes, delimiter: int, out: Bytes, out_offsets: Ints
 ) -> None:
@@ -79,7 +79,7 @@ def escape(
         out_offsets[number + 1] = at
 
 
-@kernel
+@lean_kernel
 def write_counts(counts: Ints, out: Bytes, offsets: Ints) -> None:
     ten, at = np.uint64(10), 0
     for number in range(len(counts)):
@@ -93,7 +93,7 @@ def write_counts(counts: Ints, out: Bytes, offsets: Ints) -> None:
         offsets[number + 1] = at = end
 
 
-@kernel
+@lean_kernel
 def measure_rows(pool_offsets: Ints, bases: Ints, picks: Codes, offsets: Ints) -> None:
     """Turns `picks` into places in the pool, which starts with the glue and then the null."""
     null = len(bases) + 1
@@ -117,7 +117,7 @@ def _append(pool: Bytes, pool_offsets: Ints, piece: int, out: Bytes, at: int) ->
     return at + length  # type: ignore[no-any-return]
 
 
-@kernel
+@lean_kernel
 def copy_rows(pool: Bytes, pool_offsets: Ints, picks: Codes, out: Bytes) -> None:
     """Copies whole strides, each overwriting the excess of the last. Both buffers are padded."""
     at = 0
