@@ -86,6 +86,8 @@ class ConfluentClient:
         if transactional_id:
             options["transactional.id"] = transactional_id
             options["transaction.timeout.ms"] = TRANSACTION_SECONDS * 1000
+            # Connecting on demand races with finding the coordinator, and then waits half a second.
+            options["enable.sparse.connections"] = False
             # The identity of a consumer that never joined its group: fencing is by the id alone.
             reader = self._reader(group, {})
             identity = reader.consumer_group_metadata()
