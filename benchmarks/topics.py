@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from benchmarks import generating
 from benchmarks.measuring import PEERS, Command, Cost, pipeline, show, timed, warm_up
 from tests.broker.server import Cluster, cluster_in
 
-_EVENTS, _PARTITIONS = 500_000, 6
+_EVENTS, _PARTITIONS, _ROUNDS = 500_000, 6, 3
 _CLIENTS = ("kafka-python", "confluent")
 _RATE, _PACED_SECONDS = 1000, 20
 
@@ -58,16 +59,17 @@ def throughput(folder: Path) -> None:
         "Quix Streams and river, exactly once": [quix, PEERS / "quix_app.py"],
     }
     with cluster_in(folder) as cluster:
-        source, costs = _filled(cluster, _EVENTS), {}
+        source, runs = _filled(cluster, _EVENTS), defaultdict(list)
         _warm_broker(folder, cluster, source)
-        for name in (*peers, *_CLIENTS):
+        for name in (*peers, *_CLIENTS) * _ROUNDS:
             target = cluster.topic(_PARTITIONS)
             if name in peers:
                 cost = timed([*peers[name], cluster.address, source, target, _EVENTS], folder)
             else:
                 cost = timed(_ours(folder, cluster, name, (source, target)))
             assert len(cluster.read(target)) == _EVENTS
-            costs[name if name in peers else f"streamlearn on {name}, exactly once"] = cost
+            runs[name if name in peers else f"streamlearn on {name}, exactly once"].append(cost)
+    costs = {name: sorted(own)[_ROUNDS // 2] for name, own in runs.items()}
     loop, quix_seconds = (costs[name].seconds for name in peers)
     show(
         ("Contender", "Events a second", "Loop = 1", "Quix = 1", "CPU microseconds an event"),
