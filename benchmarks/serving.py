@@ -17,12 +17,19 @@ from benchmarks import generating
 from benchmarks.measuring import pipeline, show, summary, warm_up
 from tests.broker.server import free_port
 
-_ROWS, _COPIES = 2_000_000, 8
+_ROWS, _COPIES, _ROUNDS = 2_000_000, 8, 7
+_STREAM: dict[str, Any] = {"path": "part-*.csv"}
+_IDLE: dict[str, Any] = {"path": "few.csv", "follow": True}
+_WATCHERS = _NOBODY, _REMOTE, _OPEN, _OPENING = (
+    "nobody",
+    "the dashboard's requests, as from another machine",
+    "Chromium on the same cores, already open",
+    "Chromium on the same cores, opened during the run",
+)
 
 
 @contextlib.contextmanager
-def _running(folder: Path, source: dict[str, Any]) -> Iterator[tuple[Any, httpx.Client]]:
-    port = free_port()
+def _running(folder: Path, source: dict[str, Any], port: int) -> Iterator[tuple[Any, httpx.Client]]:
     command = pipeline(folder, "served", {"type": "file", **source}, http={"port": port})
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False)
     with subprocess.Popen([*command, "--quiet"]) as process, client:
@@ -41,23 +48,31 @@ def _is_ready(client: httpx.Client) -> bool:
 
 
 def _rate(folder: Path, watcher: str, browser: Any) -> float:
-    with _running(folder, {"path": "part-*.csv"}) as (process, client):
-        if watcher == "Chromium on the same cores":
-            with contextlib.closing(browser.new_page()) as page:
+    port = free_port()
+    with contextlib.ExitStack() as stack:
+        if watcher == _OPEN:
+            page = stack.enter_context(contextlib.closing(browser.new_page()))
+            # The page keeps asking, and so picks up the next run on the same port.
+            with _running(folder, _IDLE, port) as (_, client):
                 page.goto(str(client.base_url))
-                process.wait()
+                page.wait_for_selector("#curves .main-svg")
+            tiles = page.inner_text("#tiles")
+        process, client = stack.enter_context(_running(folder, _STREAM, port))
+        if watcher == _OPENING:
+            stack.enter_context(contextlib.closing(browser.new_page())).goto(str(client.base_url))
         while process.poll() is None:
-            if watcher == "the dashboard's requests, as from another machine":
+            if watcher == _REMOTE:
                 with contextlib.suppress(httpx.TransportError):
                     client.get("/view")
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(2)
+        assert watcher != _OPEN or page.inner_text("#tiles") != tiles
     return float(summary(folder, "served")["records_per_second"])
 
 
 def _latency(folder: Path, source: dict[str, Any]) -> list[str]:
     record, delays = dict(zip(generating.header(), next(generating.rows(1)), strict=True)), []
-    with _running(folder, source) as (process, client):
+    with _running(folder, source, free_port()) as (process, client):
         time.sleep(1.5)
         for _ in range(300):
             began = time.perf_counter()
@@ -73,11 +88,6 @@ def compare(folder: Path) -> None:
     generating.write(folder / "few.csv", generating.as_csv(10_000))
     for number in range(_COPIES):
         (folder / f"part-{number}.csv").hardlink_to(table)
-    watchers = (
-        "nobody",
-        "the dashboard's requests, as from another machine",
-        "Chromium on the same cores",
-    )
     with sync_playwright() as playwright:
         quiet = [
             "--disable-background-networking",
@@ -85,16 +95,18 @@ def compare(folder: Path) -> None:
             "--no-proxy-server",
         ]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        rounds = [[_rate(folder, watcher, browser) for watcher in watchers] for _ in range(3)]
+        rounds = [
+            [_rate(folder, watcher, browser) for watcher in _WATCHERS] for _ in range(_ROUNDS)
+        ]
     rates = [statistics.median(column) for column in zip(*rounds, strict=True)]
     show(
         ("Watched by", "Records a second", "Cost"),
-        ((w, f"{r:,.0f}", f"{1 - r / rates[0]:.0%}") for w, r in zip(watchers, rates, strict=True)),
+        (
+            (w, f"{r:,.0f}", f"{1 - r / rates[0]:.0%}")
+            for w, r in zip(_WATCHERS, rates, strict=True)
+        ),
     )
-    sources: dict[str, dict[str, Any]] = {
-        "idle": {"path": "few.csv", "follow": True},
-        "under a full stream": {"path": "part-*.csv"},
-    }
+    sources = {"idle": _IDLE, "under a full stream": _STREAM}
     show(
         ("`/predict`, milliseconds", "Median", "p99"),
         ((n, *_latency(folder, s)) for n, s in sources.items()),
