@@ -129,7 +129,9 @@ class Connection:
             return count
         known = sorted(name for name in consumer.topics() if not name.startswith("__"))
         hint = suggest(topic, known)
-        hint = hint if hint.startswith("Did") else "Create it, or check this user's permissions."
+        # A topic that this user may not describe looks just like a missing one.
+        advice = "it, or check this user's permissions."
+        hint = f"{hint} If not, create {advice}" if hint.startswith("Did") else f"Create {advice}"
         raise StreamlearnError(f"Kafka at {self} has no topic {topic!r}. {hint}")
 
 

@@ -61,7 +61,8 @@ def test_compressed_topics_and_csv_values(kafka, tmp_path, client):
 @CLIENTS
 def test_a_missing_topic_or_broker_gets_a_clear_message(kafka, tmp_path, client):
     stack = Stack(kafka, tmp_path, client)
-    with pytest.raises(StreamlearnError, match=f"has no topic .* Did you mean '{stack.input}'"):
+    both_hints = f"has no topic .* Did you mean '{stack.input}'.* permissions"
+    with pytest.raises(StreamlearnError, match=both_hints):
         stack.run_to_end({"topic": stack.input + "s"})
     stack.settings["sinks"]["predictions"]["topic"] = "nowhere"
     with pytest.raises(StreamlearnError, match="has no topic 'nowhere'"):
