@@ -28,11 +28,18 @@ class LearnerError(StreamlearnError):
     """A learner raised. Its own exception is the `__cause__`."""
 
 
+def did_you_mean(name: object, choices: Iterable[str]) -> str:
+    """A question that offers the nearest choice, or nothing if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f"Did you mean {by_folded[near[0]]!r}?" if near else ""
+
+
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the nearest valid one, or else all of them."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(str(name).casefold(), by_folded, n=1):
-        return f"Did you mean {by_folded[near[0]]!r}?"
+    if question := did_you_mean(name, by_folded.values()):
+        return question
     listed = ", ".join(list(by_folded.values())[:20])
     return f"Choose from: {listed}{', ...' * (len(by_folded) > 20)}." if listed else ""
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from streamlearn.contracts.errors import quote, suggest
+from streamlearn.contracts.errors import did_you_mean, quote, suggest
 from streamlearn.host.document import Document, Place
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -49,8 +49,7 @@ def _received(found: Any, place: Place) -> str:
     if isinstance(given, dict | list) or any(word in str(place) for word in _SECRET_WORDS):
         return "."
     choices = str(found.get("ctx", {}).get("expected", "")).split("'")[1::2]
-    hint = suggest(given, choices)
-    return f", not {quote(str(given))}." + (f" {hint}" if hint.startswith("Did") else "")
+    return f", not {quote(str(given))}. {did_you_mean(given, choices)}".rstrip()
 
 
 def _within(value: Any, location: Place, keeps_last: bool) -> Place:

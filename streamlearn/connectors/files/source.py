@@ -19,7 +19,7 @@ from streamlearn.connectors.formats.choosing import (
     format_by_extension,
 )
 from streamlearn.contracts.delivery import Chunk, Context, Source
-from streamlearn.contracts.errors import ConfigError, suggest
+from streamlearn.contracts.errors import ConfigError, did_you_mean
 
 _CHUNKS_AHEAD = 4
 
@@ -77,8 +77,8 @@ class FileSource(Source):
         if not self._is_stdin and not self._files() and not self.follow:
             parent = self.path.parent
             siblings = [entry.name for entry in parent.iterdir()] if parent.is_dir() else []
-            hint = suggest(self.path.name, siblings)
-            hint = hint if hint.startswith("Did") else "Paths are relative to the config file."
+            hint = did_you_mean(self.path.name, siblings)
+            hint = hint or "Paths are relative to the config file."
             raise ConfigError(f"There is no file {self.path}. {hint}")
 
     def read(self, limit: int, wait: float) -> Chunk | None:

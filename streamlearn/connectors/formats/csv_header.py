@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from streamlearn.contracts.errors import ConfigError, quote, suggest
+from streamlearn.contracts.errors import ConfigError, did_you_mean, quote, suggest
 from streamlearn.contracts.formats import Expectations
 from streamlearn.contracts.text import fold
 
@@ -66,10 +66,11 @@ def check_names(names: Sequence[str], expected: Expectations, place: str) -> Non
     present = set(map(fold, names))
     for name, setting in expected.required.items():
         if fold(name) not in present:
-            hint = suggest(name, map(_printable, filter(None, names)))
-            if not hint.startswith("Did"):
-                hint += " For a file with no header, set the source's `columns`"
-                hint += ", and for an unusual separator its `delimiter`."
+            shown = [_printable(found) for found in names if found]
+            hint = did_you_mean(name, shown) or (
+                f"{suggest(name, shown)} For a file with no header, set the source's `columns`, "
+                "and for an unusual separator its `delimiter`."
+            )
             raise ConfigError(f"{place}: there is no column {name!r} for `{setting}`. {hint}")
 
 

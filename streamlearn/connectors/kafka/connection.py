@@ -14,7 +14,7 @@ from typing import Annotated, Generic, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from streamlearn.connectors.kafka.client import Client, Consumer
-from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError, suggest
+from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError, did_you_mean
 
 T = TypeVar("T")
 ClientName = Literal["kafka-python", "confluent"]
@@ -128,10 +128,10 @@ class Connection:
         if count := consumer.partition_count(topic):
             return count
         known = sorted(name for name in consumer.topics() if not name.startswith("__"))
-        hint = suggest(topic, known)
+        question = did_you_mean(topic, known)
+        create = f"{question} If not, create" if question else "Create"
         # A topic that this user may not describe looks just like a missing one.
-        advice = "it, or check this user's permissions."
-        hint = f"{hint} If not, create {advice}" if hint.startswith("Did") else f"Create {advice}"
+        hint = f"{create} it, or check this user's permissions."
         raise StreamlearnError(f"Kafka at {self} has no topic {topic!r}. {hint}")
 
 
