@@ -92,16 +92,15 @@ class Connection:
         return ",".join(self.brokers)
 
     def client(self) -> Client:
-        if self.security:
-            # Both libraries would report a bad file as a failure to connect.
-            self.security.tls_context()
+        # For confluent this is only a check: it would report a bad file as a failure to connect.
+        tls = self.security.tls_context() if self.security else None
         if self.library == "confluent":
             from streamlearn.connectors.kafka.confluent import ConfluentClient
 
             return ConfluentClient(self)
         from streamlearn.connectors.kafka.kafka_python import KafkaPythonClient
 
-        return KafkaPythonClient(self)
+        return KafkaPythonClient(self, tls)
 
     @contextlib.contextmanager
     def explaining(self, doing: str) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """The client interface on kafka-python."""
 
 import contextlib
+import ssl
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -23,12 +24,11 @@ from streamlearn.connectors.kafka.connection import Connection, Security
 _REQUEST_MS = REQUEST_SECONDS * 1000
 
 
-def _security_options(security: Security) -> dict[str, Any]:
+def _security_options(security: Security, tls: ssl.SSLContext | None) -> dict[str, Any]:
     options: dict[str, Any] = {"security_protocol": security.scheme}
     if security.scheme.endswith("SSL"):
-        # Built here, since the library mishandles some of its own TLS options.
-        options["ssl_context"] = security.tls_context()
-        options["ssl_check_hostname"] = security.check_hostname
+        # A context of our own, since the library mishandles some of its TLS options.
+        options |= {"ssl_context": tls, "ssl_check_hostname": security.check_hostname}
     if security.password:
         options["sasl_mechanism"], options["sasl_plain_username"] = (
             security.mechanism,
@@ -43,12 +43,12 @@ def _offsets(offsets: Mapping[Lane, int], note: str) -> dict[Any, Any]:
 
 
 class KafkaPythonClient:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, tls: ssl.SSLContext | None) -> None:
         self._common = {
             "bootstrap_servers": list(connection.brokers),
             "client_id": "streamlearn",
             "bootstrap_timeout_ms": _REQUEST_MS,
-            **(_security_options(connection.security) if connection.security else {}),
+            **(_security_options(connection.security, tls) if connection.security else {}),
         }
 
     def _reader(self, group: str | None, **options: Any) -> Any:
