@@ -9,10 +9,14 @@ import zlib
 from collections import defaultdict, deque
 
 import numpy as np
+import pytest
 
 import streamlearn
 from streamlearn.engine.store import Store
 from tests.support import SMALL_BOOST, comparable, wait_for, write_config
+
+CLIENT_NAMES = ("kafka-python", "confluent")
+CLIENTS = pytest.mark.parametrize("client", CLIENT_NAMES)
 
 
 class Stack:

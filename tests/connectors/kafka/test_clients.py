@@ -5,9 +5,10 @@ import pytest
 from streamlearn.connectors.kafka.client import Outgoing
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.contracts.errors import Disconnected
+from tests.connectors.kafka.stack import CLIENTS
 
 
-@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+@CLIENTS
 def test_being_fenced_with_records_in_flight_is_a_disconnection(kafka, client):
     topic, connection = kafka.topic(), Connection.of(kafka.address, client, None)
     batch = Outgoing(topic, [b"{}"] * 50, [None] * 50, [0] * 50)

@@ -13,10 +13,9 @@ import pytest
 
 from streamlearn import StreamlearnError
 from streamlearn.engine.store import Store
-from tests.connectors.kafka.stack import Stack
+from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
 from tests.support import cli, events, read_jsonl, wait_for, write_config
 
-CLIENTS = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
 CRASHING = (sys.executable, "-m", "tests.connectors.kafka.crashing")
 
 
@@ -69,9 +68,8 @@ def test_it_recovers_by_itself_from_a_commit_of_unknown_outcome(kafka, tmp_path,
 
 
 def test_a_broker_restart_in_the_middle_of_a_transaction(own_broker, tmp_path, start):
-    clients = ("kafka-python", "confluent")
-    stacks = [Stack(own_broker, tmp_path / client, client) for client in clients]
-    doomed = [Stack(own_broker, tmp_path / f"stopped-{client}", client) for client in clients]
+    stacks = [Stack(own_broker, tmp_path / client, client) for client in CLIENT_NAMES]
+    doomed = [Stack(own_broker, tmp_path / f"stopped-{client}", client) for client in CLIENT_NAMES]
     rows = events(6000)
     for stack in (*stacks, *doomed):
         stack.send(rows[:100])

@@ -10,10 +10,8 @@ from confluent_kafka import admin
 
 from streamlearn import StreamlearnError
 from tests.broker import server
-from tests.connectors.kafka.stack import Stack
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, run, wait_for, write_csv
-
-CLIENTS = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
 
 
 @CLIENTS

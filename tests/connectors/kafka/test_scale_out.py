@@ -7,10 +7,8 @@ import time
 import pytest
 
 from streamlearn import StreamlearnError
-from tests.connectors.kafka.stack import Stack
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, run, wait_for
-
-CLIENTS = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
 
 
 def with_label_topic(stack, partitions=None, **join):

@@ -4,10 +4,10 @@ import pytest
 from confluent_kafka import admin
 
 from tests.broker.security import LIMITED_USER, MECHANISMS, PASSWORD, TRUSTED_USER
-from tests.connectors.kafka.stack import Stack
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, wait_for
 
-pytestmark = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+pytestmark = CLIENTS
 
 
 def secure(stack, protocol, **security):
@@ -28,9 +28,9 @@ def assert_runs_and_keeps_the_secret(stack):
     assert PASSWORD not in done.stdout + done.stderr + saved.decode("latin-1")
 
 
-def refusal(stack):
+def refusal(stack, exit_code=1):
     done = cli("run", stack.config)
-    assert done.returncode != 0
+    assert done.returncode == exit_code
     assert "not-the-password" not in done.stderr and "Traceback" not in done.stderr
     return done.stderr
 
@@ -55,11 +55,11 @@ def test_mutual_tls(own_broker, tmp_path, client):
     security = secure(stack, "SSL", key_password=PASSWORD, **files)
     assert_runs_and_keeps_the_secret(stack)
     security["key_password"] = "not-the-password"
-    assert "Check `key_password`" in refusal(stack)
+    assert "Check `key_password`" in refusal(stack, exit_code=2)
     del security["cert_file"], security["key_file"], security["key_password"]
     assert "cannot connect" in refusal(stack)
     security["ca_file"] = str(folder / "server.properties")
-    assert "server.properties is not a PEM file" in refusal(stack)
+    assert "server.properties is not a PEM file" in refusal(stack, exit_code=2)
 
 
 def allow(kafka, resource, name, *operations, pattern="LITERAL"):

@@ -6,14 +6,10 @@ import subprocess
 import threading
 import time
 
-import pytest
-
 from streamlearn.connectors.kafka import confluent, kafka_python, transaction
 from streamlearn.engine.pipeline import Pipeline
-from tests.connectors.kafka.stack import Stack
+from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
 from tests.support import events, wait_for, write_config
-
-CLIENTS = ("kafka-python", "confluent")
 
 
 def shorten_the_poll_interval(monkeypatch, milliseconds):
@@ -42,7 +38,7 @@ def before_third_batch(monkeypatch, action):
     monkeypatch.setattr(Pipeline, "process", interrupted)
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@CLIENTS
 def test_a_batch_longer_than_the_poll_interval(kafka, tmp_path, monkeypatch, caplog, client):
     stack = Stack(kafka, tmp_path, client)
     stack.send(events(1000))
@@ -95,7 +91,7 @@ class Flood(threading.Thread):
 
 def test_input_is_not_read_ahead_of_a_silent_broker(own_broker, tmp_path, start):
     floods = []
-    for client in CLIENTS:
+    for client in CLIENT_NAMES:
         topic = own_broker.topic()
         sink = {"type": "kafka", "brokers": own_broker.address, "topic": topic, "client": client}
         source = {"type": "file", "path": "-", "format": "jsonl"}
