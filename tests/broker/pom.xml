@@ -10,7 +10,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <!-- 4.3.2 and 4.4.0 can lose a transaction's markers in a restart: see docs/kafka.md. -->
+      <version>4.2.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>
