@@ -12,8 +12,8 @@ from typing import Any
 import streamlearn
 from benchmarks import generating
 from benchmarks.measuring import PEERS, medians, pipeline, show, summary, timed, warm_up
-from streamlearn.api.reading import chunks_of, file_source, plain_context
-from streamlearn.contracts.formats import Expectations
+from streamlearn.commands.data_files import chunks_of, file_source, plain_context
+from streamlearn.contracts.format import Expectations
 
 DATA_SETS = ("votes", "phishing", "mushroom", "adult", "weather", "elec", "sms", "segment")
 _LONG = 1_000_000

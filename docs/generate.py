@@ -7,10 +7,10 @@ from typing import Any
 
 import typer.main
 
-from streamlearn.cli.commands import app
-from streamlearn.host.catalogue import Schema, entries, section_schema, type_name
-from streamlearn.host.loading import registry_of
-from streamlearn.settings import LearnerKeys, PredictionKeys, Settings
+from streamlearn.cli.app import app
+from streamlearn.config.catalogue import Schema, entries, section_schema, type_name
+from streamlearn.config.loader import registry_of
+from streamlearn.config.settings import LearnerKeys, PredictionKeys, Settings
 
 _NOTICE = "<!-- Written by `make docs`. Change the source's descriptions, not this file. -->"
 _CONFIG_RULES = """\

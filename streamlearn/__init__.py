@@ -5,53 +5,79 @@ from importlib import import_module
 # The flag stands in for typing's, which alone would double the cost of importing this package.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from streamlearn.api.running import run as run
-    from streamlearn.api.session import Session as Session
+    from streamlearn.aliases import State as State
+    from streamlearn.columnar.arrow import records_of_arrow as records_of_arrow
+    from streamlearn.columnar.coded import Coded as Coded
+    from streamlearn.columnar.frames import Frames as Frames
+    from streamlearn.columnar.interning import intern as intern
+    from streamlearn.columnar.interning import padded as padded
+    from streamlearn.columnar.kinds import Kind as Kind
+    from streamlearn.columnar.limits import RecordLimits as RecordLimits
+    from streamlearn.columnar.records import Records as Records
+    from streamlearn.columnar.strings import Strings as Strings
+    from streamlearn.commands.run import run as run
+    from streamlearn.commands.session import Session as Session
     from streamlearn.contracts.batch import Batch as Batch
     from streamlearn.contracts.batch import BatchResult as BatchResult
     from streamlearn.contracts.batch import Feature as Feature
+    from streamlearn.contracts.chunk import Chunk as Chunk
     from streamlearn.contracts.classifier import BatchClassifier as BatchClassifier
     from streamlearn.contracts.classifier import ClassWeight as ClassWeight
-    from streamlearn.contracts.delivery import Chunk as Chunk
-    from streamlearn.contracts.delivery import Context as Context
-    from streamlearn.contracts.delivery import Sink as Sink
-    from streamlearn.contracts.delivery import Source as Source
+    from streamlearn.contracts.context import Context as Context
     from streamlearn.contracts.description import Description as Description
     from streamlearn.contracts.description import Finding as Finding
     from streamlearn.contracts.errors import ConfigError as ConfigError
     from streamlearn.contracts.errors import Disconnected as Disconnected
     from streamlearn.contracts.errors import StreamlearnError as StreamlearnError
     from streamlearn.contracts.feature_index import FeatureIndex as FeatureIndex
-    from streamlearn.contracts.formats import Format as Format
+    from streamlearn.contracts.format import Expectations as Expectations
+    from streamlearn.contracts.format import Format as Format
     from streamlearn.contracts.hooks import FormatSpec as FormatSpec
     from streamlearn.contracts.hooks import LearnerSpec as LearnerSpec
     from streamlearn.contracts.hooks import SinkSpec as SinkSpec
     from streamlearn.contracts.hooks import SourceSpec as SourceSpec
     from streamlearn.contracts.hooks import hookimpl as hookimpl
-    from streamlearn.contracts.jit import kernel as kernel
-    from streamlearn.contracts.jit import lean_kernel as lean_kernel
     from streamlearn.contracts.output import Output as Output
+    from streamlearn.contracts.sink import Sink as Sink
+    from streamlearn.contracts.source import Source as Source
     from streamlearn.contracts.text import Text as Text
     from streamlearn.contracts.text import tokenize as tokenize
-    from streamlearn.features.public import Encoder as Encoder
+    from streamlearn.features.encoder import Encoder as Encoder
+    from streamlearn.kernels.cache import load_kernels_quickly as load_kernels_quickly
+    from streamlearn.kernels.decorators import inlined as inlined
+    from streamlearn.kernels.decorators import kernel as kernel
+    from streamlearn.kernels.decorators import lean_kernel as lean_kernel
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "api.running": ["run"],
-    "api.session": ["Session"],
+    "aliases": ["State"],
+    "columnar.arrow": ["records_of_arrow"],
+    "columnar.coded": ["Coded"],
+    "columnar.frames": ["Frames"],
+    "columnar.interning": ["intern", "padded"],
+    "columnar.kinds": ["Kind"],
+    "columnar.limits": ["RecordLimits"],
+    "columnar.records": ["Records"],
+    "columnar.strings": ["Strings"],
+    "commands.run": ["run"],
+    "commands.session": ["Session"],
     "contracts.batch": ["Batch", "BatchResult", "Feature"],
+    "contracts.chunk": ["Chunk"],
     "contracts.classifier": ["BatchClassifier", "ClassWeight"],
-    "contracts.delivery": ["Chunk", "Context", "Sink", "Source"],
+    "contracts.context": ["Context"],
     "contracts.description": ["Description", "Finding"],
     "contracts.errors": ["ConfigError", "Disconnected", "StreamlearnError"],
     "contracts.feature_index": ["FeatureIndex"],
-    "contracts.formats": ["Format"],
+    "contracts.format": ["Expectations", "Format"],
     "contracts.hooks": ["FormatSpec", "LearnerSpec", "SinkSpec", "SourceSpec", "hookimpl"],
-    "contracts.jit": ["kernel", "lean_kernel"],
     "contracts.output": ["Output"],
+    "contracts.sink": ["Sink"],
+    "contracts.source": ["Source"],
     "contracts.text": ["Text", "tokenize"],
-    "features.public": ["Encoder"],
+    "features.encoder": ["Encoder"],
+    "kernels.cache": ["load_kernels_quickly"],
+    "kernels.decorators": ["inlined", "kernel", "lean_kernel"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

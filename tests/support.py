@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 import streamlearn
-from streamlearn.engine.store import Store
+from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.testing import MemorySink, MemorySource
 
 ROOT = Path(__file__).parent.parent
@@ -98,7 +98,12 @@ def comparable(state):
 
 
 def saved_state(folder):
-    return comparable(Store(folder).load()["pipeline"])
+    return comparable(Checkpoints.in_folder(folder).load()["pipeline"])
+
+
+def checkpoint_files(folder):
+    """The newest first."""
+    return [folder / name for name in Checkpoints.in_folder(folder).names()]
 
 
 def untimed(summary):

@@ -5,6 +5,8 @@ from streamlearn_boost.model import StumpBoost
 
 __all__ = ["StumpBoost"]
 
+streamlearn.load_kernels_quickly(__name__)
+
 
 @streamlearn.hookimpl
 def streamlearn_learners() -> list[streamlearn.LearnerSpec]:

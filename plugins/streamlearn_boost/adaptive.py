@@ -1,10 +1,10 @@
 """The adaptive variant: confidence-rated stumps, nudged by every row between refits."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Finding
+from streamlearn import Batch, BatchResult, Finding, State
 from streamlearn_boost import adaptive_kernels as kernels
 from streamlearn_boost.window import GRID, Array, Window, edges_of, wording
 
@@ -13,14 +13,20 @@ _COPIES = len(kernels.STEP_SIZES)
 
 class AdaptiveRules:
     def __init__(self, window: Window, rounds: int, learning_rate: float, bins: int) -> None:
-        self._window, self._rounds, self._rate, self._bins = window, rounds, learning_rate, bins
-        self._offsets, self._edges = np.ones(1, np.int64), np.full(1, np.inf)
-        self._tables, self._errors = np.zeros((1, 1, _COPIES)), np.zeros(_COPIES)
+        self._window = window
+        self._rounds = rounds
+        self._rate = learning_rate
+        self._bins = bins
+        self._offsets = np.ones(1, np.int64)
+        self._edges = np.full(1, np.inf)
+        self._tables = np.zeros((1, 1, _COPIES))
+        self._errors = np.zeros(_COPIES)
         self._counts = np.zeros(0)
 
     def refit(self, class_count: int) -> None:
         columns = self._window.columns()
-        sizes, cuts = np.ones(len(columns.features), np.int64), {}
+        sizes = np.ones(len(columns.features), np.int64)
+        cuts = {}
         for slot, feature in enumerate(columns.features):
             if feature.type in ("number", "flag"):
                 cuts[slot] = edges_of(columns.of(slot)[1], self._bins)
@@ -29,13 +35,16 @@ class AdaptiveRules:
         self._edges = np.full(offsets[-1], np.inf)
         for slot, edges in cuts.items():
             self._edges[offsets[slot] : offsets[slot + 1] - 1] = edges
-        bins, count = np.empty(len(columns.rows), np.int32), len(columns.labels)
+        bins = np.empty(len(columns.rows), np.int32)
+        count = len(columns.labels)
         kernels.bin_columns(columns.starts, columns.values, offsets, self._edges, bins)
         cells = columns.starts, columns.rows, bins
 
-        tables, recent = [], self._window.recent_labels()
+        tables = []
+        recent = self._window.recent_labels()
         for label in [1] if class_count <= 2 else range(class_count):
-            targets, table = (columns.labels == label).astype(np.float64), np.zeros(offsets[-1])
+            targets = (columns.labels == label).astype(np.float64)
+            table = np.zeros(offsets[-1])
             odds = np.full(count, _odds(targets))
             # A rare class's reserve overstates it, which shifts only the bias.
             table[0] = np.log(_odds(recent == label))
@@ -63,7 +72,7 @@ class AdaptiveRules:
         self._counts = per_class[0]
         return BatchResult(out[0], None, out[1] if batch.explain else None)
 
-    def findings(self, classes: list[Any], top: int) -> tuple[int, list[Finding]]:
+    def findings(self, classes: list[Hashable], top: int) -> tuple[int, list[Finding]]:
         """The number of fitted rules, and those that move the most rows the furthest."""
         columns = self._window.columns()
         starts = self._offsets[: len(columns.features) + 1]
@@ -72,7 +81,8 @@ class AdaptiveRules:
         bins = np.empty(len(columns.rows), np.int32)
         kernels.bin_columns(columns.starts, columns.values, starts, self._edges, bins)
         # A rule is a jump in the table: into a category's bin, or between two bins of a number.
-        is_first, is_only = np.diff(slot_of, prepend=-1) > 0, np.diff(starts)[slot_of] == 1
+        is_first = np.diff(slot_of, prepend=-1) > 0
+        is_only = np.diff(starts)[slot_of] == 1
         jumps = np.where(is_first[:, None], fitted[1:] * is_only[:, None], np.diff(fitted, axis=0))
         below = np.append(0, np.cumsum(np.bincount(bins - 1, minlength=len(slot_of))))
         share = (below[starts[1:] - 1][slot_of] - below[:-1]) / max(len(columns.labels), 1)
@@ -84,11 +94,13 @@ class AdaptiveRules:
             : min(top, np.count_nonzero(impact))
         ]:
             entry, column = divmod(int(at), impact.shape[1])
-            feature, jump = columns.features[slot_of[entry]], float(jumps[entry, column])
+            feature = columns.features[slot_of[entry]]
+            jump = float(jumps[entry, column])
             rows, values = columns.of(slot_of[entry])
             is_above = jump > 0 or (impact.shape[1] == 1 and share[entry] < 0.5) or is_only[entry]
             label = int((jump > 0) == is_above) if impact.shape[1] == 1 else column
-            condition, edge = wording(feature), self._edges[entry]
+            condition = wording(feature)
+            edge = self._edges[entry]
             if not is_only[entry]:
                 rows = rows[(values > edge) == is_above]
                 condition = f"{feature.column} {'>' if is_above else '<='} {edge:.6g}"
@@ -98,16 +110,18 @@ class AdaptiveRules:
             findings.append(Finding(condition, classes[label], abs(jump) / 2, error))
         return int(np.count_nonzero(impact)), findings
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         newcomers = self._offsets[self._window.newcomers()]
         order = np.append(np.arange(len(self._tables) - len(newcomers)), newcomers)
         arrays = {"offsets": self._offsets, "edges": self._edges, "tables": self._tables[order]}
         arrays |= {"errors": self._errors, "counts": self._counts}
         return {name: array.copy() for name, array in arrays.items()}
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        self._offsets, self._edges = state["offsets"].copy(), state["edges"].copy()
-        self._tables, self._errors = state["tables"].copy(), state["errors"].copy()
+    def set_state(self, state: State) -> None:
+        self._offsets = state["offsets"].copy()
+        self._edges = state["edges"].copy()
+        self._tables = state["tables"].copy()
+        self._errors = state["errors"].copy()
         self._counts = state["counts"].copy()
 
 

@@ -14,14 +14,17 @@ from streamlearn_boost.window import GRID, Array
 STEP_SIZES = (0.0, 0.15, 0.6, 2.0, 6.0)
 _ERROR_MEMORY = 0.999
 _LEAF_DAMPING = 1.0
-_SURVEY_EVERY, _STUMPS_A_TURN = 16, 4
-_RIDGE, _RIDGE_SWEEPS = 2.0, 3
+_SURVEY_EVERY = 16
+_STUMPS_A_TURN = 4
+_RIDGE = 2.0
+_RIDGE_SWEEPS = 3
 _WIDEST_LOG_ODDS = 30.0
 
 
 @lean_kernel
 def _bin_of(slot: int, value: float, offsets: Array, edges: Array) -> int:
-    low, size = offsets[slot], offsets[slot + 1] - offsets[slot]
+    low = offsets[slot]
+    size = offsets[slot + 1] - offsets[slot]
     while size > 1:
         half = size >> 1
         low += half * (value > edges[np.uint64(low + half - 1)])
@@ -33,7 +36,8 @@ def _bin_of(slot: int, value: float, offsets: Array, edges: Array) -> int:
 def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins: Array) -> None:
     """One pass for each edge, which the processor runs many values at a time."""
     for slot in range(len(starts) - 1):
-        own, found = values[starts[slot] : starts[slot + 1]], bins[starts[slot] : starts[slot + 1]]
+        own = values[starts[slot] : starts[slot + 1]]
+        found = bins[starts[slot] : starts[slot + 1]]
         found[:] = offsets[slot]
         for edge in edges[offsets[slot] : offsets[slot + 1] - 1]:
             for cell in range(len(own)):
@@ -43,15 +47,18 @@ def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins
 @lean_kernel
 def _find_slopes(targets: Array, odds: Array, factor: float, slopes: Array) -> tuple[float, float]:
     """Multiplies all odds, and finds each row's pull and curve: the derivatives of log loss."""
-    pulls, curves = slopes[0], slopes[1]
+    pulls = slopes[0]
+    curves = slopes[1]
     for row in range(len(odds)):
         own = odds[row] = min(max(odds[row] * factor, 1e-100), 1e100)
         chance = own / (1 + own)
-        pulls[row], curves[row] = targets[row] - chance, chance * (1 - chance)
+        pulls[row] = targets[row] - chance
+        curves[row] = chance * (1 - chance)
     # Summed apart, which lets the divisions above run many at a time.
     all_pull = all_curve = 0.0
     for row in range(len(odds)):
-        all_pull, all_curve = all_pull + pulls[row], all_curve + curves[row]
+        all_pull = all_pull + pulls[row]
+        all_curve = all_curve + curves[row]
     return all_pull, all_curve
 
 
@@ -62,11 +69,13 @@ def _best_stump(
     """For one feature: the gain, the last left bin, and the left, right and absent leaves."""
     held_pull = held_curve = left_pull = left_curve = 0.0
     for at in range(low, high):
-        held_pull, held_curve = held_pull + sums[at, 0], held_curve + sums[at, 1]
+        held_pull = held_pull + sums[at, 0]
+        held_curve = held_curve + sums[at, 1]
     absent = (pull - held_pull) / (curve - held_curve + _LEAF_DAMPING)
     best = (-1.0, low, 0.0, 0.0, absent)
     for at in range(low, high):
-        left_pull, left_curve = left_pull + sums[at, 0], left_curve + sums[at, 1]
+        left_pull = left_pull + sums[at, 0]
+        left_curve = left_curve + sums[at, 1]
         left = left_pull / (left_curve + _LEAF_DAMPING)
         right = (held_pull - left_pull) / (held_curve - left_curve + _LEAF_DAMPING)
         gain = left * left_pull + right * (held_pull - left_pull) + absent * (pull - held_pull)
@@ -90,29 +99,39 @@ def boost(
     Most turns measure only the feature that promised the most when it was last measured.
     """
     starts, rows, bins = columns
-    sums, slopes = np.empty((len(table), 2)), np.empty((2, len(odds)))
-    gains, steps = np.zeros(len(offsets) - 1), np.empty(len(table))
-    shift, added, survey_at = 0.0, 0, 0
+    sums = np.empty((len(table), 2))
+    slopes = np.empty((2, len(odds)))
+    gains = np.zeros(len(offsets) - 1)
+    steps = np.empty(len(table))
+    shift = 0.0
+    added = 0
+    survey_at = 0
     while added < rounds and len(gains):
         pull, curve = _find_slopes(targets, odds, np.exp(shift), slopes)
         first = int(gains.argmax())
         stop = first + 1
         if added >= survey_at:
-            first, stop, survey_at = 0, len(gains), added + min(added + 2, _SURVEY_EVERY)
+            first = 0
+            stop = len(gains)
+            survey_at = added + min(added + 2, _SURVEY_EVERY)
         sums[offsets[first] : offsets[stop]] = 0
         for cell in range(np.uint64(starts[first]), np.uint64(starts[stop])):
-            entry, row = np.uint32(bins[cell]), np.uint32(rows[cell])
+            entry = np.uint32(bins[cell])
+            row = np.uint32(rows[cell])
             sums[entry, 0] += slopes[0, row]
             sums[entry, 1] += slopes[1, row]
         for slot in range(first, stop):
             gains[slot] = _best_stump(sums, offsets[slot], offsets[slot + 1], pull, curve)[0]
         slot = first + int(gains[first:stop].argmax())
-        low, high = offsets[slot], offsets[slot + 1]
+        low = offsets[slot]
+        high = offsets[slot + 1]
         steps[low:high] = shift = 0.0
         for _ in range(min(_STUMPS_A_TURN, rounds - added)):
             _, last_left, left, right, absent = _best_stump(sums, low, high, pull, curve)
             absent = learning_rate * min(max(absent, -4.0), 4.0)
-            shift, pull, added = shift + absent, pull - absent * curve, added + 1
+            shift = shift + absent
+            pull = pull - absent * curve
+            added = added + 1
             for at in range(low, high):
                 step = learning_rate * min(max(left if at <= last_left else right, -4.0), 4.0)
                 steps[at] += step - absent
@@ -124,7 +143,8 @@ def boost(
                 break
         table[0] += shift
         for at in range(low, high):
-            table[at], steps[at] = table[at] + steps[at], np.exp(steps[at])
+            table[at] = table[at] + steps[at]
+            steps[at] = np.exp(steps[at])
         for cell in range(np.uint64(starts[slot]), np.uint64(starts[slot + 1])):
             odds[np.uint32(rows[cell])] *= steps[np.uint32(bins[cell])]
     _find_slopes(targets, odds, np.exp(shift), slopes)
@@ -144,10 +164,12 @@ def spread(
         for slot in range(len(extra)):
             if offsets[slot + 1] - offsets[slot] > 1:
                 continue
-            pull, curve = -_RIDGE * extra[slot], _RIDGE
+            pull = -_RIDGE * extra[slot]
+            curve = _RIDGE
             for row in rows[starts[slot] : starts[slot + 1]]:
                 chance = odds[row] / (1 + odds[row])
-                pull, curve = pull + targets[row] - chance, curve + chance * (1 - chance)
+                pull = pull + targets[row] - chance
+                curve = curve + chance * (1 - chance)
             step = min(max(pull / curve, -1.0), 1.0)
             extra[slot] += step
             table[offsets[slot]] += step
@@ -176,10 +198,13 @@ def follow(
     """
     indptr, slots, values, labels = rows
     probabilities, contributions = out
-    width, classes, copies = tables.shape[1], probabilities.shape[1], len(STEP_SIZES)
+    width = tables.shape[1]
+    classes = probabilities.shape[1]
+    copies = len(STEP_SIZES)
     entries, chances = room
     for row in range(len(labels)):
-        first, count = indptr[row], indptr[row + 1] - indptr[row]
+        first = indptr[row]
+        count = indptr[row + 1] - indptr[row]
         for at in range(count):
             slot = slots[first + at]
             entries[at] = -1 if slot < 0 else _bin_of(slot, values[first + at], offsets, edges)
@@ -193,7 +218,8 @@ def follow(
                 total = min(max(total, -_WIDEST_LOG_ODDS), _WIDEST_LOG_ODDS)
                 chances[column, copy] = 1 / (1 + np.exp(-total))
 
-        own, total = probabilities[row], 0.0
+        own = probabilities[row]
+        total = 0.0
         for label in range(classes):
             chance = chances[0 if width == 1 else label, chosen]
             chance = 1 - chance if width == 1 and label == 0 else chance

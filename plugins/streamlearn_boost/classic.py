@@ -1,11 +1,11 @@
 """The classic variant: AdaBoost over rules that abstain on the rows they do not match."""
 
 import math
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Finding, lean_kernel
+from streamlearn import Batch, BatchResult, Finding, State, lean_kernel
 from streamlearn_boost.window import GRID, Array, Columns, Window, edges_of, wording
 
 # A rule matches a row that holds the feature SLOT with a value from LOW to HIGH. It votes SIGN
@@ -35,7 +35,8 @@ class _Candidates:
         found: list[tuple[float, ...]] = []
         self.bin_count = 0
         for slot, feature in enumerate(columns.features):
-            values, base = columns.of(slot)[1], self.bin_count
+            values = columns.of(slot)[1]
+            base = self.bin_count
             if feature.type not in ("number", "flag"):
                 values = np.ones(len(values))
             highs = np.append(edges_of(values, bins), values.max())
@@ -64,12 +65,16 @@ class _Candidates:
 
 class ClassicRules:
     def __init__(self, window: Window, rounds: int, max_error: float, bins: int) -> None:
-        self._window, self._rounds, self._max_error, self._bins = window, rounds, max_error, bins
+        self._window = window
+        self._rounds = rounds
+        self._max_error = max_error
+        self._bins = bins
         self._rules = np.zeros((0, 7))
 
     def refit(self, class_count: int) -> None:
         columns = self._window.columns()
-        candidates, rules = _Candidates(columns, self._bins), []
+        candidates = _Candidates(columns, self._bins)
+        rules = []
         for column, label in enumerate([1] if class_count <= 2 else range(class_count)):
             actual = np.where(columns.labels == label, 1.0, -1.0)
             if len(candidates.rules):
@@ -82,7 +87,8 @@ class ClassicRules:
         is_positive = actual[columns.rows] > 0
         chosen: list[list[float]] = []
         signs = np.sign(candidates.totals(actual[columns.rows]))
-        unused, weights = signs != 0, np.full(len(actual), 1 / len(actual))
+        unused = signs != 0
+        weights = np.full(len(actual), 1 / len(actual))
         while unused.any() and len(chosen) < self._rounds:
             of_cells = weights[columns.rows]
             wrong = [candidates.totals(of_cells * side) for side in (~is_positive, is_positive)]
@@ -114,13 +120,14 @@ class ClassicRules:
     def run(self, batch: Batch, slots: Array, weights: Array | None) -> BatchResult:
         by_row, by_cell = self.votes(batch, slots)
         odds = np.exp(by_row - by_row.max(axis=1, keepdims=True))
-        probabilities, contributions = odds / odds.sum(axis=1, keepdims=True), None
+        probabilities = odds / odds.sum(axis=1, keepdims=True)
+        contributions = None
         if batch.explain:
             predicted = np.repeat(probabilities.argmax(axis=1), np.diff(batch.indptr))
             contributions = by_cell[np.arange(len(slots)), predicted]
         return BatchResult(probabilities, None, contributions)
 
-    def findings(self, classes: list[Any], top: int) -> tuple[int, list[Finding]]:
+    def findings(self, classes: list[Hashable], top: int) -> tuple[int, list[Finding]]:
         """The number of rules, and the first to be chosen."""
         findings = []
         for slot, low, high, column, sign, alpha, error in self._rules.tolist():
@@ -137,8 +144,8 @@ class ClassicRules:
                 findings.append(Finding(condition, label, alpha, error))
         return len(self._rules), findings[:top]
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         return {"rules": self._rules.copy()}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self._rules = state["rules"].copy()

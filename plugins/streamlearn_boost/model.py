@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Description
+from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Description, State
 from streamlearn_boost.adaptive import AdaptiveRules
 from streamlearn_boost.classic import ClassicRules
 from streamlearn_boost.window import Window
@@ -60,14 +60,14 @@ class StumpBoost(BatchClassifier):
         max_error: float = 0.49,
     ) -> None:
         super().__init__()
-        self.variant, self.window, self.refit_every, self.rounds = (
-            variant,
-            window,
-            refit_every,
-            rounds,
-        )
-        self.bins, self.learning_rate = bins, learning_rate
-        self.class_weight, self.max_error = class_weight, max_error
+        self.variant = variant
+        self.window = window
+        self.refit_every = refit_every
+        self.rounds = rounds
+        self.bins = bins
+        self.learning_rate = learning_rate
+        self.class_weight = class_weight
+        self.max_error = max_error
         self._check_options()
         self._rules: AdaptiveRules | ClassicRules
         if variant == "adaptive":
@@ -82,8 +82,12 @@ class StumpBoost(BatchClassifier):
     def _check_options(self) -> None:
         if self.variant not in ("adaptive", "classic"):
             raise ValueError(f"`variant` must be adaptive or classic, not {self.variant!r}")
-        ranges = {"window": (2, 10**7), "refit_every": (1, 10**7), "rounds": (1, 10**5)}
-        ranges |= {"bins": (2, 1024), "learning_rate": (1e-6, 1), "max_error": (1e-6, 0.5)}  # type: ignore[dict-item]
+        ranges: dict[str, tuple[float, float]] = {
+            "window": (2, 10**7),
+            "refit_every": (1, 10**7),
+            "rounds": (1, 10**5),
+        }
+        ranges |= {"bins": (2, 1024), "learning_rate": (1e-6, 1), "max_error": (1e-6, 0.5)}
         for name, (low, high) in ranges.items():
             if not low <= getattr(self, name) <= high:
                 raise ValueError(
@@ -108,25 +112,27 @@ class StumpBoost(BatchClassifier):
         weights = None if self.class_weight == "balanced" else np.ones(len(self.classes))
         if isinstance(self.class_weight, Mapping):
             weights = self.class_weights(self.class_weight)
-        lessons, start = np.flatnonzero(batch.learn), 0
+        learned = np.flatnonzero(batch.learn)
+        start = 0
         results: list[BatchResult] = []
         while start < len(batch) or not results:
             until_refit = self._refit_at - self._seen
-            stop = int(lessons[until_refit - 1]) + 1 if until_refit <= len(lessons) else len(batch)
+            stop = int(learned[until_refit - 1]) + 1 if until_refit <= len(learned) else len(batch)
             part = batch.slice(start, stop)
             slots = self._window.slots(part)
             results.append(self._rules.run(part, slots, weights))
             self._window.extend(part, slots)
-            self._seen += min(until_refit, len(lessons))
-            start, lessons = stop, lessons[until_refit:]
+            self._seen += min(until_refit, len(learned))
+            start = stop
+            learned = learned[until_refit:]
             if self._seen == self._refit_at:
                 self._refit()
                 early = max(1, self._seen // 4) if self.variant == "adaptive" else self.refit_every
                 self._refit_at += min(early, self.refit_every)
         if len(results) == 1:
             return results[0]
-        chances: list[Any] = [result.probabilities for result in results]
-        pushes: list[Any] = [result.contributions for result in results]
+        chances = [r.probabilities for r in results if r.probabilities is not None]
+        pushes = [r.contributions for r in results if r.contributions is not None]
         return BatchResult(
             np.concatenate(chances), None, np.concatenate(pushes) if batch.explain else None
         )
@@ -144,12 +150,13 @@ class StumpBoost(BatchClassifier):
         rows = len(self._window.columns().labels)
         return Description(f"{count} rules, fitted on the last {rows:,} rows", findings)
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         schedule = {"classes": list(self.classes), "seen": self._seen, "refit_at": self._refit_at}
         return schedule | {"window": self._window.get_state(), "rules": self._rules.get_state()}
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        self.classes, self._seen = list(state["classes"]), state["seen"]
+    def set_state(self, state: State) -> None:
+        self.classes = list(state["classes"])
+        self._seen = state["seen"]
         self._refit_at = state["refit_at"]
         self._window.set_state(state["window"])
         self._rules.set_state(state["rules"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn import Batch, Feature, FeatureIndex, kernel
+from streamlearn import Batch, Feature, FeatureIndex, State, kernel
 
 Array = NDArray[Any]
 # Sums of multiples of 1 / GRID are exact, so the order of a record's features cannot matter.
@@ -23,7 +23,8 @@ def _by_feature(
         for _ in range(lengths[row]):
             slot = np.uint32(slots[np.uint64(cell)])
             at = np.uint64(cursor[slot])
-            rows[at], sorted_values[at] = row, values[np.uint64(cell)]
+            rows[at] = row
+            sorted_values[at] = values[np.uint64(cell)]
             cursor[slot] += 1
             cell += 1
 
@@ -34,7 +35,8 @@ def _keep_rows(lengths: Array, kept: Array, slots: Array, values: Array, is_used
     count = start = 0
     for row in range(len(lengths)):
         for cell in range(np.uint64(start), np.uint64(start + lengths[row] * kept[row])):
-            slots[np.uint64(count)], values[np.uint64(count)] = slots[cell], values[cell]
+            slots[np.uint64(count)] = slots[cell]
+            values[np.uint64(count)] = values[cell]
             is_used[np.uint32(slots[cell])] = True
             count += 1
         start += lengths[row]
@@ -60,7 +62,8 @@ class Window:
     """Holds the last `size` rows, and older ones of any class with fewer than `reserve` there."""
 
     def __init__(self, size: int, reserve: int) -> None:
-        self._size, self._reserve = size, reserve
+        self._size = size
+        self._reserve = reserve
         self.features: list[Feature] = []
         self._index = FeatureIndex()
         # Each block is the rows' lengths and labels, and their cells' slots and values.
@@ -70,14 +73,16 @@ class Window:
 
     def slots(self, batch: Batch) -> Array:
         """The slot of each cell's feature, or -1. Slots hold until the next `slide`."""
-        slots, known = self._index.lookup(batch), len(self.features)
+        slots = self._index.lookup(batch)
+        known = len(self.features)
         new = np.flatnonzero(slots >= known)
         self.features += [batch.features[number] for number in new[np.argsort(slots[new])].tolist()]
         return slots.take(batch.indices)
 
     def extend(self, batch: Batch, slots: Array) -> None:
         if batch.learn.any():
-            lengths, learn = np.diff(batch.indptr), batch.learn
+            lengths = np.diff(batch.indptr)
+            learn = batch.learn
             cells = np.repeat(learn, lengths)
             labels = batch.labels[learn].astype(np.int32)
             self._blocks.append((lengths[learn], labels, slots[cells], batch.values[cells]))
@@ -104,7 +109,8 @@ class Window:
         self._blocks = [(lengths[kept], labels[kept], slots, values[:cells])]
 
     def _use(self, features: list[Feature]) -> None:
-        self.features, self._index = features, FeatureIndex(f.name for f in features)
+        self.features = features
+        self._index = FeatureIndex(f.name for f in features)
 
     def columns(self) -> Columns:
         """The rows as of the last `slide`."""
@@ -123,7 +129,7 @@ class Window:
         slots = sorted(range(first, len(self.features)), key=lambda slot: self.features[slot].name)
         return np.array(slots, np.int64)
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         lengths, labels, slots, values = self._joined()
         newcomers = self.newcomers()
         order = np.append(np.arange(len(self.features) - len(newcomers)), newcomers)
@@ -136,7 +142,7 @@ class Window:
             "values": values,
         }
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self._use([Feature(*feature) for feature in state["features"]])
         rows = state["fitted_rows"]
         cells = int(state["lengths"][:rows].sum())
@@ -148,7 +154,8 @@ class Window:
 @kernel
 def _mark_edges(ordered: Array, bins: int, is_edge: Array) -> None:
     """Marks the last place of each chosen value."""
-    ends, count = np.empty(len(ordered), np.int64), 0
+    ends = np.empty(len(ordered), np.int64)
+    count = 0
     for at in range(len(ordered) - 1):
         ends[count] = at
         count += ordered[at] != ordered[at + 1]
@@ -156,7 +163,8 @@ def _mark_edges(ordered: Array, bins: int, is_edge: Array) -> None:
         for at in ends[:count]:
             is_edge[at] = True
         return
-    spare, rank = bins - 1, 0
+    spare = bins - 1
+    rank = 0
     for quantile in range(1, bins):
         while rank < count - 1 and ends[rank] < quantile * len(ordered) // bins:
             rank += 1
@@ -169,7 +177,8 @@ def _mark_edges(ordered: Array, bins: int, is_edge: Array) -> None:
 
 def edges_of(values: Array, bins: int) -> Array:
     """Up to `bins - 1` values that close a bin from above."""
-    ordered, is_edge = np.sort(values), np.zeros(len(values), np.bool_)
+    ordered = np.sort(values)
+    is_edge = np.zeros(len(values), np.bool_)
     _mark_edges(ordered, bins, is_edge)
     return ordered[is_edge]
 

@@ -45,7 +45,8 @@ def river_model(
 def _build(spec: dict[str, Any], nominal: list[str] | None = None) -> Any:
     for key in spec.keys() - {"model", "params", "args"}:
         raise ValueError(f"`model`: unknown key {key!r} beside {spec.get('model')!r}; use `params`")
-    name, params = spec.get("model"), spec.get("params") or {}
+    name = spec.get("model")
+    params = spec.get("params") or {}
     if isinstance(name, list):
         from river import compose
 

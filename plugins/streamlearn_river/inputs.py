@@ -18,7 +18,8 @@ _WRAPPED = ("model", "classifier", "regressor", "models")
 
 
 def input_for(model: Any) -> str:
-    name, package = type(model).__name__, type(model).__module__.split(".")[1]
+    name = type(model).__name__
+    package = type(model).__module__.split(".")[1]
     if name == "Pipeline":
         return input_for(next(iter(model.steps.values())))
     if name in _COUNTING_CLASSES:

@@ -14,7 +14,8 @@ class CategoryAware(base.Classifier):
     """
 
     def __init__(self, model: Any, build: Callable[[list[str]], Any]) -> None:
-        self.model, self.build = model, build
+        self.model = model
+        self.build = build
         self._takes_strings: bool | None = None
 
     @property
@@ -33,5 +34,5 @@ class CategoryAware(base.Classifier):
             self.model = self.build(names) if names else self.model
         self.model.learn_one(self._usable(x), y)
 
-    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: object) -> dict[Any, float]:
         return self.model.predict_proba_one(self._usable(x))  # type: ignore[no-any-return]

@@ -6,6 +6,8 @@ from streamlearn_winnow.classic import Winnow
 
 __all__ = ["BalancedWinnow", "Winnow"]
 
+streamlearn.load_kernels_quickly(__name__)
+
 
 @streamlearn.hookimpl
 def streamlearn_learners() -> list[streamlearn.LearnerSpec]:

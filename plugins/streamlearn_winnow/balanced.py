@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from streamlearn import ClassWeight, Description, Finding
+from streamlearn import ClassWeight, Description, Finding, State
 from streamlearn_winnow import balanced_kernels as kernels
 from streamlearn_winnow.base import Array, WinnowBase, strongest
 
@@ -57,8 +56,10 @@ class BalancedWinnow(WinnowBase):
             raise ValueError(f"`max_weight` must be from `promotion` to 100000, not {max_weight}")
         super().__init__(blank=np.int32(0))
         self.check_class_weight(class_weight)
-        self.promotion, self.margin = promotion, margin
-        self.max_weight, self.class_weight = max_weight, class_weight
+        self.promotion = promotion
+        self.margin = margin
+        self.max_weight = max_weight
+        self.class_weight = class_weight
         bound = int(math.log(max_weight, promotion))
         weights = np.rint([promotion**e * _GRID for e in range(-bound, bound + 1)]) / _GRID
         self._powers = np.column_stack((weights - weights[::-1], weights + weights[::-1]))
@@ -68,7 +69,8 @@ class BalancedWinnow(WinnowBase):
         self._per_class = np.zeros((2, 0))
 
     def on_new_class(self) -> None:
-        known, count = self._per_class.shape[1], len(self.classes)
+        known = self._per_class.shape[1]
+        count = len(self.classes)
         self._per_class = np.hstack((self._per_class, np.tile([[0.0], [1.0]], count - known)))
         if count == 3:
             self._table = np.hstack((-self._table, self._table))
@@ -107,11 +109,11 @@ class BalancedWinnow(WinnowBase):
             ],
         )
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         counts = self._per_class[kernels.COUNT].copy()
         return super().get_state() | {"fit": self._fit.copy(), "counts": counts}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         super().set_state(state)
         self._fit = state["fit"].copy()
         self._per_class = np.stack((state["counts"], np.ones(len(self.classes))))

@@ -5,8 +5,6 @@ A feature has an integer exponent e for each class, and so a weight a^e for it a
 exact, so that the order of a record's features cannot change a result.
 """
 
-from typing import Any
-
 import numpy as np
 
 from streamlearn import lean_kernel
@@ -19,8 +17,10 @@ FIT_SIZE = 7
 COUNT, WEIGHT = range(2)
 _LONGEST_STRIDE = 16.0
 _MEMORY = 0.999
-_SLOPE_DAMPING, _SHIFT_DAMPING = 0.05, 10.0
-_FLATTEST, _STEEPEST = 1.0, 200.0
+_SLOPE_DAMPING = 0.05
+_SHIFT_DAMPING = 10.0
+_FLATTEST = 1.0
+_STEEPEST = 200.0
 
 
 @lean_kernel
@@ -32,7 +32,8 @@ def _calibrate(fit: Array, pull: float, error: float, ss: float, s1: float, ones
     # Far smaller values would be subnormal, and many times slower to multiply.
     if ss + ones < 1e-100:
         fit[_CURVE_SS] = fit[_CURVE_S1] = fit[_CURVE_11] = 0.0
-    ss, ones = ss + _SLOPE_DAMPING, ones + _SHIFT_DAMPING
+    ss = ss + _SLOPE_DAMPING
+    ones = ones + _SHIFT_DAMPING
     scale = 1 / (ss * ones - s1 * s1)
     slope = fit[SLOPE] + (ones * pull - s1 * error) * scale
     fit[SLOPE] = min(max(slope, _FLATTEST), _STEEPEST)
@@ -40,12 +41,12 @@ def _calibrate(fit: Array, pull: float, error: float, ss: float, s1: float, ones
 
 
 @lean_kernel
-def _weight(label: int, fit: Array, per_class: Array) -> float:
+def _weight(label: int | np.int64, fit: Array, per_class: Array) -> float:
     return 1 / (per_class[COUNT, label] + 1) if fit[IS_BALANCED] else per_class[WEIGHT, label]  # type: ignore[no-any-return]
 
 
 @lean_kernel
-def _stride(label: int, fit: Array, per_class: Array) -> int:
+def _stride(label: int | np.int64, fit: Array, per_class: Array) -> int:
     """How many steps an update takes. A weighty class's few rows must outlast the many others."""
     lightest = own = _weight(label, fit, per_class)
     for other in range(per_class.shape[1]):
@@ -56,7 +57,7 @@ def _stride(label: int, fit: Array, per_class: Array) -> int:
 @lean_kernel
 def one(
     slots: Array,
-    label: Any,
+    label: int | np.int64,
     exponents: Array,
     powers: Array,
     fit: Array,
@@ -64,14 +65,18 @@ def one(
     probabilities: Array,
 ) -> int:
     """With two classes, one column of exponents serves both: for class 1, and against class 0."""
-    bound, classes, width = len(powers) // 2, len(probabilities), exponents.shape[1]
+    bound = len(powers) // 2
+    classes = len(probabilities)
+    width = exponents.shape[1]
     scores = probabilities[classes - width :]
     for column in range(width):
         at = np.uint64(exponents[BIAS_ROW, column] + bound)
-        net, gross = powers[at, 0], powers[at, 1]
+        net = powers[at, 0]
+        gross = powers[at, 1]
         for slot in slots:
             at = np.uint64(exponents[np.uint64(slot + FIRST_ROW), column] + bound)
-            net, gross = net + powers[at, 0], gross + powers[at, 1]
+            net = net + powers[at, 0]
+            gross = gross + powers[at, 1]
         scores[column] = net / gross
         if label != PREDICT_ONLY:
             sign = 1 if label == (1 if width == 1 else column) else -1
@@ -86,21 +91,29 @@ def one(
     if classes == 2:
         score = scores[0]
         chance = 1 / (1 + np.exp(-fit[SLOPE] * score - fit[SHIFT]))
-        probabilities[0], probabilities[1] = 1 - chance, chance
+        probabilities[0] = 1 - chance
+        probabilities[1] = chance
         if label != PREDICT_ONLY:
-            error, curve = label - chance, chance * (1 - chance)
+            error = label - chance
+            curve = chance * (1 - chance)
             _calibrate(fit, error * score, error, curve * score * score, curve * score, curve)
     else:
-        own, total, mean, square = scores[max(label, 0)], 0.0, 0.0, 0.0
+        own = scores[max(label, 0)]
+        total = 0.0
+        mean = 0.0
+        square = 0.0
         for column in range(classes):
             score = scores[column]
             probabilities[column] = odds = np.exp(fit[SLOPE] * score)
-            total, mean, square = total + odds, mean + odds * score, square + odds * score * score
+            total = total + odds
+            mean = mean + odds * score
+            square = square + odds * score * score
         if label != PREDICT_ONLY:
             mean /= total
             _calibrate(fit, own - mean, 0.0, max(square / total - mean * mean, 0.0), 0.0, 0.0)
 
-    total, predicted = 0.0, 0
+    total = 0.0
+    predicted = 0
     for column in range(classes):
         probabilities[column] *= _weight(column, fit, per_class)
         total += probabilities[column]
@@ -131,7 +144,8 @@ def many(
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             active[np.uint64(count)] = slots[np.uint32(indices[cell])]
             count += values[cell] > 0
-        own, chances = active[:count], probabilities[row]
+        own = active[:count]
+        chances = probabilities[row]
         if len(contributions):
             predicted = one(own, np.int64(PREDICT_ONLY), exponents, powers, fit, per_class, chances)
             column, sign = (0, 2 * predicted - 1) if exponents.shape[1] == 1 else (predicted, 1)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn import Batch, BatchClassifier, BatchResult, Feature, FeatureIndex
+from streamlearn import Batch, BatchClassifier, BatchResult, Feature, FeatureIndex, State
 
 Array = NDArray[Any]
 # The table's first row is the bias. The second is never updated, and stands for any feature that
 # has not been learned. A feature's row is its slot plus FIRST_ROW.
-BIAS_ROW, FIRST_ROW = 0, 2
+BIAS_ROW = 0
+FIRST_ROW = 2
 PREDICT_ONLY = -1
 _SLOT = np.dtype(np.int32)
 
@@ -21,7 +22,7 @@ _SLOT = np.dtype(np.int32)
 class WinnowBase(BatchClassifier):
     """A feature is active if its value is above zero. A string value `v` activates `key=v`."""
 
-    def __init__(self, blank: Any) -> None:
+    def __init__(self, blank: float | np.int32) -> None:
         super().__init__()
         self._blank = blank
         self._index = FeatureIndex()
@@ -83,16 +84,17 @@ class WinnowBase(BatchClassifier):
         self._run_one(slots, self.classes.index(y), np.empty(len(self.classes)))
 
     def _predict(self, x: dict[Any, Any]) -> tuple[int, Array]:
-        slots, probabilities = self._slots(x, self._find), np.empty(len(self.classes))
+        slots = self._slots(x, self._find)
+        probabilities = np.empty(len(self.classes))
         return self._run_one(slots, PREDICT_ONLY, probabilities), probabilities
 
     def _find(self, name: Hashable) -> int:
         return self._index.slots.get(name, -1)
 
-    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+    def predict_one(self, x: dict[Any, Any], **kwargs: object) -> Any:
         return self.classes[self._predict(x)[0]] if self.classes else None
 
-    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: object) -> dict[Any, float]:
         chances = self._predict(x)[1].tolist() if self.classes else []
         return dict(zip(self.classes, chances, strict=True))
 
@@ -100,14 +102,15 @@ class WinnowBase(BatchClassifier):
         names, slots = self._index.in_name_order()
         return names, self._table[slots + FIRST_ROW]
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         names, rows = self._rows_by_name()
         table = np.concatenate((self._table[:FIRST_ROW], rows))
         return {"classes": list(self.classes), "features": names, "table": table}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])
-        self._index, self._table = FeatureIndex(state["features"]), state["table"].copy()
+        self._index = FeatureIndex(state["features"])
+        self._table = state["table"].copy()
 
 
 def strongest(strengths: Array, top: int) -> list[tuple[int, int]]:

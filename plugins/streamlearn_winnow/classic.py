@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Description, Finding, kernel
+from streamlearn import Batch, BatchResult, Description, Finding, State, kernel
 from streamlearn_winnow.base import FIRST_ROW, PREDICT_ONLY, Array, WinnowBase, strongest
 
 _THRESHOLD, _PROMOTION, _DEMOTION, _TIE_IS_POSITIVE = range(4)
 # A weight at zero or infinity could never move again.
-_SMALLEST, _LARGEST = 2.0**-1000, 2.0**900
+_SMALLEST = 2.0**-1000
+_LARGEST = 2.0**900
 _WINNOWED_BELOW = 0.01
 # Up to here, sorting by insertion without branches beats a general sort.
 _SHORT_ROW = 48
@@ -19,7 +20,8 @@ _SHORT_ROW = 48
 @kernel
 def _total(slots: Array, weights: Array, column: int) -> float:
     """Adds from the smallest weight up, so that the order of the features cannot tip a tie."""
-    active, is_short = np.empty(len(slots)), len(slots) <= _SHORT_ROW
+    active = np.empty(len(slots))
+    is_short = len(slots) <= _SHORT_ROW
     for at in range(len(slots)):
         weight = weights[slots[at] + FIRST_ROW, column]
         for before in range(at if is_short else 0):
@@ -34,18 +36,24 @@ def _total(slots: Array, weights: Array, column: int) -> float:
 
 
 @kernel
-def _one(slots: Array, label: Any, weights: Array, rules: Array, probabilities: Array) -> int:
+def _one(
+    slots: Array, label: int | np.int64, weights: Array, rules: Array, probabilities: Array
+) -> int:
     """One column of weights serves a yes-or-no label. Otherwise each class has its own."""
-    is_single, threshold = weights.shape[1] < len(probabilities), rules[_THRESHOLD]
-    predicted, best = 0, -1.0
+    is_single = weights.shape[1] < len(probabilities)
+    threshold = rules[_THRESHOLD]
+    predicted = 0
+    best = -1.0
     for column in range(weights.shape[1]):
         total = _total(slots, weights, column)
         fires = total > threshold or (total == threshold and rules[_TIE_IS_POSITIVE] > 0)
         probabilities[column + is_single] = max(total / (total + threshold), 1e-300)
         if is_single:
-            predicted, probabilities[0] = int(fires), 1 - probabilities[1]
+            predicted = int(fires)
+            probabilities[0] = 1 - probabilities[1]
         elif total > best:
-            predicted, best = column, total
+            predicted = column
+            best = total
         if label != PREDICT_ONLY and fires != (label == column + is_single):
             for slot in slots:
                 weight = weights[slot + FIRST_ROW, column]
@@ -61,7 +69,8 @@ def _one(slots: Array, label: Any, weights: Array, rules: Array, probabilities: 
 def _many(rows: tuple[Array, ...], weights: Array, rules: Array, out: tuple[Array, ...]) -> None:
     indptr, indices, values, slots, labels = rows
     probabilities, predictions, contributions = out
-    active, is_single = np.empty(len(slots), np.int32), weights.shape[1] < probabilities.shape[1]
+    active = np.empty(len(slots), np.int32)
+    is_single = weights.shape[1] < probabilities.shape[1]
     for row in range(len(labels)):
         count = 0
         for cell in range(indptr[row], indptr[row + 1]):
@@ -119,8 +128,12 @@ class Winnow(WinnowBase):
         demotion: float = 2.0,
         tie_is_positive: bool = False,
     ) -> None:
-        self.n_features, self.threshold, self.initial_weight = n_features, threshold, initial_weight
-        self.promotion, self.demotion, self.tie_is_positive = promotion, demotion, tie_is_positive
+        self.n_features = n_features
+        self.threshold = threshold
+        self.initial_weight = initial_weight
+        self.promotion = promotion
+        self.demotion = demotion
+        self.tie_is_positive = tie_is_positive
         lowest = {
             "n_features": 0,
             "threshold": 0,
@@ -175,9 +188,9 @@ class Winnow(WinnowBase):
             [Finding(str(names[r]), labels[c], float(rows[r, c])) for r, c in strongest(rows, top)],
         )
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         return super().get_state() | {"has_learned": self._has_learned}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         super().set_state(state)
         self._has_learned = state["has_learned"]

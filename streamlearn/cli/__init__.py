@@ -5,7 +5,8 @@ import gc
 import os
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def _tune_process() -> None:
@@ -24,7 +25,7 @@ def _tune_process() -> None:
 
 def main() -> None:
     _tune_process()
-    from streamlearn.cli.commands import app
+    from streamlearn.cli.app import app
     from streamlearn.contracts.errors import LearnerError, StreamlearnError
 
     try:

@@ -3,19 +3,20 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, TextIO
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from streamlearn.api.logs import printable
+from streamlearn.aliases import Json
+from streamlearn.config.catalogue import entries, type_name
+from streamlearn.config.registry import Registry
 from streamlearn.contracts.description import Description
-from streamlearn.engine.pipeline import Pipeline
 from streamlearn.evaluation.totals import add_up
-from streamlearn.host.catalogue import entries, type_name
-from streamlearn.host.registry import Registry
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.runtime.logs import printable
 
 _HEADINGS = {"accuracy": "accuracy", "kappa": "kappa", "f1": "F1", "log_loss": "log loss"}
 _HEADINGS |= {
@@ -46,7 +47,7 @@ def _figure(key: str, value: float | None) -> str:
     return shapes.get(key, "{:z.3f}").format(value)
 
 
-def show_summary(summary: Mapping[str, Any], stream: TextIO) -> None:
+def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
     console = _console(stream)
     optional = [key for key in ("joined", "skipped", "rejected") if summary[key]]
     counts = ", ".join(
@@ -90,12 +91,14 @@ def show_inspection(pipelines: Mapping[int | None, Pipeline], top: int) -> None:
     show_summary(add_up({key: each.summary() for key, each in pipelines.items()}), sys.stdout)
     for partition, pipeline in pipelines.items():
         silent = Description("this learner has no `describe` method")
-        models = dict.fromkeys(pipeline.panel.names, silent) | pipeline.describe(top)
+        models = dict.fromkeys(pipeline.names, silent) | pipeline.describe(top)
         show_models(models, sys.stdout, "" if partition is None else f"partition {partition}, ")
 
 
-def show_holdout(result: Mapping[str, Any]) -> None:
-    console, metric, repeats = _console(sys.stdout), result["metric"], result["repeats"]
+def show_holdout(result: Mapping[str, Json]) -> None:
+    console = _console(sys.stdout)
+    metric = result["metric"]
+    repeats = result["repeats"]
     console.print(
         f"{_HEADINGS[metric]} on {result['train_rows']:,} training and "
         f"{result['test_rows']:,} test "
@@ -120,7 +123,8 @@ def show_holdout(result: Mapping[str, Any]) -> None:
 
 
 def show_plugins(registry: Registry) -> None:
-    console, kind = _console(sys.stdout), None
+    console = _console(sys.stdout)
+    kind = None
     for entry in entries(registry):
         if entry.kind != kind:
             console.print("\n" * bool(kind) + f"{entry.kind.upper()}S", style="bold underline")

@@ -1,1 +1,1 @@
-"""Built-in sources, sinks and formats. They register through the public hooks."""
+"""The built-in sources and sinks. They register through the public hooks."""

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
-from streamlearn.contracts.delivery import Chunk, Context, Source
-from streamlearn.contracts.errors import suggest
+from streamlearn.aliases import JsonObject, X, Y
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.source import Source
+from streamlearn.text.wording import suggest
 
 # Only those in river's wheel: the others download when they are read.
 _BUNDLED = {
@@ -37,16 +39,17 @@ class DatasetSource(Source):
             )
         self.name = by_letters[letters]
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> JsonObject:
         return {"name": self.name}
 
     def open(self, context: Context, position: int | None) -> None:
         from river import datasets
 
         dataset = getattr(datasets, _BUNDLED[self.name])()
-        self._done, self._size = position or 0, dataset.n_samples
+        self._done = position or 0
+        self._size = dataset.n_samples
         self._limits = context.expected.limits
-        self._rows: Iterator[Any] = itertools.islice(dataset, self._done, None)
+        self._rows: Iterator[tuple[X, Y]] = itertools.islice(dataset, self._done, None)
 
     def read(self, limit: int, wait: float) -> Chunk | None:
         records = [{**x, "label": y} for x, y in itertools.islice(self._rows, limit)]

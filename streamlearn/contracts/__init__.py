@@ -1,1 +1,1 @@
-"""What the host, the connectors and the learners agree on. Imports none of the rest."""
+"""What a plugin implements, or is handed."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamlearn.contracts.arrays import Codes, Flags, Floats, Ints, offsets_of
+from streamlearn.aliases import X
+from streamlearn.columnar.arrays import Array, Codes, Flags, Floats, Ints, offsets_of
 from streamlearn.contracts.text import Text, tokenize
 
 Input = Literal["raw", "numeric", "binary"]
@@ -19,7 +19,11 @@ _ESCAPES = str.maketrans({mark: "\\" + mark for mark in "\\=:<>"})
 
 
 class Feature(NamedTuple):
-    """One thing that a row can hold. Its `name` is unique, readable and stable across runs."""
+    """One thing that a row can hold. Its `name` is unique, readable and stable across runs.
+
+    >>> Feature.of("color", "category", "red").name
+    'color=red'
+    """
 
     name: str
     column: str
@@ -41,6 +45,10 @@ class Batch:
     `features[indices[c]]` has the value `values[c]`. `features` belongs to this batch alone, and
     may list features that no row holds. The host may cut a stream into batches anywhere, and the
     results must not depend on where. Do not change or keep the arrays.
+
+    >>> batch = Batch.of_record({"color": "red", "size": 2.5})
+    >>> [feature.name for feature in batch.features], batch.values.tolist()
+    (['color=red', 'size'], [1.0, 2.5])
     """
 
     features: Sequence[Feature]
@@ -49,7 +57,7 @@ class Batch:
     values: Floats
     predict: Flags
     learn: Flags
-    labels: NDArray[Any]
+    labels: Array
     """Where `learn` is set: an index into `classes`, or the target of a regression."""
     classes: Sequence[Hashable] = ()
     """`(False, True)` for a binary task. May list classes that no row has taught yet."""
@@ -84,9 +92,10 @@ class Batch:
             texts=lambda: {name: rows[start:stop] for name, rows in self.texts().items()},
         )
 
-    def dicts(self) -> Iterator[dict[str, Any]]:
+    def dicts(self) -> Iterator[X]:
         """Each row as the `x` that `predict_one` and `learn_one` are given."""
-        indptr, indices = self.indptr, self.indices
+        indptr = self.indptr
+        indices = self.indices
         values = self.values.astype(object)
         keys = [feature.name for feature in self.features]
         texts: Mapping[str, Sequence[str | None]] = {}
@@ -101,7 +110,9 @@ class Batch:
             is_category = (types == "category")[indices]
             values[is_category] = categories[indices[is_category]]
             kept = (types != "token")[indices]
-            indptr, indices, values = offsets_of(kept)[indptr], indices[kept], values[kept]
+            indptr = offsets_of(kept)[indptr]
+            indices = indices[kept]
+            values = values[kept]
             texts = self.texts()
         cells = zip(np.array(keys, object)[indices].tolist(), values.tolist(), strict=True)
         for row, length in enumerate(np.diff(indptr).tolist()):
@@ -112,7 +123,7 @@ class Batch:
             yield x
 
     @classmethod
-    def of_record(cls, x: Mapping[Any, Any]) -> Batch:
+    def of_record(cls, x: Mapping[Hashable, object] | X) -> Batch:
         """One `raw` record, as a row to predict."""
         cells: dict[Feature, float] = {}
         for key, value in x.items():
@@ -139,11 +150,15 @@ class Batch:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """Answers for every row of a batch. Those for rows without `predict` are not read."""
+    """Answers for every row of a batch. Those for rows without `predict` are not read.
+
+    >>> BatchResult(probabilities=np.array([[0.2, 0.8]])).predictions is None
+    True
+    """
 
     probabilities: Floats | None = None
     """One column for each of the batch's classes. A row of NaN means no answer yet."""
-    predictions: NDArray[Any] | None = None
+    predictions: Array | None = None
     """A class index or -1, or a regression's value. By default the most probable class."""
     contributions: Floats | None = None
     """With `batch.explain`: for each cell, how far it pushed towards the predicted class."""

@@ -5,16 +5,17 @@ from __future__ import annotations
 import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from river import base
 
-from streamlearn.contracts.arrays import Floats
+from streamlearn.aliases import X, Y
+from streamlearn.columnar.arrays import Codes, Floats
 from streamlearn.contracts.batch import Batch, BatchResult
-from streamlearn.contracts.text import fold
+from streamlearn.text.folding import fold
 
-ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
+ClassWeight = Literal["balanced"] | Mapping[Y, float] | None
 
 
 class BatchClassifier(base.Classifier):
@@ -22,11 +23,20 @@ class BatchClassifier(base.Classifier):
 
     `classes` lists what has been learned, in order of arrival; a boolean label brings both
     booleans. Subclasses write `step`, and `on_new_class` if they hold state per class.
+
+    >>> class Undecided(BatchClassifier):
+    ...     def step(self, batch):
+    ...         width = len(self.classes)
+    ...         return BatchResult(np.full((len(batch), width), 1 / width))
+    >>> model = Undecided()
+    >>> model.learn_one({"size": 1.0}, True)
+    >>> model.predict_proba_one({"size": 2.0})
+    {False: 0.5, True: 0.5}
     """
 
     def __init__(self) -> None:
-        self.classes: list[Any] = []
-        self._class_names: dict[Any, str] = {}
+        self.classes: list[Y] = []
+        self._class_names: dict[Y, str] = {}
 
     @property
     def _multiclass(self) -> bool:
@@ -39,7 +49,7 @@ class BatchClassifier(base.Classifier):
     def on_new_class(self) -> None:
         """Called after `classes` has grown, before the row that brought the class is learned."""
 
-    def add_class(self, label: Any) -> None:
+    def add_class(self, label: Y) -> None:
         is_first_boolean = not self.classes and isinstance(label, bool | np.bool_)
         self.classes.extend([False, True] if is_first_boolean else [label])
         self.on_new_class()
@@ -50,7 +60,7 @@ class BatchClassifier(base.Classifier):
         if not is_table and weights not in (None, "balanced"):
             raise ValueError("`class_weight` must be `balanced`, or a positive weight by class")
 
-    def class_weights(self, weights: Mapping[Any, float]) -> Floats:
+    def class_weights(self, weights: Mapping[Y, float]) -> Floats:
         """The weight of each of `classes`, whether `weights` names it by value or by spelling."""
         by_name = {fold(str(label)): weight for label, weight in weights.items()}
         names = [fold(self._class_names.get(label, str(label))) for label in self.classes]
@@ -63,7 +73,8 @@ class BatchClassifier(base.Classifier):
         probabilities = np.full((len(batch), len(batch.classes)), np.nan)
         predictions = np.full(len(batch), -1, np.int32)
         contributions = np.zeros(len(batch.indices)) if batch.explain else None
-        start, predict = 0, batch.predict.copy()
+        start = 0
+        predict = batch.predict.copy()
         while start < len(batch):
             own = _positions(batch.classes, self.classes)
             labels = own.take(batch.labels[start:], mode="clip")
@@ -71,14 +82,23 @@ class BatchClassifier(base.Classifier):
             # The row that brings a class is predicted without it, then learned with it.
             stop = start + int(unknown[0]) + 1 if len(unknown) else len(batch)
             if self.classes:
-                part, labels = batch.slice(start, stop), labels[: stop - start]
+                part = batch.slice(start, stop)
+                labels = labels[: stop - start]
                 learn = part.learn & (labels >= 0)
-                flags = {"predict": predict[start:stop], "learn": learn, "labels": labels}
-                result = self.step(replace(part, classes=self.classes, **flags))
+                result = self.step(
+                    replace(
+                        part,
+                        classes=self.classes,
+                        predict=predict[start:stop],
+                        learn=learn,
+                        labels=labels,
+                    )
+                )
                 skip = 0 if predict[start] else 1
                 _translate(result, own, skip, probabilities[start:stop], predictions[start:stop])
                 if contributions is not None and result.contributions is not None:
-                    first, last = batch.indptr[start + skip], batch.indptr[stop]
+                    first = batch.indptr[start + skip]
+                    last = batch.indptr[stop]
                     contributions[first:last] = result.contributions[part.indptr[skip] :]
             if not len(unknown):
                 break
@@ -87,19 +107,20 @@ class BatchClassifier(base.Classifier):
             self.add_class(batch.classes[batch.labels[start]])
         return BatchResult(probabilities, predictions, contributions)
 
-    def row(self, x: Mapping[Any, Any]) -> Batch:
+    def row(self, x: X) -> Batch:
         """One record as a batch."""
         return Batch.of_record(x)
 
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+    def learn_one(self, x: X, y: Y) -> None:
         if y not in self.classes:
             self.add_class(y)
-        row, labels = self.row(x), np.array([self.classes.index(y)], np.int32)
+        row = self.row(x)
+        labels = np.array([self.classes.index(y)], np.int32)
         self.step(
             replace(row, predict=row.learn, learn=row.predict, labels=labels, classes=self.classes)
         )
 
-    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: X, **kwargs: object) -> dict[Y, float]:
         if not self.classes:
             return {}
         found = self.step(replace(self.row(x), classes=self.classes)).probabilities
@@ -107,7 +128,7 @@ class BatchClassifier(base.Classifier):
             return {}
         return dict(zip(self.classes, found[0].tolist(), strict=True))
 
-    def explain_one(self, x: dict[Any, Any]) -> dict[str, float]:
+    def explain_one(self, x: X) -> dict[str, float]:
         """How far each feature pushes towards the predicted class."""
         row = replace(self.row(x), classes=self.classes, explain=True)
         pushes = self.step(row).contributions if self.classes else None
@@ -115,7 +136,7 @@ class BatchClassifier(base.Classifier):
             return {}
         return dict(zip([feature.name for feature in row.features], pushes.tolist(), strict=True))
 
-    def debug_one(self, x: dict[Any, Any]) -> str:
+    def debug_one(self, x: X) -> str:
         """The prediction for one record, and the features behind it, strongest first."""
         label = self.predict_one(x)
         if label is None:
@@ -125,17 +146,18 @@ class BatchClassifier(base.Classifier):
         return "\n".join(lines + [f"{push:+10.4f}  {name}" for name, push in pushes if push])
 
 
-def _positions(labels: Sequence[Any], among: list[Any]) -> Any:
+def _positions(labels: Sequence[Y], among: list[Y]) -> Codes:
     """Where each label stands among the others, or -1. One more -1 closes the array."""
     return np.array([among.index(c) if c in among else -1 for c in labels] + [-1], np.int32)
 
 
 def _translate(
-    result: BatchResult, own: Any, skip: int, probabilities: Floats, predictions: Any
+    result: BatchResult, own: Codes, skip: int, probabilities: Floats, predictions: Codes
 ) -> None:
     """Writes a result, from row `skip` on, in the batch's order of classes."""
     assert result.probabilities is not None
-    found, width = result.probabilities[skip:], result.probabilities.shape[1]
+    found = result.probabilities[skip:]
+    width = result.probabilities.shape[1]
     theirs = np.full(width + 1, -1, np.int32)
     for column, source in enumerate(own[:-1].tolist()):
         probabilities[skip:, column] = found[:, source] if source >= 0 else found[:, 0] * 0

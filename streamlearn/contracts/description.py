@@ -6,7 +6,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
-    """One weight or rule: `condition` speaks for the class `label`, as strongly as `weight`."""
+    """One weight or rule: `condition` speaks for the class `label`, as strongly as `weight`.
+
+    >>> print(Finding("color=red", "stop", 2.5))
+    color=red -> stop (weight 2.5)
+    """
 
     condition: str
     label: Hashable
@@ -23,7 +27,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class Description:
-    """What a learner's `describe(top)` returns: a one-line summary and its strongest findings."""
+    """What a learner's `describe(top)` returns: a one-line summary and its strongest findings.
+
+    >>> print(Description("1 rule", [Finding("size > 3", "spam", 0.8, error=0.1)]))
+    1 rule
+    IF size > 3 THEN spam (alpha 0.8000, error 0.1000)
+    """
 
     summary: str
     findings: Sequence[Finding] = ()

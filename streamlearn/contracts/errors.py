@@ -1,23 +1,36 @@
-"""Errors that are shown to the user as a message, and helpers for wording them."""
-
-import difflib
-from collections.abc import Iterable
+"""Errors that are shown to the user as a message."""
 
 
 class StreamlearnError(Exception):
-    """A failure while running. The message gives the place, the cause and the fix."""
+    """A failure while running. The message gives the place, the cause and the fix.
+
+    >>> StreamlearnError("Cannot write out.csv: the disk is full.").exit_code
+    1
+    """
 
     exit_code = 1
 
 
 class ConfigError(StreamlearnError):
-    """A wrong command or config."""
+    """A wrong command or config.
+
+    >>> import streamlearn
+    >>> try:
+    ...     streamlearn.Session({"label": "y", "learners": ["winow"]})
+    ... except ConfigError as error:
+    ...     print(error)
+    config: learners[0].type: there is no learner 'winow'. Did you mean 'winnow'?
+    """
 
     exit_code = 2
 
 
 class Disconnected(StreamlearnError):
-    """A passing failure. A run that has started waits, then resumes from its checkpoint."""
+    """A passing failure. A run that has started waits, then resumes from its checkpoint.
+
+    >>> isinstance(Disconnected("The database does not answer."), StreamlearnError)
+    True
+    """
 
 
 class Superseded(StreamlearnError):
@@ -26,24 +39,3 @@ class Superseded(StreamlearnError):
 
 class LearnerError(StreamlearnError):
     """A learner raised. Its own exception is the `__cause__`."""
-
-
-def did_you_mean(name: object, choices: Iterable[str]) -> str:
-    """A question that offers the nearest choice, or nothing if none is near."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    near = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
-    return f"Did you mean {by_folded[near[0]]!r}?" if near else ""
-
-
-def suggest(name: object, choices: Iterable[str]) -> str:
-    """The sentence that follows an unknown name: the nearest valid one, or else all of them."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    if question := did_you_mean(name, by_folded.values()):
-        return question
-    listed = ", ".join(list(by_folded.values())[:20])
-    return f"Choose from: {listed}{', ...' * (len(by_folded) > 20)}." if listed else ""
-
-
-def quote(text: str) -> str:
-    """A user's value, made short and safe for a message."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")

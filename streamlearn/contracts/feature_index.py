@@ -4,12 +4,17 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from streamlearn.contracts.arrays import Codes, Ints
+from streamlearn.columnar.arrays import Codes, Ints
 from streamlearn.contracts.batch import Batch
 
 
 class FeatureIndex:
-    """Gives each feature name a slot, from 0 up, for use as a row of a weight array."""
+    """Gives each feature name a slot, from 0 up, for use as a row of a weight array.
+
+    >>> index = FeatureIndex(["size"])
+    >>> index.lookup(Batch.of_record({"color": "red", "size": 2.0})).tolist()
+    [-1, 0]
+    """
 
     def __init__(self, names: Iterable[Hashable] = ()) -> None:
         self.slots: dict[Hashable, int] = {name: slot for slot, name in enumerate(names)}

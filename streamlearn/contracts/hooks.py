@@ -8,6 +8,7 @@ from typing import Any
 
 import pluggy
 
+Factory = Callable[..., Any]
 hookspec = pluggy.HookspecMarker("streamlearn")
 hookimpl = pluggy.HookimplMarker("streamlearn")
 
@@ -18,35 +19,57 @@ class LearnerSpec:
 
     `factory` may map the values of a `variant` option to factories; the first is the default.
     `input` is "raw", "numeric" or "binary", or a function from the built learner to one of them.
+
+    >>> from river import linear_model
+    >>> LearnerSpec("perceptron", linear_model.Perceptron, input="numeric").name
+    'perceptron'
     """
 
     name: str
-    factory: Callable[..., Any] | Mapping[str, Callable[..., Any]]
+    factory: Factory | Mapping[str, Factory]
     input: str | Callable[[Any], str] = "raw"
 
 
 @dataclass(frozen=True)
 class SourceSpec:
-    """A source `type`. The factory returns a `Source`, and must not connect to anything."""
+    """A source `type`. The factory returns a `Source`, and must not connect to anything.
+
+    >>> from streamlearn.testing import MemorySource
+    >>> SourceSpec("demo", lambda: MemorySource([{"y": 1}])).factory().replayable
+    True
+    """
 
     name: str
-    factory: Callable[..., Any]
+    factory: Factory
 
 
 @dataclass(frozen=True)
 class SinkSpec:
-    """A sink `type`. The factory returns a `Sink`, and must not connect to anything."""
+    """A sink `type`. The factory returns a `Sink`, and must not connect to anything.
+
+    >>> from streamlearn.testing import MemorySink
+    >>> SinkSpec("memory", MemorySink).factory().rewinds
+    True
+    """
 
     name: str
-    factory: Callable[..., Any]
+    factory: Factory
 
 
 @dataclass(frozen=True)
 class FormatSpec:
-    """A `format`, with the file extensions that select it. The factory returns a `Format`."""
+    """A `format`, with the file extensions that select it. The factory returns a `Format`.
+
+    >>> from streamlearn import Format
+    >>> class Lines(Format):
+    ...     def decode(self, raw):
+    ...         return {"line": raw.decode()}
+    >>> FormatSpec("lines", Lines, [".txt"]).factory().decode(b"hello")
+    {'line': 'hello'}
+    """
 
     name: str
-    factory: Callable[..., Any]
+    factory: Factory
     extensions: Sequence[str] = ()
 
 

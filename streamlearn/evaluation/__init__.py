@@ -1,1 +1,1 @@
-"""Metrics, baselines, the choice of champion, and drift."""
+"""Tasks, scorecards, baselines, the champion and drift."""

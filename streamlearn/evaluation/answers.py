@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamlearn.contracts.arrays import Floats, Ints
+from streamlearn.columnar.arrays import Floats, Ints
 
 NOT_ASKED = -np.inf
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from streamlearn.contracts.arrays import Flags, Floats, State, grown
-from streamlearn.contracts.jit import kernel
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Flags, Floats, grown
 from streamlearn.evaluation.answers import Answers
+from streamlearn.kernels.decorators import kernel
 
 _COMMON, _LAST, _COUNT = range(3)
 
@@ -12,9 +13,11 @@ _COMMON, _LAST, _COUNT = range(3)
 @kernel
 def _guess(labels: Floats, learn: Flags, memory: Floats, counts: Floats, out: Floats) -> None:
     """With no `counts`, the common guess is the mean. A tie keeps the present majority."""
-    common, last = memory[_COMMON], memory[_LAST]
+    common = memory[_COMMON]
+    last = memory[_LAST]
     for row in range(len(labels)):
-        out[0, row], out[1, row] = common, last
+        out[0, row] = common
+        out[1, row] = last
         if not learn[row]:
             continue
         last = labels[row]
@@ -25,13 +28,16 @@ def _guess(labels: Floats, learn: Flags, memory: Floats, counts: Floats, out: Fl
             common = last
         elif not len(counts):
             common += (last - common) / memory[_COUNT]
-    memory[_COMMON], memory[_LAST] = common, last
+    memory[_COMMON] = common
+    memory[_LAST] = last
 
 
 class Baselines:
-    def __init__(self, is_regression: bool) -> None:
-        self.names = ("mean", "last_value") if is_regression else ("majority", "no_change")
-        self._memory, self._counts = np.array([np.nan, np.nan, 0.0]), np.zeros(0)
+    """The usual label so far, and the last one."""
+
+    def __init__(self) -> None:
+        self._memory = np.array([np.nan, np.nan, 0.0])
+        self._counts = np.zeros(0)
 
     def run(self, labels: Floats, learn: Flags, class_count: int) -> list[Answers]:
         self._counts = grown(self._counts, class_count)
@@ -43,4 +49,5 @@ class Baselines:
         return {"memory": self._memory, "counts": np.trim_zeros(self._counts, "b")}
 
     def set_state(self, state: State) -> None:
-        self._memory, self._counts = state["memory"].copy(), state["counts"].copy()
+        self._memory = state["memory"].copy()
+        self._counts = state["counts"].copy()

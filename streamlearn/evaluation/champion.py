@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.contracts.arrays import Floats, Ints, State
-from streamlearn.contracts.jit import inlined, kernel
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Floats
+from streamlearn.config.settings import Settings
 from streamlearn.evaluation.answers import Answers
-from streamlearn.settings import Settings
+from streamlearn.evaluation.tasks import Task
+from streamlearn.kernels.decorators import inlined, kernel
 
 _METRICS = ("kappa", "accuracy", "balanced_accuracy", "f1", "log_loss", "mae", "rmse")
 _KAPPA, _ACCURACY, _BALANCED, _F1, _LOG_LOSS, _MAE, _RMSE = range(7)
 # A row with no answer costs this much, so that abstaining never wins on a loss.
-_WORST_LOG_LOSS, _WORST_ERROR = 34.5, 1e100
+_WORST_LOG_LOSS = 34.5
+_WORST_ERROR = 1e100
 
 
 class Change(NamedTuple):
@@ -41,10 +44,15 @@ def _count(ring: Floats, slot: int, tallies: Floats, sign: int) -> None:
 def _merit(tally: Floats, metric: int, has_positive: bool) -> float:
     total = right = chance = recall = f1 = present = 0.0
     for label in range(tally.shape[1]):
-        actual, predicted, hits = tally[0, label], tally[1, label], tally[2, label]
-        total, right, chance = total + actual, right + hits, chance + actual * predicted
+        actual = tally[0, label]
+        predicted = tally[1, label]
+        hits = tally[2, label]
+        total = total + actual
+        right = right + hits
+        chance = chance + actual * predicted
         if actual:
-            present, recall = present + 1, recall + hits / actual
+            present = present + 1
+            recall = recall + hits / actual
             f1 += 2 * hits / (actual + predicted) * (2 * label if has_positive else 1)
     if metric == _KAPPA:
         return (total * right - chance) / (total * total - chance) if present > 1 else 0.0
@@ -58,29 +66,32 @@ def _follow(
     rows: Floats,
     ring: Floats,
     tallies: Floats,
-    memory: Ints,
+    seen: int,
+    champion: int,
     metric: int,
     has_positive: bool,
     margin: float,
     changes: Floats,
 ) -> int:
     """`rows` and `ring` hold the labels, then each learner's predictions, or else its losses."""
-    size, count, merits = ring.shape[1], 0, np.empty(len(ring) - 1)
+    size = ring.shape[1]
+    count = 0
+    merits = np.empty(len(ring) - 1)
     # A loss is summed afresh, since subtracting a huge one would leave its rounding behind.
     every = 1 if metric < _LOG_LOSS else max(1, size // 50)
     for row in range(rows.shape[1]):
-        slot = memory[0] % size
-        if metric < _LOG_LOSS and memory[0] >= size:
+        slot = seen % size
+        if metric < _LOG_LOSS and seen >= size:
             _count(ring, slot, tallies, -1)
         for line in range(len(ring)):
             ring[line, slot] = rows[line, row]
         if metric < _LOG_LOSS:
             _count(ring, slot, tallies, 1)
-        memory[0] += 1
-        if memory[0] % every:
+        seen += 1
+        if seen % every:
             continue
-        best = champion = memory[1]
-        filled = min(memory[0], size)
+        best = champion
+        filled = min(seen, size)
         for learner in range(len(merits)):
             if metric < _LOG_LOSS:
                 merits[learner] = _merit(tallies[learner], metric, has_positive)
@@ -92,26 +103,28 @@ def _follow(
         # One record moves kappa by about 2 / filled, and one record is never enough.
         needed = (margin + 2 / filled) * (1 if metric < _LOG_LOSS else -merits[champion])
         if merits[best] - merits[champion] > needed:
-            changes[count, 0], changes[count, 1], changes[count, 2] = row, champion, best
-            changes[count, 3], changes[count, 4] = merits[champion], merits[best]
-            memory[1], count = best, count + 1
+            changes[count, 0] = row
+            changes[count, 1] = champion
+            changes[count, 2] = best
+            changes[count, 3] = merits[champion]
+            changes[count, 4] = merits[best]
+            champion = best
+            count += 1
     return count
 
 
 class Champion:
-    def __init__(self, settings: Settings, names: Sequence[str]) -> None:
-        self._names, self._rules = list(names), settings.champion
+    def __init__(self, settings: Settings, task: Task, names: Sequence[str]) -> None:
+        self._names = list(names)
+        self._rules = settings.champion
         self._has_positive = settings.label.positive is not None
-        self.metric = self._rules.metric or ("mae" if settings.task == "regression" else "kappa")
+        self.metric = self._rules.metric or task.default_metric
         self._code = _METRICS.index(self.metric)
         self._is_contested = len(names) > 1 and self._rules.pin is None
         self._ring = np.zeros((len(names) + 1, self._rules.window if self._is_contested else 1))
         self._tallies = np.zeros((len(names), 3, 0))
-        self._memory = np.array([0, self._names.index(self._rules.pin or names[0])], np.int64)
-
-    @property
-    def current(self) -> int:
-        return int(self._memory[1])
+        self._seen = 0
+        self.current = self._names.index(self._rules.pin or names[0])
 
     def follow(self, labels: Floats, answers: Sequence[Answers]) -> list[Change]:
         """Takes in scored rows. A change holds from just after its row."""
@@ -131,8 +144,20 @@ class Champion:
         if self._code < _LOG_LOSS and (extra := int(rows.max()) + 1 - self._tallies.shape[2]) > 0:
             self._tallies = np.pad(self._tallies, ((0, 0), (0, 0), (0, extra)))
         changes = np.empty((rows.shape[1], 5))
-        rules = self._code, self._has_positive, self._rules.margin
-        count = _follow(rows, self._ring, self._tallies, self._memory, *rules, changes)
+        count = _follow(
+            rows,
+            self._ring,
+            self._tallies,
+            self._seen,
+            self.current,
+            self._code,
+            self._has_positive,
+            self._rules.margin,
+            changes,
+        )
+        self._seen += rows.shape[1]
+        if count:
+            self.current = int(changes[count - 1, 2])
         sign = 1 if self._code < _LOG_LOSS else -1
         return [
             Change(int(row), int(previous), int(new), sign * was, sign * now)
@@ -144,7 +169,7 @@ class Champion:
             "champion": self._names[self.current],
             "metric": self.metric,
             "learners": self._names,
-            "seen": int(self._memory[0]),
+            "seen": self._seen,
             "ring": self._ring,
         }
 
@@ -157,6 +182,7 @@ class Champion:
             lines = [saved.get(name, np.full(size, worst)) for name in self._names]
             if filled := min(state["seen"], size):
                 self._take(np.stack([state["ring"][0], *lines])[:, :filled].copy())
-            self._memory[:] = state["seen"], 0
+            self._seen = state["seen"]
+            self.current = 0
         if self._rules.pin is None and state["champion"] in self._names:
-            self._memory[1] = self._names.index(state["champion"])
+            self.current = self._names.index(state["champion"])

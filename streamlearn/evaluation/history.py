@@ -1,26 +1,29 @@
 """Each learner's errors along the stream, in a bounded number of points, for charts."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from streamlearn.contracts.arrays import Floats, State
+from streamlearn.aliases import JsonObject, State
+from streamlearn.columnar.arrays import Array
 
-_MOST_POINTS, _MOST_EVENTS = 400, 100
+_MOST_POINTS = 400
+_MOST_EVENTS = 100
 
 
 class History:
     """Holds running totals at every `stride` scored rows. A full history doubles its stride."""
 
     def __init__(self) -> None:
-        self.stride, self.scored = 5, 0
+        self.stride = 5
+        self.scored = 0
         self.totals: dict[str, float] = {}
         self.points: dict[int, dict[str, float]] = {}
-        self.events: list[dict[str, Any]] = []
+        self.events: list[JsonObject] = []
 
-    def extend(self, errors: Mapping[str, Floats], count: int) -> None:
-        before, self.scored = self.scored, self.scored + count
+    def extend(self, errors: Mapping[str, Array], count: int) -> None:
+        before = self.scored
+        self.scored = self.scored + count
         while self.scored > _MOST_POINTS * self.stride:
             self.stride *= 2
             self.points = {at: point for at, point in self.points.items() if not at % self.stride}
@@ -35,12 +38,15 @@ class History:
             for at in marks:
                 self.points.setdefault(at, {})[name] = float(running[at - before])
 
-    def note(self, events: list[dict[str, Any]]) -> None:
+    def note(self, events: list[JsonObject]) -> None:
         self.events = (self.events + events)[-_MOST_EVENTS:]
 
     def get_state(self) -> State:
         return dict(vars(self))
 
     def set_state(self, state: State) -> None:
-        self.stride, self.scored, self.totals = state["stride"], state["scored"], state["totals"]
-        self.points, self.events = state["points"], state["events"]
+        self.stride = state["stride"]
+        self.scored = state["scored"]
+        self.totals = state["totals"]
+        self.points = state["points"]
+        self.events = state["events"]

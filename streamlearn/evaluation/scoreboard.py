@@ -1,20 +1,16 @@
 """The scorecards of every learner, of the baselines, and of what was published."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-import numpy as np
-
-from streamlearn.contracts.arrays import Floats, State
-from streamlearn.evaluation.answers import NOT_ASKED, Answers
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Floats
+from streamlearn.config.settings import Metrics
+from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.history import History
 from streamlearn.evaluation.scorecards import (
-    ClassificationCard,
     Figures,
-    RegressionCard,
-    Scorecard,
 )
-from streamlearn.settings import Settings
+from streamlearn.evaluation.tasks import Task
 
 PUBLISHED = "published"
 
@@ -27,16 +23,20 @@ def baseline_key(name: str) -> str:
     return f"baselines/{name}"
 
 
+def answer_keys(task: Task, learners: Sequence[str]) -> list[str]:
+    """Everyone who is scored."""
+    return [*map(learner_key, learners), PUBLISHED, *map(baseline_key, task.baselines)]
+
+
+def gives_probabilities(key: str) -> bool:
+    return not key.startswith(baseline_key(""))
+
+
 class Scoreboard:
-    def __init__(self, settings: Settings, keys: Sequence[str]) -> None:
-        self._every, self._is_regression = settings.metrics.every, settings.task == "regression"
-        window, has_positive = settings.metrics.window, settings.label.positive is not None
-        self.cards: dict[str, Scorecard] = {
-            key: RegressionCard(window)
-            if self._is_regression
-            else ClassificationCard(window, has_positive)
-            for key in keys
-        }
+    def __init__(self, task: Task, keys: Sequence[str], metrics: Metrics) -> None:
+        self._task = task
+        self._every = metrics.every
+        self.cards = {key: task.scorecard(metrics.window) for key in keys}
         self.history = History()
 
     @property
@@ -56,9 +56,8 @@ class Scoreboard:
             if id(answers[key]) not in prepared:
                 prepared[id(answers[key])] = card.prepare(labels, answers[key])
         due = range(self._every - self.scored % self._every, len(labels) + 1, self._every)
-        self.history.extend(
-            {key: self._errors(labels, answers[key]) for key in answers}, len(labels)
-        )
+        errors = {key: self._task.errors(labels, each.predicted) for key, each in answers.items()}
+        self.history.extend(errors, len(labels))
         start = 0
         for stop in (*due, None) if pause else (None,):
             for key, card in self.cards.items():
@@ -66,12 +65,6 @@ class Scoreboard:
             if stop is not None:
                 start = stop
                 yield stop - 1
-
-    def _errors(self, labels: Floats, answers: Answers) -> Any:
-        asked = answers.predicted != NOT_ASKED
-        if self._is_regression:
-            return np.nan_to_num(np.minimum(np.abs(labels - answers.predicted), 1e100) * asked)
-        return (labels != answers.predicted) & asked
 
     def report(self, class_names: Sequence[str]) -> Figures:
         report: Figures = {"learners": {}, "baselines": {}}

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from streamlearn.contracts.arrays import Floats, Ints, State
-from streamlearn.contracts.jit import kernel
+from streamlearn.aliases import JsonObject, State
+from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.evaluation.answers import NOT_ASKED, Answers
-from streamlearn.evaluation.window import Window
+from streamlearn.evaluation.recent_rows import RecentRows
+from streamlearn.kernels.decorators import kernel
 
 # Scores are binned by their log odds, so that those of a rare class still spread out.
-_BINS, _WIDEST_LOG_ODDS = 2048, 16.0
-Figures = dict[str, Any]
+_BINS = 2048
+_WIDEST_LOG_ODDS = 16.0
+Figures = JsonObject
 
 
 @kernel
@@ -27,15 +28,18 @@ def _tally(
     loss: Floats,
 ) -> None:
     """The confusion matrix's first column counts abstentions."""
-    total, count = loss[0], loss[1]
+    total = loss[0]
+    count = loss[1]
     for row in range(len(labels)):
         label = int(labels[row])
         confusion[label, 0 if np.isnan(predicted[row]) else int(predicted[row]) + 1] += 1
         if not np.isnan(losses[row]):
-            total, count = total + losses[row], count + 1
+            total = total + losses[row]
+            count = count + 1
         if label < 2 and not np.isnan(bins[row]):
             histogram[label, int(bins[row])] += 1
-    loss[0], loss[1] = total, count
+    loss[0] = total
+    loss[1] = count
 
 
 @kernel
@@ -61,7 +65,8 @@ def _sum_errors(labels: Floats, predicted: Floats, sums: Floats) -> None:
         if np.isnan(predicted[row]):
             sums[1] += 1
             continue
-        error, gap = labels[row] - predicted[row], labels[row] - sums[4]
+        error = labels[row] - predicted[row]
+        gap = labels[row] - sums[4]
         sums[2] += abs(error)
         sums[3] += error * error
         sums[4] += gap / (sums[0] - sums[1])
@@ -74,9 +79,11 @@ def _ratio(top: float, bottom: float) -> float | None:
 
 class ClassificationCard:
     def __init__(self, window: int, has_positive: bool) -> None:
-        self._has_positive, self._window = has_positive, Window(window, 4)
+        self._has_positive = has_positive
+        self._window = RecentRows(window, 4)
         self._confusion = np.zeros((0, 1), np.int64)
-        self._histogram, self._loss = np.zeros((2, _BINS), np.int64), np.zeros(2)
+        self._histogram = np.zeros((2, _BINS), np.int64)
+        self._loss = np.zeros(2)
 
     def make_room(self, class_count: int) -> None:
         if (extra := class_count - len(self._confusion)) > 0:
@@ -84,7 +91,8 @@ class ClassificationCard:
 
     def prepare(self, labels: Floats, answers: Answers) -> list[Floats]:
         """The columns that `update` takes, a slice at a time."""
-        width, bins = answers.probabilities.shape[1], np.full(len(labels), np.nan)
+        width = answers.probabilities.shape[1]
+        bins = np.full(len(labels), np.nan)
         if width in (1, 2):
             score = answers.probabilities[:, 1] if width == 2 else 1 - answers.probabilities[:, 0]
             with np.errstate(divide="ignore"):
@@ -107,10 +115,13 @@ class ClassificationCard:
     def _figures(
         self, confusion: Ints, histogram: Ints, loss: Floats, names: Sequence[str]
     ) -> Figures:
-        actual, predicted = confusion.sum(axis=1).tolist(), confusion.sum(axis=0).tolist()
-        abstained, rows = predicted.pop(0), confusion[:, 1:].tolist()
+        actual = confusion.sum(axis=1).tolist()
+        predicted = confusion.sum(axis=0).tolist()
+        abstained = predicted.pop(0)
+        rows = confusion[:, 1:].tolist()
         shown = [number for number in range(len(rows)) if actual[number] or predicted[number]]
-        total, right = sum(actual), sum(rows[number][number] for number in shown)
+        total = sum(actual)
+        right = sum(rows[number][number] for number in shown)
         chance = sum(actual[number] * predicted[number] for number in shown)
         classes = {
             names[number]: {
@@ -149,7 +160,8 @@ class ClassificationCard:
 
     def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
         """Each class that has occurred this often and was never predicted, with its count."""
-        actual, predicted = self._confusion.sum(axis=1), self._confusion.sum(axis=0)[1:]
+        actual = self._confusion.sum(axis=1)
+        predicted = self._confusion.sum(axis=0)[1:]
         found = np.flatnonzero((actual >= at_least) & (predicted == 0))
         return list(zip(found.tolist(), actual[found].tolist(), strict=True))
 
@@ -158,7 +170,8 @@ class ClassificationCard:
         return tallies | {"window": self._window.rows}
 
     def set_state(self, state: State) -> None:
-        self._confusion, self._histogram = state["confusion"].copy(), state["histogram"].copy()
+        self._confusion = state["confusion"].copy()
+        self._histogram = state["histogram"].copy()
         self._loss = state["loss"].copy()
         self._window.extend(*state["window"].T)
 
@@ -167,7 +180,8 @@ class RegressionCard:
     """Errors are averaged over the rows that were answered."""
 
     def __init__(self, window: int) -> None:
-        self._window, self._sums = Window(window, 2), np.zeros(6)
+        self._window = RecentRows(window, 2)
+        self._sums = np.zeros(6)
 
     def make_room(self, class_count: int) -> None:
         pass
@@ -181,14 +195,16 @@ class RegressionCard:
         self._window.extend(labels, predicted)
 
     def report(self, names: Sequence[str]) -> Figures:
-        recent, (labels, predicted) = np.zeros(6), np.ascontiguousarray(self._window.rows.T)
+        recent = np.zeros(6)
+        (labels, predicted) = np.ascontiguousarray(self._window.rows.T)
         _sum_errors(labels, predicted, recent)
         return self._figures(self._sums) | {"window": self._figures(recent)}
 
     @staticmethod
     def _figures(sums: Floats) -> Figures:
         scored, abstained, absolute, squared, _, variation = sums.tolist()
-        mean_squared, unexplained = _ratio(squared, scored - abstained), _ratio(squared, variation)
+        mean_squared = _ratio(squared, scored - abstained)
+        unexplained = _ratio(squared, variation)
         return {
             "scored": int(scored),
             "abstained": int(abstained),

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+
+from streamlearn.aliases import JsonObject
 
 _COUNTS = ("read", "predicted", "learned", "joined", "skipped", "rejected", "scored")
 
 
-def add_up(summaries: Mapping[int | None, dict[str, Any]]) -> dict[str, Any]:
+def add_up(summaries: Mapping[int | None, JsonObject]) -> JsonObject:
     """Holds the figures that can be added. The rest are under `partitions`."""
     if None in summaries:
         return summaries[None]
     parts = list(summaries.values())
-    total: dict[str, Any] = {name: sum(part[name] for part in parts) for name in _COUNTS}
+    total: JsonObject = {name: sum(part[name] for part in parts) for name in _COUNTS}
     if parts and "join" in parts[0]:
         total["join"] = {name: sum(p["join"][name] for p in parts) for name in parts[0]["join"]}
     for group in ("learners", "baselines"):
@@ -26,9 +27,9 @@ def add_up(summaries: Mapping[int | None, dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _card(cards: list[dict[str, Any]]) -> dict[str, Any]:
+def _card(cards: list[JsonObject]) -> JsonObject:
     scored, abstained = (sum(card[name] for card in cards) for name in ("scored", "abstained"))
-    total: dict[str, Any] = {"scored": scored, "abstained": abstained}
+    total: JsonObject = {"scored": scored, "abstained": abstained}
     if all("mistakes" in card for card in cards):
         mistakes = sum(card["mistakes"] for card in cards)
         return total | {"mistakes": mistakes, "accuracy": 1 - mistakes / scored if scored else None}

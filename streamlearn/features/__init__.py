@@ -1,1 +1,1 @@
-"""Column types, label mapping, and the three inputs that a learner can ask for."""
+"""From parsed records to what a learner is given."""

@@ -1,23 +1,33 @@
 """A source and a sink in memory. Put them in a dict config, in place of their sections."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from streamlearn.contracts.delivery import Chunk, Context, Sink, Source
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
 from streamlearn.contracts.output import Output
+from streamlearn.contracts.sink import Sink
+from streamlearn.contracts.source import Source
 
 
 class MemorySource(Source):
-    """Reads `records`. An exception among them is raised, once, when it is reached."""
+    """Reads `records`. An exception among them is raised, once, when it is reached.
 
-    def __init__(self, records: Iterable[Mapping[str, Any] | BaseException]) -> None:
+    >>> import streamlearn
+    >>> source = MemorySource([{"color": "red", "y": "stop"}] * 3)
+    >>> streamlearn.run({"source": source, "label": "y", "learners": ["winnow"]})["learned"]
+    3
+    """
+
+    def __init__(self, records: Iterable[Mapping[str, Json] | BaseException]) -> None:
         self.records = list(records)
 
     def open(self, context: Context, position: int | None) -> None:
-        self._done, self._limits = position or 0, context.expected.limits
+        self._done = position or 0
+        self._limits = context.expected.limits
 
     def read(self, limit: int, wait: float) -> Chunk | None:
-        taken: list[Mapping[str, Any]] = []
+        taken: list[Mapping[str, Json]] = []
         for record in self.records[self._done : self._done + limit]:
             if not isinstance(record, BaseException):
                 taken.append(record)
@@ -32,12 +42,18 @@ class MemorySource(Source):
 
 
 class MemorySink(Sink):
-    """Collects dicts in `records`, and like a file is cut back to the checkpoint on resuming."""
+    """Collects dicts in `records`, and like a file is cut back to the checkpoint on resuming.
+
+    >>> sink = MemorySink()
+    >>> sink.write(Output(1, rows=[{"id": 7}]))
+    >>> sink.records
+    [{'id': 7}]
+    """
 
     rewinds = True
 
     def __init__(self) -> None:
-        self.records: list[dict[str, Any]] = []
+        self.records: list[JsonObject] = []
 
     def open(self, context: Context, position: int | None) -> None:
         del self.records[position or 0 :]

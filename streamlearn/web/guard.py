@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streamlearn.settings import Http
+from streamlearn.config.settings import Http
 
 _OPEN_PATHS = ("/ping", "/ready")
 
@@ -32,7 +32,8 @@ class Guard:
         await (refused or self._app)(scope, receive, send)
 
     def _check(self, headers: Headers, method: str) -> Response | None:
-        host, origin = headers.get("host", ""), headers.get("origin")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
         site = headers.get("sec-fetch-site")
         # Following a link to the dashboard is harmless: the other site sees nothing of it.
         is_link = method == "GET" and headers.get("sec-fetch-dest") == "document"

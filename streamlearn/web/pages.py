@@ -4,10 +4,10 @@ import functools
 import importlib.util
 import json
 from pathlib import Path
-from typing import Any
 
-from streamlearn.engine.deployment import Deployment
-from streamlearn.engine.status import Board
+from streamlearn.aliases import JsonObject
+from streamlearn.config.deployment import Deployment
+from streamlearn.runtime.status import Board
 from streamlearn.web.snapshot import snapshot
 
 _STATIC = Path(__file__).parent / "static"
@@ -32,7 +32,7 @@ def live_page() -> str:
     return _page("".join(f'<script src="static/{name}"></script>' for name in SCRIPTS))
 
 
-def report_page(deployment: Deployment, board: Board, summary: dict[str, Any]) -> str:
+def report_page(deployment: Deployment, board: Board, summary: JsonObject) -> str:
     view = snapshot(deployment, board, None) | {"rate": summary["records_per_second"]}
     # No "<" survives, so a value cannot close the element that holds it.
     data = json.dumps(view).replace("<", "\\u003c")

@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -13,14 +12,15 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamlearn.engine.status import LATENCY_BOUNDS, Board, Status
+from streamlearn.aliases import JsonObject
+from streamlearn.runtime.status import LATENCY_BOUNDS, Board, Status
 from streamlearn.web.snapshot import lag_of, problem_of
 
 _SCORES = (
     *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
     *("average_precision", "mae", "rmse", "r2"),
 )
-_FAMILIES: dict[str, tuple[Any, str, tuple[str, ...]]] = {
+_FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, tuple[str, ...]]] = {
     "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),
     "learned": (CounterMetricFamily, "Records learned from.", ()),
     "score": (GaugeMetricFamily, "A learner's score.", ("learner", "metric", "span")),
@@ -39,7 +39,8 @@ class BoardCollector(Collector):
     """With `per_partition`, every series also has a `partition` label."""
 
     def __init__(self, board: Board, has_partitions: bool) -> None:
-        self._board, self._common = board, ["partition"] * has_partitions
+        self._board = board
+        self._common = ["partition"] * has_partitions
 
     def collect(self) -> Iterator[Metric]:
         families = {
@@ -54,7 +55,8 @@ class BoardCollector(Collector):
             for name, labels, value in _samples(status):
                 if value is not None:
                     families[name].add_metric([*own, *labels], value)
-            bounds, counts = [*map(str, LATENCY_BOUNDS), "+Inf"], status.latency_counts
+            bounds = [*map(str, LATENCY_BOUNDS), "+Inf"]
+            counts = status.latency_counts
             buckets = list(zip(bounds, itertools.accumulate(counts), strict=True))
             latency.add_metric(own, buckets, status.latency_sum)
         yield from (*families.values(), latency)
@@ -88,7 +90,7 @@ def _samples(status: Status) -> Iterator[Sample]:
     )
 
 
-def _scores(family: str, labels: tuple[str, ...], card: dict[str, Any]) -> Iterator[Sample]:
+def _scores(family: str, labels: tuple[str, ...], card: JsonObject) -> Iterator[Sample]:
     for span, figures in (("all", card), ("window", card["window"])):
         for metric in _SCORES:
             yield family, (*labels, metric, span), figures.get(metric)

@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 import uvicorn
@@ -17,12 +16,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from streamlearn.aliases import JsonObject
+from streamlearn.config.deployment import Deployment
+from streamlearn.config.settings import Http
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.engine.deployment import Deployment
-from streamlearn.engine.status import Board
-from streamlearn.settings import Http
-from streamlearn.web import pages, predicting
+from streamlearn.runtime.status import Board
+from streamlearn.web import pages
 from streamlearn.web.guard import Guard, refusal
+from streamlearn.web.predict import answer
 from streamlearn.web.prometheus import BoardCollector
 from streamlearn.web.snapshot import Pulse, problem_of, snapshot
 
@@ -37,14 +38,13 @@ class _Routes:
     def __init__(
         self, http: Http, deployment: Deployment, board: Board, stopping: threading.Event
     ) -> None:
-        self._http, self._deployment, self._board, self._stopping = (
-            http,
-            deployment,
-            board,
-            stopping,
-        )
+        self._http = http
+        self._deployment = deployment
+        self._board = board
+        self._stopping = stopping
         self._has_partitions = deployment.settings.scale == "per_partition"
-        self.pulse, self._registry = Pulse(board), CollectorRegistry()
+        self.pulse = Pulse(board)
+        self._registry = CollectorRegistry()
         self._registry.register(BoardCollector(board, self._has_partitions))
         ProcessCollector(registry=self._registry)
         self._view: tuple[float, str, bytes] = (0.0, "", b"")
@@ -95,8 +95,9 @@ class _Routes:
                 return refusal(
                     413, f"The body is over {self._http.max_body} bytes (http.max_body)."
                 )
-        arguments = self._deployment, self._board, bytes(body), request.query_params
-        return await run_in_threadpool(predicting.answer, *arguments)
+        return await run_in_threadpool(
+            answer, self._deployment, self._board, bytes(body), request.query_params
+        )
 
 
 @contextlib.contextmanager
@@ -112,8 +113,9 @@ def serving(
         raise StreamlearnError(message) from None
     # Otherwise a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    routes, closed = _Routes(http, deployment, board, stopping), threading.Event()
-    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
+    routes = _Routes(http, deployment, board, stopping)
+    closed = threading.Event()
+    options: JsonObject = {"lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
     config = uvicorn.Config(Guard(routes.app(), http), log_config=None, access_log=False, **options)
     server = uvicorn.Server(config)
 

@@ -2,13 +2,15 @@
 
 import collections
 import time
-from typing import Any
 
-from streamlearn.engine.deployment import Deployment
-from streamlearn.engine.pipeline import Pipeline
-from streamlearn.engine.status import Board, Status
+from streamlearn.aliases import JsonObject
+from streamlearn.config.deployment import Deployment
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.runtime.status import Board, Status
 
-_SHOWN_FINDINGS, _SHOWN_CLASSES, _FORM_FIELDS = 8, 12, 60
+_SHOWN_FINDINGS = 8
+_SHOWN_CLASSES = 12
+_FORM_FIELDS = 60
 _PULSE_SAMPLES = 300
 
 
@@ -29,15 +31,17 @@ class Pulse:
     """Throughput and lag over the last few minutes."""
 
     def __init__(self, board: Board) -> None:
-        self._board, self._time = board, time.monotonic()
+        self._board = board
+        self._time = time.monotonic()
         self._read: dict[int | None, int] = {}
         self.samples: collections.deque[tuple[float, float, int | None]] = collections.deque(
             maxlen=_PULSE_SAMPLES
         )
 
     def sample(self) -> None:
-        board, now = dict(self._board), time.monotonic()
-        read = {key: s.pipeline.ledger.counts["read"] for key, s in board.items() if s.pipeline}
+        board = dict(self._board)
+        now = time.monotonic()
+        read = {key: s.pipeline.counts.read for key, s in board.items() if s.pipeline}
         gained = sum(
             max(0, count - self._read.get(key, board[key].read_at_start or 0))
             for key, count in read.items()
@@ -45,14 +49,15 @@ class Pulse:
         self.samples.append(
             (time.time(), gained / (now - self._time), lag_of(list(board.values())))
         )
-        self._time, self._read = now, read
+        self._time = now
+        self._read = read
 
 
-def snapshot(deployment: Deployment, board: Board, partition: int | None) -> dict[str, Any]:
+def snapshot(deployment: Deployment, board: Board, partition: int | None) -> JsonObject:
     """The view of one pipeline: that of `partition`, or else the first."""
     running = {key: status for key, status in dict(board).items() if status.pipeline}
     settings = deployment.settings
-    view: dict[str, Any] = {
+    view: JsonObject = {
         "label": settings.label.column,
         "is_regression": settings.task == "regression",
         "problem": problem_of(board),
@@ -71,8 +76,9 @@ def snapshot(deployment: Deployment, board: Board, partition: int | None) -> dic
     return view | {"checkpoint_age": age, "dead_letters": list(status.dead_letters)[::-1]}
 
 
-def _pipeline_view(pipeline: Pipeline) -> dict[str, Any]:
-    summary, columns = pipeline.summary(), pipeline.reader.columns
+def _pipeline_view(pipeline: Pipeline) -> JsonObject:
+    summary = pipeline.summary()
+    columns = pipeline.columns
     cards = [*summary["learners"].values(), *summary["baselines"].values(), summary["published"]]
     confusion = _commonest(summary["published"].get("confusion", {}))
     for card in (*cards, *(card["window"] for card in cards)):
@@ -92,25 +98,25 @@ def _pipeline_view(pipeline: Pipeline) -> dict[str, Any]:
         "curves": _curves(pipeline),
         "events": [
             {key: event[key] for key in ("kind", "scored", "learner")}
-            for event in pipeline.scoreboard.history.events
+            for event in pipeline.score.scoreboard.history.events
         ],
         "models": models,
         "fields": [[name, types[name]] for name in columns.in_use()[:_FORM_FIELDS]],
     }
 
 
-def _commonest(confusion: dict[str, dict[str, int]]) -> dict[str, Any]:
+def _commonest(confusion: dict[str, dict[str, int]]) -> JsonObject:
     names = sorted(confusion, key=lambda name: -sum(confusion[name].values()))[:_SHOWN_CLASSES]
     counts = [[confusion[actual][predicted] for predicted in names] for actual in names]
     return {"classes": names, "counts": counts, "hidden": len(confusion) - len(names)}
 
 
-def _curves(pipeline: Pipeline) -> dict[str, Any]:
+def _curves(pipeline: Pipeline) -> JsonObject:
     """The mean error over a trailing span, at each point of the history and at the present."""
-    history = pipeline.scoreboard.history
+    history = pipeline.score.scoreboard.history
     points = {0: {}, **history.points, history.scored: history.totals}
     marks = sorted(points)
-    wanted = min(pipeline.settings.metrics.window, max(50, history.scored // 8))
+    wanted = min(pipeline.deployment.settings.metrics.window, max(50, history.scored // 8))
     back = max(2, round(wanted / history.stride))
     spans = [(marks[max(0, n - back)], mark) for n, mark in enumerate(marks) if n]
     errors = {
@@ -120,6 +126,6 @@ def _curves(pipeline: Pipeline) -> dict[str, Any]:
             else None
             for start, end in spans
         ]
-        for key in pipeline.panel.keys
+        for key in pipeline.score.keys
     }
     return {"scored": marks[1:], "errors": errors, "span": back * history.stride}

@@ -30,7 +30,7 @@ def signature(function):
 def described(name, thing):
     if inspect.isroutine(thing):
         yield name + signature(thing)
-    elif not inspect.isclass(thing) or issubclass(thing, Exception | str):
+    elif not inspect.isclass(thing) or issubclass(thing, Exception | str | int):
         yield name
     else:
         yield name + signature(thing)
@@ -59,6 +59,14 @@ def test_names_and_signatures_are_the_promised_ones():
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(importlib.import_module(module))
     assert attempted and not failed
+
+
+def test_every_public_class_has_an_example_of_its_own():
+    public = [getattr(m, name) for m in map(importlib.import_module, MODULES) for name in m.__all__]
+    classes = [thing for thing in public if isinstance(thing, type)]
+    assert len(classes) > 25
+    assert [kind for kind in classes if ">>> " not in (vars(kind)["__doc__"] or "")] == []
+    assert {kind.__module__ for kind in classes} <= set(WITH_EXAMPLES)
 
 
 @pytest.mark.parametrize("frame", [list, pandas.DataFrame, pyarrow.Table.from_pylist])

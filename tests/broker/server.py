@@ -60,9 +60,9 @@ class Cluster:
         dotted = {key.replace("_", "."): value for key, value in options.items()}
         return kafka.Producer(self._settings | {"queue.buffering.max.messages": 0} | dotted)
 
-    def consumer(self) -> Any:
+    def consumer(self, isolation: str = "read_committed") -> Any:
         options = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True}
-        quick = {"isolation.level": "read_committed", "fetch.wait.max.ms": 20}
+        quick = {"isolation.level": isolation, "fetch.wait.max.ms": 20}
         return kafka.Consumer(self._settings | options | quick)
 
     def send(self, topic: str, records: Sequence[Any], partitions: int = 1, **options: Any) -> None:
@@ -73,9 +73,9 @@ class Cluster:
             producer.produce(topic, json.dumps(record), key, int(key or 0) % partitions)
         assert producer.flush(60) == 0
 
-    def read(self, topic: str) -> list[Any]:
+    def read(self, topic: str, isolation: str = "read_committed") -> list[Any]:
         """Every committed message, by partition and offset."""
-        with contextlib.closing(self.consumer()) as consumer:
+        with contextlib.closing(self.consumer(isolation)) as consumer:
             unread = set(consumer.list_topics(topic, 30).topics[topic].partitions)
             consumer.assign(
                 [kafka.TopicPartition(topic, p, kafka.OFFSET_BEGINNING) for p in unread]

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from streamlearn.api.reading import chunks_of, file_source, plain_context
-from streamlearn.contracts.formats import Expectations
+from streamlearn.commands.data_files import chunks_of, file_source, plain_context
+from streamlearn.contracts.format import Expectations
 from tests.support import LINEAR, events, run
 
 ROWS = [row | {"id": f"good-{row['id']}"} for row in events(24)]

@@ -12,7 +12,7 @@ import yaml
 
 import streamlearn
 from docs import generate
-from streamlearn.host.loading import load
+from streamlearn.config.loader import load
 from tests.support import ROOT, read_jsonl
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

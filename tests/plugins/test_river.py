@@ -108,7 +108,8 @@ def test_regression_metrics_equal_rivers():
     labels = [published["label"] for published in found.predictions]
     steps = [abs(a - b) for a, b in zip(labels, labels[1:], strict=False)]  # noqa: RUF007
     assert found.summary["baselines"]["last_value"]["mae"] == pytest.approx(sum(steps) / len(steps))
-    assert found.summary["baselines"]["mean"]["mae"] > card["window"]["mae"] / 10
+    gaps = [abs(label - sum(labels[:n]) / n) for n, label in enumerate(labels) if n]
+    assert found.summary["baselines"]["mean"]["mae"] == pytest.approx(sum(gaps) / len(gaps))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamlearn.api.holdout import Protocol, evaluate
-from streamlearn.api.saved import saved_pipelines
-from streamlearn.host.loading import load
+from streamlearn.commands.evaluate import Protocol, evaluate
+from streamlearn.commands.saved_models import saved_pipelines
+from streamlearn.config.loader import load
 from streamlearn_winnow import BalancedWinnow, Winnow
 from tests.support import ROOT, cli, run
 
@@ -41,7 +41,7 @@ def test_votes_make_41_mistakes_and_the_published_weights(votes, tmp_path):
     assert cli("run", votes, "--set", state).returncode == 0
     deployment = load(votes, [state])
     pipeline = saved_pipelines(deployment)[None]
-    summary, weights = pipeline.summary(), pipeline.panel.seats[0].learner.weights
+    summary, weights = pipeline.summary(), pipeline.learn.learners["winnow"].model.weights
     exponents = [math.log2(weights[name]) for name in deployment.source.options["columns"][1:]]
     assert exponents == [-3, -5, -12, 4, 2, -4, 0, -3, -3, 1, -11, 2, -1, 1, -2, 0]
     assert (summary["read"], summary["learners"]["winnow"]["mistakes"]) == (435, 41)

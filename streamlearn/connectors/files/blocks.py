@@ -6,12 +6,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 
-from streamlearn.connectors.formats.choosing import codec_of
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.formats.choice import codec_of
 
 BLOCK = 1 << 22
 _POLL_SECONDS = 0.005
@@ -21,7 +21,9 @@ class Blocks:
     """Reads a file, or standard input for None. An empty block means that nothing is there yet."""
 
     def __init__(self, path: Path | None, encoding: str, keep_waiting: Callable[[], bool]) -> None:
-        self._path, self._encoding, self._keep_waiting = path, encoding, keep_waiting
+        self._path = path
+        self._encoding = encoding
+        self._keep_waiting = keep_waiting
         self.bytes_read = 0
 
     def __iter__(self) -> Iterator[bytes]:
@@ -45,7 +47,7 @@ class Blocks:
         target = self._path or sys.stdin.fileno()
         with open(target, "rb", buffering=0, closefd=self._path is not None) as file:
             codec = codec_of(self._path) if self._path else None
-            stream: Any = pa.CompressedInputStream(file, codec) if codec else file
+            stream: IO[bytes] = pa.CompressedInputStream(file, codec) if codec else file
             while True:
                 if block := stream.read(BLOCK):
                     self.bytes_read = file.tell() if file.seekable() else 0

@@ -6,16 +6,17 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from streamlearn.aliases import Json
+from streamlearn.columnar.arrays import Bytes
+from streamlearn.columnar.frames import Frames
+from streamlearn.columnar.records import Records
 from streamlearn.connectors.files.blocks import BLOCK, Blocks, replaced
-from streamlearn.contracts.arrays import Bytes
-from streamlearn.contracts.delivery import Chunk, kept_bytes
+from streamlearn.contracts.chunk import Chunk, kept_bytes
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
-from streamlearn.contracts.formats import Format, Frames
-from streamlearn.contracts.records import Records
+from streamlearn.contracts.format import Format
 
 log = logging.getLogger("streamlearn")
 _CONTINUED = "this is the rest of a line that an earlier run read before it was complete"
@@ -32,9 +33,11 @@ class Mark:
 
 class TextReader:
     def __init__(
-        self, name: str, format: Format, blocks: Iterable[bytes], saved: Any, durable: bool
+        self, name: str, format: Format, blocks: Iterable[bytes], saved: Json, durable: bool
     ) -> None:
-        self._name, self._format, self._durable = name, format, durable
+        self._name = name
+        self._format = format
+        self._durable = durable
         self._limits = format.expected.limits
         self._blocks = iter(blocks)
         self._saved = Mark(**saved) if saved else None
@@ -68,7 +71,8 @@ class TextReader:
         block = b""
         while not block and not self._final:
             found = next(self._blocks, None)
-            block, self._final = found or b"", found is None
+            block = found or b""
+            self._final = found is None
         self._more_is_ready = len(block) >= BLOCK // 2
         self._data = np.concatenate((self._data, np.frombuffer(block, np.uint8)))
 
@@ -100,13 +104,16 @@ class TextReader:
                 self._fill()
         if (self._mark.offset, self._mark.checksum) != (saved.offset, saved.checksum):
             raise replaced(self._name)
-        self._mark, self._line_is_open = replace(saved), is_open
+        self._mark = replace(saved)
+        self._line_is_open = is_open
 
     def _place(self, lines: int) -> str:
         return f"{self._name}:{self._mark.line + lines + 1}"
 
     def _chunk(self, frames: Frames) -> Chunk:
-        data, name, first_line = self._data[: frames.used_bytes], self._name, self._mark.line + 1
+        data = self._data[: frames.used_bytes]
+        name = self._name
+        first_line = self._mark.line + 1
         records = self._format.parse(data, frames.starts, frames.ends)
         if self._line_is_open and frames.starts[0] == 0:
             records = replace(records, faults=records.faults | {0: _CONTINUED})
@@ -120,7 +127,8 @@ class TextReader:
 
     def _discard_line(self, newline: bytes) -> Chunk:
         """Rejects an oversized line without holding all of it."""
-        place, head = self._place(0), kept_bytes(self._data.tobytes(), self._limits)
+        place = self._place(0)
+        head = kept_bytes(self._data.tobytes(), self._limits)
         while (end := self._data.tobytes().find(newline)) < 0 and not self._final:
             self._consume(len(self._data), 0)
             self._fill()
@@ -130,7 +138,7 @@ class TextReader:
 
 
 def table_chunks(
-    name: str, path: Path, format: Format, saved: Any, limit: Callable[[], int]
+    name: str, path: Path, format: Format, saved: Json, limit: Callable[[], int]
 ) -> Iterator[Chunk]:
     """For a format that reads whole files. Its position counts rows."""
     mark = Mark()
@@ -144,7 +152,8 @@ def table_chunks(
         while start < len(records):
             rows = np.arange(start, min(len(records), start + limit()))
             part = records if len(rows) == len(records) else records.take(rows)
-            start, mark.line = start + len(rows), mark.line + len(rows)
+            start = start + len(rows)
+            mark.line = mark.line + len(rows)
             yield _table_chunk(part, asdict(mark), name)
     if mark.line == 0:
         log.warning("%s is empty.", name)

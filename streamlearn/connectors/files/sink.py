@@ -10,20 +10,21 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
-from streamlearn.connectors.formats.choosing import (
+from streamlearn.aliases import Json
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.contracts.output import Output
+from streamlearn.contracts.sink import Sink
+from streamlearn.formats.choice import (
     build_format,
     checked_delimiter,
     codec_of,
     format_by_extension,
 )
-from streamlearn.connectors.formats.json_format import JsonLinesFormat
-from streamlearn.contracts.delivery import Context, Sink
-from streamlearn.contracts.errors import ConfigError, StreamlearnError
-from streamlearn.contracts.output import Output
+from streamlearn.formats.json.format import JsonLinesFormat
 
 log = logging.getLogger("streamlearn")
 _WRITES_AHEAD = 3
@@ -44,7 +45,8 @@ class FileSink(Sink):
     """
 
     def __init__(self, path: Path, format: str | None = None, delimiter: str | None = None) -> None:
-        self.path, self.format = Path(path), format
+        self.path = Path(path)
+        self.format = format
         self._options = {"delimiter": checked_delimiter(delimiter)}
         self._is_stdout = str(path) == "-"
         self.rewinds = not self._is_stdout and (self.path.is_file() or not self.path.exists())
@@ -52,12 +54,15 @@ class FileSink(Sink):
         self._writer = ThreadPoolExecutor(1, "writer")
         self._writes: collections.deque[Future[None]] = collections.deque()
         self._header: str | None = None
-        self._size, self._failed = 0, False
+        self._size = 0
+        self._failed = False
 
-    def open(self, context: Context, position: Any) -> None:
+    def open(self, context: Context, position: Json) -> None:
         name = self.format or format_by_extension(self.path, context) or "jsonl"
         self._format = self._lines = build_format(name, self._options, context)
-        self._target, self._codec, self._durable = self.path, codec_of(self.path), context.durable
+        self._target = self.path
+        self._codec = codec_of(self.path)
+        self._durable = context.durable
         # Known by either name, so that the config can move with the file or without it.
         self._names = [os.path.relpath(self.path, context.folder), os.path.abspath(self.path)]
         if self._format.writes_whole_files:
@@ -78,7 +83,7 @@ class FileSink(Sink):
                 if self._size < self._target.stat().st_size:
                     self._file.truncate(self._size)
 
-    def _resumed_size(self, position: Any) -> int:
+    def _resumed_size(self, position: Json) -> int:
         found = self._target.stat().st_size
         if position is None:
             return 0
@@ -105,9 +110,9 @@ class FileSink(Sink):
         if self._header not in (None, header.decode()):
             raise ConfigError(f"{self.path} has other columns than the sink. Give it a new path.")
         self._header = header.decode()
-        content: Any = self._lines.render(output).data
+        content: bytes | memoryview = self._lines.render(output).data.data
         if header and not self._size:
-            content = header + content.tobytes()
+            content = header + content
         if self._codec:
             content = pa.compress(content, self._codec, asbytes=True)
         with self._explaining():
@@ -120,7 +125,7 @@ class FileSink(Sink):
         self._size += len(content)
         self._failed = False
 
-    def prepare(self) -> Any:
+    def prepare(self) -> Json:
         while self._writes:
             self._writes.popleft().result()
         if self._file and self.rewinds and self._durable:

@@ -9,17 +9,20 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.files.blocks import Blocks
 from streamlearn.connectors.files.reader import TextReader, table_chunks
-from streamlearn.connectors.formats.choosing import (
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.source import Source
+from streamlearn.formats.choice import (
     build_format,
     checked_delimiter,
     format_by_extension,
 )
-from streamlearn.contracts.delivery import Chunk, Context, Source
-from streamlearn.contracts.errors import ConfigError, did_you_mean
+from streamlearn.text.wording import did_you_mean
 
 _CHUNKS_AHEAD = 4
 
@@ -56,7 +59,10 @@ class FileSource(Source):
             "".encode(codecs.lookup(encoding).name)
         except LookupError:
             raise ValueError(f"`encoding`: {encoding!r} is unknown; try cp1252 or utf-16") from None
-        self.path, self.format, self.encoding, self.follow = Path(path), format, encoding, follow
+        self.path = Path(path)
+        self.format = format
+        self.encoding = encoding
+        self.follow = follow
         self._options = {"delimiter": checked_delimiter(delimiter), "columns": columns}
         self._is_stdin = str(path) == "-"
         self.replayable = not self._is_stdin and not self.path.is_fifo()
@@ -67,10 +73,10 @@ class FileSource(Source):
         self._thread: threading.Thread | None = None
         self._progress: float | None = None
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> JsonObject:
         return {"columns": self._options["columns"]}
 
-    def open(self, context: Context, position: Any) -> None:
+    def open(self, context: Context, position: Json) -> None:
         self._context = context
         self._position = dict(position or {}) if self.replayable else {}
         self._idle = Chunk.of([], self._position)
@@ -141,7 +147,8 @@ class FileSource(Source):
         opened: set[Path] = set()
         while True:
             files = [path for path in self._files() if path not in opened]
-            total, done = sum(path.stat().st_size for path in files), 0
+            total = sum(path.stat().st_size for path in files)
+            done = 0
             for path in files:
                 opened.add(path)
                 for chunk, size in self._read_file(path, opened):
@@ -177,7 +184,7 @@ class FileSource(Source):
             self._position = self._position | {key: {"names": names, "mark": chunk.position}}
             yield replace(chunk, position=self._position), blocks.bytes_read
 
-    def _saved_under_another_key(self, names: list[str]) -> Any:
+    def _saved_under_another_key(self, names: list[str]) -> Json:
         """Keeps a file's place when the config moves, or `path` changes to or from a glob."""
         found = (saved for saved in self._position.values() if set(saved["names"]) & set(names))
         return max(found, key=lambda saved: saved["mark"]["line"], default=None)

@@ -8,6 +8,7 @@ from typing import Any
 import confluent_kafka as kafka
 from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
+from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import (
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
@@ -17,10 +18,11 @@ from streamlearn.connectors.kafka.client import (
     OffsetGone,
     Outgoing,
 )
-from streamlearn.connectors.kafka.connection import Connection, Security
+from streamlearn.connectors.kafka.connection import Connection
+from streamlearn.connectors.kafka.security import Security
 
 
-def _security_options(security: Security) -> dict[str, Any]:
+def _security_options(security: Security) -> JsonObject:
     options = {
         "security.protocol": security.scheme,
         "ssl.ca.location": security.ca_file,
@@ -55,7 +57,7 @@ class ConfluentClient:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._errors[:] = [error]
 
-    def _reader(self, group: str | None, options: dict[str, Any]) -> kafka.Consumer:
+    def _reader(self, group: str | None, options: JsonObject) -> kafka.Consumer:
         # The library insists on a group, which a consumer that is only assigned never joins.
         fixed = {"group.id": group or "streamlearn", "enable.auto.commit": False}
         return kafka.Consumer(self._common | fixed | options)
@@ -73,7 +75,7 @@ class ConfluentClient:
     def producer(
         self, group: str | None, transactional_id: str | None, largest: int
     ) -> "_Producer":
-        options: dict[str, Any] = {
+        options: JsonObject = {
             "enable.idempotence": True,
             "retry.backoff.ms": RETRY_MILLISECONDS,
             "message.max.bytes": largest + 4096,
@@ -117,14 +119,15 @@ class ConfluentClient:
 
 
 class _Consumer:
-    def __init__(self, consumer: Any, errors: list[KafkaError]) -> None:
-        self._consumer, self._errors = consumer, errors
+    def __init__(self, consumer: kafka.Consumer, errors: list[KafkaError]) -> None:
+        self._consumer = consumer
+        self._errors = errors
         self._positions: dict[Lane, int] = {}
         self._paused: set[Lane] = set()
 
-    def _metadata(self, topic: str | None) -> Any:
+    def _metadata(self, topic: str | None) -> Mapping[str, Any]:
         try:
-            return self._consumer.list_topics(topic, REQUEST_SECONDS).topics
+            return dict(self._consumer.list_topics(topic, REQUEST_SECONDS).topics)
         except KafkaException as error:
             # The real cause, such as a refused login, arrives only through the callback.
             self._consumer.poll(0)
@@ -141,7 +144,8 @@ class _Consumer:
         return {lane: query(TopicPartition(*lane), REQUEST_SECONDS) for lane in lanes}
 
     def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
-        parts, deadline = [TopicPartition(*x) for x in lanes], time.monotonic() + REQUEST_SECONDS
+        parts = [TopicPartition(*x) for x in lanes]
+        deadline = time.monotonic() + REQUEST_SECONDS
         while True:
             try:
                 found = self._consumer.committed(parts, 3 * REQUEST_SECONDS)
@@ -171,7 +175,7 @@ class _Consumer:
 
     def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]:
         # `consume` waits for all it is asked for, so the wait is for the first message alone.
-        polled = self._consumer.consume(limit, 0) or self._consumer.consume(1, seconds)
+        polled: list[Any] = self._consumer.consume(limit, 0) or self._consumer.consume(1, seconds)
         found: dict[Lane, list[Message]] = {lane: [] for lane in self._positions}
         ends: dict[Lane, int] = {}
         for m in polled:
@@ -205,16 +209,18 @@ class _Consumer:
 
 
 class _Producer:
-    def __init__(self, options: dict[str, Any], identity: Any) -> None:
+    def __init__(self, options: JsonObject, identity: object) -> None:
         failures: list[KafkaError] = []
         options["on_delivery"] = lambda error, _: failures.append(error)
-        self._failures, self._identity = failures, identity
-        self._producer: Any = kafka.Producer(options)
+        self._failures = failures
+        self._identity = identity
+        self._producer = kafka.Producer(options)
         if identity:
             self._producer.init_transactions(2 * REQUEST_SECONDS)
 
     def send(self, batch: Outgoing) -> None:
-        produce, topic = self._producer.produce, batch.topic
+        produce = self._producer.produce
+        topic = batch.topic
         for value, key, partition in zip(*batch[1:], strict=True):
             produce(topic, value, key, -1 if partition is None else partition)
 
@@ -240,7 +246,7 @@ class _Producer:
 
 
 class _Member:
-    def __init__(self, consumer: Any) -> None:
+    def __init__(self, consumer: kafka.Consumer) -> None:
         self._consumer = consumer
 
     def assignment(self) -> set[int]:

@@ -6,12 +6,12 @@ import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from streamlearn.aliases import JsonObject
+from streamlearn.columnar.arrays import Ints
 from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane, Outgoing
-from streamlearn.contracts.arrays import Ints
 from streamlearn.contracts.errors import StreamlearnError
 
 _TAIL = 16
@@ -32,9 +32,11 @@ class Journal:
     """Every record names its `owner`. One without a batch is a claim, written on taking over."""
 
     def __init__(self, lane: Lane, consumer: Consumer, owner: str) -> None:
-        self.lane, self._consumer, self._owner = lane, consumer, owner
+        self.lane = lane
+        self._consumer = consumer
+        self._owner = owner
 
-    def _outgoing(self, record: dict[str, Any]) -> Outgoing:
+    def _outgoing(self, record: JsonObject) -> Outgoing:
         value = json.dumps({"owner": self._owner, **record}).encode()
         return Outgoing(self.lane[0], [value], [None], [self.lane[1]])
 
@@ -74,7 +76,7 @@ class Journal:
                 )
         raise AssertionError("reading without an end stops only at the claim")
 
-    def _records(self, start: int, end: int | None) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _records(self, start: int, end: int | None) -> Iterator[tuple[int, JsonObject]]:
         self._consumer.assign({self.lane: start})
         last_progress = time.monotonic()
         while end is None or self._consumer.position(self.lane) < end:

@@ -3,13 +3,14 @@
 import contextlib
 import ssl
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import kafka
 from kafka import errors
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.future import Future
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
+from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import (
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
@@ -19,26 +20,25 @@ from streamlearn.connectors.kafka.client import (
     OffsetGone,
     Outgoing,
 )
-from streamlearn.connectors.kafka.connection import Connection, Security
+from streamlearn.connectors.kafka.connection import Connection
+from streamlearn.connectors.kafka.security import Security
 
 _REQUEST_MS = REQUEST_SECONDS * 1000
 
 
-def _security_options(security: Security, tls: ssl.SSLContext | None) -> dict[str, Any]:
-    options: dict[str, Any] = {"security_protocol": security.scheme}
+def _security_options(security: Security, tls: ssl.SSLContext | None) -> JsonObject:
+    options: JsonObject = {"security_protocol": security.scheme}
     if security.scheme.endswith("SSL"):
         # A context of our own, since the library mishandles some of its TLS options.
         options |= {"ssl_context": tls, "ssl_check_hostname": security.check_hostname}
     if security.password:
-        options["sasl_mechanism"], options["sasl_plain_username"] = (
-            security.mechanism,
-            security.username,
-        )
+        options["sasl_mechanism"] = security.mechanism
+        options["sasl_plain_username"] = security.username
         options["sasl_plain_password"] = security.password.get_secret_value()
     return options
 
 
-def _offsets(offsets: Mapping[Lane, int], note: str) -> dict[Any, Any]:
+def _offsets(offsets: Mapping[Lane, int], note: str) -> dict[TopicPartition, OffsetAndMetadata]:
     return {TopicPartition(*lane): OffsetAndMetadata(at, note) for lane, at in offsets.items()}
 
 
@@ -51,7 +51,7 @@ class KafkaPythonClient:
             **(_security_options(connection.security, tls) if connection.security else {}),
         }
 
-    def _reader(self, group: str | None, **options: Any) -> Any:
+    def _reader(self, group: str | None, **options: object) -> kafka.KafkaConsumer:
         fixed = {"enable_auto_commit": False, "allow_auto_create_topics": False}
         return kafka.KafkaConsumer(
             group_id=group, metadata_max_age_ms=10_000, **fixed, **options, **self._common
@@ -103,7 +103,7 @@ class KafkaPythonClient:
 
 
 class _Consumer:
-    def __init__(self, consumer: Any) -> None:
+    def __init__(self, consumer: kafka.KafkaConsumer) -> None:
         self._consumer = consumer
         self._paused: set[Lane] = set()
 
@@ -162,12 +162,14 @@ class _Consumer:
 
 
 class _Producer:
-    def __init__(self, producer: Any, group: str | None) -> None:
-        self._producer, self._group = producer, group
-        self._unconfirmed: list[Any] = []
+    def __init__(self, producer: kafka.KafkaProducer, group: str | None) -> None:
+        self._producer = producer
+        self._group = group
+        self._unconfirmed: list[Future] = []
 
     def send(self, batch: Outgoing) -> None:
-        send, topic = self._producer.send, batch.topic
+        send = self._producer.send
+        topic = batch.topic
         self._unconfirmed += [
             send(topic, value, key, partition=partition)
             for value, key, partition in zip(*batch[1:], strict=True)
@@ -175,7 +177,8 @@ class _Producer:
 
     def flush(self) -> None:
         self._producer.flush(timeout=2 * TRANSACTION_SECONDS)
-        futures, self._unconfirmed = self._unconfirmed, []
+        futures = self._unconfirmed
+        self._unconfirmed = []
         for future in futures:
             if future.exception:
                 raise future.exception
@@ -195,7 +198,7 @@ class _Producer:
 
 
 class _Member:
-    def __init__(self, consumer: Any) -> None:
+    def __init__(self, consumer: kafka.KafkaConsumer) -> None:
         self._consumer = consumer
 
     def assignment(self) -> set[int]:

@@ -1,21 +1,18 @@
 """The Kafka sink."""
 
-from typing import Any
-
-from streamlearn.connectors.formats.choosing import build_format, checked_delimiter
+from streamlearn.aliases import Json
+from streamlearn.columnar.strings import Strings
+from streamlearn.connectors.kafka.background import BackgroundCall, close_quietly
 from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Outgoing, Producer
-from streamlearn.connectors.kafka.connection import (
-    ClientName,
-    Connection,
-    Errand,
-    Security,
-    check_topic_name,
-    close_quietly,
-)
+from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
+from streamlearn.connectors.kafka.libraries import client_for
+from streamlearn.connectors.kafka.security import Security
 from streamlearn.connectors.kafka.source import KafkaSource
-from streamlearn.contracts.delivery import Context, Sink, Source
+from streamlearn.contracts.context import Context
 from streamlearn.contracts.output import Output
-from streamlearn.contracts.strings import Strings
+from streamlearn.contracts.sink import Sink
+from streamlearn.contracts.source import Source
+from streamlearn.formats.choice import build_format, checked_delimiter
 
 _SHORTENED_FIELDS = ("raw", "raw_base64")
 
@@ -58,23 +55,28 @@ class KafkaSink(Sink):
         if not 10_000 <= max_bytes <= 60_000_000:
             raise ValueError(f"`max_bytes` must be from 10000 to 60000000, not {max_bytes}")
         self._connection = Connection.of(brokers, client, security)
-        self.brokers, self.topic, self._max_bytes = self._connection.brokers, topic, max_bytes
-        self._format_name, self._options = format, {"delimiter": checked_delimiter(delimiter)}
+        self.brokers = self._connection.brokers
+        self.topic = topic
+        self._max_bytes = max_bytes
+        self._format_name = format
+        self._options = {"delimiter": checked_delimiter(delimiter)}
         self._producer: Producer | None = None
-        self._sending: Errand[None] | None = None
+        self._sending: BackgroundCall[None] | None = None
 
     def joins(self, source: Source) -> bool:
         if not isinstance(source, KafkaSource) or source.brokers != self.brokers:
             return False
         return self._connection.security in (None, source.connection.security)
 
-    def open(self, context: Context, position: Any) -> None:
+    def open(self, context: Context, position: Json) -> None:
         self._format = build_format(self._format_name, self._options, context)
-        self._stopping, self._transaction = context.stopping, context.transaction
+        self._stopping = context.stopping
+        self._transaction = context.transaction
         if self._transaction:
             self._partitions = self._transaction.partition_count(self.topic)
             return
-        client, consumer = self._connection.client(), None
+        client = client_for(self._connection)
+        consumer = None
         try:
             with self._connection.explaining("connect"):
                 consumer = client.consumer(None, 0.1)
@@ -88,7 +90,8 @@ class KafkaSink(Sink):
         return Strings.of_spans(lines.data, lines.offsets[:-1], lines.offsets[1:] - 1).bytes_list()
 
     def write(self, output: Output) -> dict[int, str]:
-        values, count = self._values(output), self._partitions
+        values = self._values(output)
+        count = self._partitions
         keys = list(output.keys or [None] * len(values))
         partitions = [number % count for number in output.partitions or [0] * len(values)]
         refused = {}
@@ -102,10 +105,8 @@ class KafkaSink(Sink):
                     if k in record
                 }:
                     short = record | cut | {"truncated": True}
-                    [values[row]], keys[row] = (
-                        self._values(Output(1, rows=[short], header=output.header)),
-                        None,
-                    )
+                    [values[row]] = self._values(Output(1, rows=[short], header=output.header))
+                    keys[row] = None
                 else:
                     refused[row] = (
                         f"its output is over {self._max_bytes} bytes (max_bytes of {self.topic})"
@@ -126,7 +127,7 @@ class KafkaSink(Sink):
 
         # One batch in flight bounds memory: the producer's own buffer has no limit.
         self.prepare()
-        self._sending = Errand(deliver)
+        self._sending = BackgroundCall(deliver)
 
     def prepare(self) -> None:
         if self._sending:

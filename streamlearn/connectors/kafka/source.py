@@ -1,25 +1,25 @@
-"""The Kafka source: its options, and how it answers the engine."""
+"""The Kafka source: its options, and how it answers the host."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import Literal
 
-from streamlearn.connectors.formats.choosing import checked_delimiter
-from streamlearn.connectors.kafka.connection import (
-    ClientName,
-    Connection,
-    Security,
-    check_topic_name,
-    close_quietly,
-)
-from streamlearn.contracts.delivery import Chunk, Context, Source
-from streamlearn.contracts.durations import parse_duration
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.connectors.kafka.background import close_quietly
+from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
+from streamlearn.connectors.kafka.libraries import client_for
+from streamlearn.connectors.kafka.security import Security
+from streamlearn.connectors.kafka.subscription import Subscription, Topic
+from streamlearn.connectors.kafka.topic_reader import TopicReader
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
-
-if TYPE_CHECKING:
-    from streamlearn.connectors.kafka.feed import Feed
+from streamlearn.contracts.source import Source
+from streamlearn.formats.choice import checked_delimiter
+from streamlearn.text.durations import parse_duration
 
 
 class KafkaSource(Source):
@@ -74,16 +74,23 @@ class KafkaSource(Source):
         if format == "csv" and not columns:
             raise ValueError("`format`: a CSV message has no header, so `columns` is required")
         self.connection = Connection.of(brokers, client, security)
-        self.brokers, self.topic, self.group = self.connection.brokers, topic, group or ""
-        self.format = format
-        self.format_options = {"columns": columns, "delimiter": checked_delimiter(delimiter)}
-        self.starts_at_end, self.stops_at_end = start == "latest", stop == "end"
-        self.skips_gaps, self._session_seconds = on_gap == "skip", parse_duration(session_timeout)
-        self.labels: KafkaSource | None = None
-        self._feed: Feed
+        self.brokers = self.connection.brokers
+        self.topic = topic
+        self.group = group or ""
+        self._columns = columns
+        self._session_seconds = parse_duration(session_timeout)
+        format_options = {"columns": columns, "delimiter": checked_delimiter(delimiter)}
+        self._subscription = Subscription(
+            self.connection,
+            self.group,
+            Topic(topic, format, format_options, starts_at_end=start == "latest"),
+            stops_at_end=stop == "end",
+            skips_gaps=on_gap == "skip",
+        )
+        self._reader: TopicReader
 
-    def identity(self) -> dict[str, Any]:
-        return {"topic": self.topic, "group": self.group, "columns": self.format_options["columns"]}
+    def identity(self) -> JsonObject:
+        return {"topic": self.topic, "group": self.group, "columns": self._columns}
 
     def cannot_lead(self) -> str | None:
         return None if self.group else "`group` is required: it names this deployment in Kafka."
@@ -97,62 +104,61 @@ class KafkaSource(Source):
 
     def with_labels(self, labels: Source) -> Source:
         assert isinstance(labels, KafkaSource)
-        self.labels = labels
+        self._subscription = replace(self._subscription, labels=labels._subscription.events)
         return self
 
-    def open(self, context: Context, position: Any) -> None:
-        from streamlearn.connectors.kafka.feed import Feed
+    def open(self, context: Context, position: Json) -> None:
+        self._reader = TopicReader(self._subscription, context)
+        self._reader.open(position)
 
-        self._feed = Feed(self, context)
-        self._feed.open(position)
-
-    def start(self) -> Any:
-        return self._feed.place.to_json()
+    def start(self) -> Json:
+        return self._reader.progress.to_json()
 
     def replay(self) -> Iterator[Chunk]:
-        return self._feed.replay()
+        return self._reader.replay()
 
     def read(self, limit: int, wait: float) -> Chunk | None:
-        return self._feed.read(limit, wait)
+        return self._reader.read(limit, wait)
 
     def commit(self, chunk: Chunk) -> None:
-        self._feed.commit()
+        self._reader.commit()
 
     def prepare(self) -> int:
-        return self._feed.settle()
+        return self._reader.settle()
 
-    def acknowledge(self, position: Any) -> None:
-        self._feed.acknowledge()
+    def acknowledge(self, position: Json) -> None:
+        self._reader.acknowledge()
 
     def lag(self) -> int:
-        return self._feed.lag()
+        return self._reader.lag()
 
     def problem(self) -> str | None:
-        return self._feed.problem()
+        return self._reader.problem()
 
     def close(self) -> None:
-        if hasattr(self, "_feed"):
-            self._feed.close()
+        if hasattr(self, "_reader"):
+            self._reader.close()
 
     def assignments(self, context: Context) -> Iterator[set[int]]:
-        client, consumer, member = self.connection.client(), None, None
+        client = client_for(self.connection)
+        consumer = None
+        member = None
         try:
             with self.connection.explaining("connect"):
                 consumer = client.consumer(None, 0.1)
                 count = self.connection.partition_count(consumer, self.topic)
-                if (
-                    self.labels
-                    and self.connection.partition_count(consumer, self.labels.topic) != count
-                ):
+                labels = self._subscription.labels
+                if labels and self.connection.partition_count(consumer, labels.name) != count:
                     raise StreamlearnError(
-                        f"With `scale: per_partition`, {self.labels.topic} needs {count} "
+                        f"With `scale: per_partition`, {labels.name} needs {count} "
                         f"partitions like {self.topic}, and the same keys, so that each label "
                         "meets its event."
                     )
                 # A group of its own, since offsets are committed from outside any generation.
                 member = client.member(f"{self.group}.workers", self.topic, self._session_seconds)
             close_quietly(consumer)
-            consumer, assigned = None, set[int]()
+            consumer = None
+            assigned = set[int]()
             while True:
                 with (
                     contextlib.suppress(Disconnected),

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable, Mapping
 
+from streamlearn.connectors.kafka.background import BackgroundCall
 from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Lane, Outgoing, Producer
-from streamlearn.connectors.kafka.connection import Connection, Errand
+from streamlearn.connectors.kafka.connection import Connection
 
 
 class Transaction:
@@ -21,10 +22,12 @@ class Transaction:
         stopping: threading.Event,
         partition_count: Callable[[str], int],
     ) -> None:
-        self._producer, self._connection, self._stopping = producer, connection, stopping
+        self._producer = producer
+        self._connection = connection
+        self._stopping = stopping
         self.partition_count = partition_count
         self._batches: list[Outgoing] = []
-        self._running: Errand[None] | None = None
+        self._running: BackgroundCall[None] | None = None
 
     def add(self, batch: Outgoing) -> None:
         self._batches.append(batch)
@@ -34,8 +37,9 @@ class Transaction:
 
     def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
         self.wait()
-        batches, self._batches = self._batches, []
-        self._running = Errand(lambda: self._producer.transact(batches, offsets, note))
+        batches = self._batches
+        self._batches = []
+        self._running = BackgroundCall(lambda: self._producer.transact(batches, offsets, note))
 
     def wait(self) -> None:
         if self._running:

@@ -11,36 +11,46 @@ import kafka.errors
 
 from streamlearn.cli import main
 
-FEED = "streamlearn.connectors.kafka.feed:Feed"
+READER = "streamlearn.connectors.kafka.topic_reader:TopicReader"
 PRODUCER = "kafka:KafkaProducer"
 
 
-def kill():
+def kill(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def lose_the_reply():
+def deliver_and_kill(producer, *_):
+    producer.flush()
+    kill()
+
+
+def lose_the_reply(*_):
     raise kafka.errors.KafkaTimeoutError("the reply was lost")
 
 
 # The owner and name of a function, whether the fault comes after the call, and the fault.
 POINTS = {
-    "after-poll": (FEED, "_chunk", True, kill),
-    "mid-send": (PRODUCER, "flush", True, kill),
+    "after-poll": (READER, "_chunk", True, kill),
+    "mid-send": (PRODUCER, "send", True, deliver_and_kill),
     "after-offsets": (PRODUCER, "send_offsets_to_transaction", True, kill),
-    "during-commit": (PRODUCER, "commit_transaction", False, lambda: signal.setitimer(0, 0.001)),
+    "during-commit": (PRODUCER, "commit_transaction", False, lambda *_: signal.setitimer(0, 0.001)),
     "after-commit": (PRODUCER, "commit_transaction", True, kill),
     "mid-snapshot": ("numpy.lib.format", "write_array", True, kill),
-    "after-rename": ("streamlearn.engine.store:Store", "_tidy", False, kill),
-    "during-replay": ("streamlearn.connectors.kafka.intake:Intake", "count_before", True, kill),
-    "before-first-snapshot": ("streamlearn.engine.store:Store", "save", False, kill),
+    "after-rename": ("streamlearn.state.checkpoints:Checkpoints", "_thin", False, kill),
+    "during-replay": (
+        "streamlearn.connectors.kafka.buffer:MessageBuffer",
+        "count_before",
+        True,
+        kill,
+    ),
+    "before-first-snapshot": ("streamlearn.state.checkpoints:Checkpoints", "save", False, kill),
     "lost-reply": (PRODUCER, "commit_transaction", True, lose_the_reply),
-    "timeout": (PRODUCER, "commit_transaction", False, lambda: time.sleep(17.5)),
+    "timeout": (PRODUCER, "commit_transaction", False, lambda *_: time.sleep(17.5)),
     "stall": (
         PRODUCER,
         "commit_transaction",
         False,
-        lambda: (print("stalled", flush=True), time.sleep(3)),
+        lambda *_: (print("stalled", flush=True), time.sleep(3)),
     ),
 }
 
@@ -52,10 +62,10 @@ if __name__ == "__main__":
     def faulty(*arguments, **options):
         is_due = next(calls) == target
         if is_due and not is_after:
-            fault()
+            fault(*arguments)
         result = original(*arguments, **options)
         if is_due and is_after:
-            fault()
+            fault(*arguments)
         return result
 
     setattr(owner, name, faulty)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import streamlearn
-from streamlearn.engine.store import Store
+from streamlearn.state.checkpoints import Checkpoints
 from tests.support import SMALL_BOOST, comparable, wait_for, write_config
 
 CLIENT_NAMES = ("kafka-python", "confluent")
@@ -88,9 +88,9 @@ class Stack:
     def unbroken(self, partition=None):
         """The predictions of an unbroken run over that order, whose state must be the saved one."""
         session = streamlearn.Session(self.settings | {"batch": {}})
-        session._pipeline._partition = partition
+        session._pipeline.score.partition = partition
         predictions = session.push(self.journalled(partition or 0))
-        store = Store(self.folder / "state")
+        store = Checkpoints.in_folder(self.folder / "state")
         saved = (store if partition is None else store.partition(partition)).load()["pipeline"]
         assert comparable(saved) == comparable(session._pipeline.get_state())
         return predictions

@@ -12,9 +12,9 @@ import confluent_kafka
 import pytest
 
 from streamlearn import StreamlearnError
-from streamlearn.engine.store import Store
+from streamlearn.state.checkpoints import Checkpoints
 from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
-from tests.support import cli, events, read_jsonl, wait_for, write_config
+from tests.support import checkpoint_files, cli, events, read_jsonl, wait_for, write_config
 
 CRASHING = (sys.executable, "-m", "tests.connectors.kafka.crashing")
 
@@ -47,12 +47,15 @@ def test_twenty_kills(kafka, tmp_path, start, client):
 def test_a_kill_at_each_point_of_the_protocol(kafka, tmp_path, start):
     stack = Stack(kafka, tmp_path, state={"path": str(tmp_path / "state"), "every": "1h"})
     points = [("before-first-snapshot", 1), ("mid-snapshot", 3), ("after-rename", 1)]
-    points += [("after-commit", 4), ("during-replay", 1), ("after-poll", 5), ("mid-send", 3)]
+    points += [("after-commit", 4), ("during-replay", 1), ("after-poll", 5), ("mid-send", 150)]
     points += [("after-offsets", 2), ("during-commit", 3), ("mid-snapshot", 3)]
     rows = events(400 * len(points))
     for number, (point, call) in enumerate(points):
         stack.send(rows[400 * number : 400 * (number + 1)])
         assert start(point, call, "run", stack.config, command=CRASHING).wait(90) < 0, point
+        if point == "mid-send":
+            sent = kafka.read(stack.output, "read_uncommitted")
+            assert 0 < len(sent) - len(stack.published()) < stack.settings["batch"]["size"]
     stack.run_to_end()
     stack.assert_exactly_once(len(rows))
 
@@ -147,7 +150,7 @@ def test_a_damaged_missing_or_foreign_checkpoint(kafka, tmp_path, client):
     stack, rows, state = Stack(kafka, tmp_path, client), events(900), tmp_path / "state"
     stack.send(rows[:600])
     stack.run_to_end()
-    Store(state).files()[0].write_bytes(b"PK")
+    checkpoint_files(state)[0].write_bytes(b"PK")
     stack.send(rows[600:])
     stack.run_to_end()
     stack.assert_exactly_once(900)
@@ -161,7 +164,7 @@ def test_a_damaged_missing_or_foreign_checkpoint(kafka, tmp_path, client):
 
 
 def test_a_checkpoint_ahead_of_the_commits_or_past_the_journal_is_refused(kafka, tmp_path):
-    stack, store = Stack(kafka, tmp_path), Store(tmp_path / "state")
+    stack, store = Stack(kafka, tmp_path), Checkpoints.in_folder(tmp_path / "state")
     stack.send(events(300))
     stack.run_to_end()
     saved = store.load()

@@ -7,7 +7,7 @@ import threading
 import time
 
 from streamlearn.connectors.kafka import confluent, kafka_python, transaction
-from streamlearn.engine.pipeline import Pipeline
+from streamlearn.pipeline.pipeline import Pipeline
 from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
 from tests.support import events, wait_for, write_config
 

@@ -1,0 +1,265 @@
+"""The commands and their arguments."""
+
+import enum
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streamlearn import __version__
+from streamlearn.aliases import JsonObject
+from streamlearn.contracts.errors import ConfigError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class LogFormat(enum.StrEnum):
+    text = "text"
+    json = "json"
+
+
+ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML config.")]
+DataFile = Annotated[Path, Argument(metavar="DATA", help="A CSV, JSON or Parquet file, or a glob.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting: a.b=value.")
+]
+Encoding = Annotated[str | None, Option(help="The data's text encoding, if it is not UTF-8.")]
+Delimiter = Annotated[str | None, Option(help="CSV's separator, if it is an unusual one.")]
+DataFormat = Annotated[str | None, Option("--format", help="If the extension does not say.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+WithPlugins = Annotated[
+    Path | None, Argument(metavar="[CONFIG]", help="Also load the plugins that this config lists.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"streamlearn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Online learning on Kafka and files: predict each event, then learn from its label."""
+    from streamlearn.cli.log_setup import set_up_logs
+
+    set_up_logs()
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+@app.command()
+def run(
+    target: Annotated[
+        Path, Argument(metavar="CONFIG|DATA", help="A config, or data with --label.")
+    ],
+    label: Annotated[str | None, Option(help="With a data file: the column to learn.")] = None,
+    overrides: Overrides = None,
+    summary: Annotated[Path | None, Option(help="Write the summary as JSON; - is stdout.")] = None,
+    report: Annotated[Path | None, Option(help="Write the charts as one HTML page.")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Set the saved state aside first.")] = False,
+    from_state: Annotated[
+        Path | None, Option(help="With no checkpoint yet, start from this folder's models.")
+    ] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    format: DataFormat = None,
+    log_format: Annotated[
+        LogFormat, Option(envvar="STREAMLEARN_LOG_FORMAT", help="Log as text, or as JSON lines.")
+    ] = LogFormat.text,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False,
+) -> None:
+    """Run a pipeline, or try both built-in learners on a data file."""
+    from streamlearn.cli.log_setup import set_up_logs
+    from streamlearn.cli.terminal_run import run_in_terminal
+    from streamlearn.config.loader import load
+
+    set_up_logs(as_json=log_format is LogFormat.json, quiet=quiet)
+    reading = {"encoding": encoding, "delimiter": delimiter, "format": format}
+    is_config = target.suffix.lower() in (".yaml", ".yml")
+    if is_config and (label or any(reading.values())):
+        raise ConfigError("With a config, use --set: for example --set label.column=NAME.")
+    is_data = {".csv", ".tsv", ".jsonl", ".parquet", ".data"} & set(map(str.lower, target.suffixes))
+    if is_data and not (label or is_config):
+        raise ConfigError(f"{target} is a data file, so say what to learn: --label COLUMN.")
+    config: Path | JsonObject = target
+    if label:
+        from streamlearn.commands.starter_config import quick_config
+
+        config = quick_config(target, label, **reading)
+    deployment = load(config, overrides or ())
+    is_plain = not quiet and log_format is LogFormat.text
+    run_in_terminal(deployment, fresh, from_state, summary, report, is_plain)
+
+
+@app.command()
+def init(
+    data: DataFile,
+    label: Annotated[str, Option(help="The column to learn.")],
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    format: DataFormat = None,
+) -> None:
+    """Print a commented config for a data file."""
+    from streamlearn.commands.starter_config import commented_config
+
+    text = commented_config(data, label, encoding=encoding, delimiter=delimiter, format=format)
+    sys.stdout.buffer.write(text.encode())
+
+
+@app.command()
+def validate(config: ConfigFile, overrides: Overrides = None) -> None:
+    """Check a config, without connecting to anything."""
+    from streamlearn.config.loader import load
+
+    deployment = load(config, overrides or ())
+    learners = ", ".join(learner.name for learner in deployment.learners)
+    guarantee = deployment.guarantee if deployment.settings.state else "none, without `state`"
+    print(f"{config} is valid. Learners: {learners}. Guarantee: {guarantee}.")
+
+
+@app.command()
+def evaluate(
+    config: ConfigFile,
+    holdout: Annotated[float, Option(min=0, max=1, help="The share of rows to test on.")] = 0.2,
+    epochs: Annotated[int, Option(min=1, help="Passes over the training rows.")] = 1,
+    target_accuracy: Annotated[
+        float | None, Option(min=0, max=1, help="Stop early at this training accuracy.")
+    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Use only the first N records.")] = None,
+    seed: Annotated[int, Option(min=0, help="Seeds the shuffles.")] = 0,
+    repeats: Annotated[int, Option(min=1, help="How many splits to try.")] = 1,
+    shuffle: Annotated[bool, Option(help="Otherwise, test on the last rows.")] = True,
+    drop_missing: Annotated[bool, Option("--drop-missing", help="Drop incomplete rows.")] = False,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure train and test accuracy on a shuffled holdout."""
+    from streamlearn.cli.tables import show_holdout
+    from streamlearn.commands import evaluate as method
+    from streamlearn.config.loader import load
+    from streamlearn.runtime import logs
+
+    protocol = method.Protocol(
+        holdout, epochs, target_accuracy, limit, seed, repeats, shuffle, drop_missing
+    )
+    with logs.limited():
+        result = method.evaluate(load(config, overrides or ()), protocol)
+    (_print_json if as_json else show_holdout)(result)
+
+
+@app.command()
+def predict(
+    config: ConfigFile,
+    data: DataFile,
+    output: Annotated[Path, Option("--output", "-o", help="Where to write.")] = Path("-"),
+    partition: Annotated[int | None, Option(help="With per_partition: whose model.")] = None,
+    overrides: Overrides = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    format: DataFormat = None,
+) -> None:
+    """Score a file with the saved model, changing nothing."""
+    from streamlearn.commands.saved_models import saved_pipelines, score_file
+    from streamlearn.config.loader import load
+
+    pipelines = saved_pipelines(load(config, overrides or ()))
+    if partition not in pipelines:
+        saved = ", ".join(str(number) for number in pipelines if number is not None)
+        raise ConfigError(f"Choose --partition from: {saved}." if saved else "Remove --partition.")
+    reading = {"encoding": encoding, "delimiter": delimiter, "format": format}
+    score_file(pipelines[partition], data, output, **reading)
+
+
+@app.command()
+def inspect(
+    config: ConfigFile,
+    top: Annotated[int, Option(min=0, help="Weights or rules for each learner.")] = 20,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the saved model as weights or rules, with its scores."""
+    from streamlearn.cli.tables import show_inspection
+    from streamlearn.commands.saved_models import inspection, saved_pipelines
+    from streamlearn.config.loader import load
+
+    pipelines = saved_pipelines(load(config, overrides or ()))
+    if as_json:
+        _print_json(inspection(pipelines, top))
+    else:
+        show_inspection(pipelines, top)
+
+
+@app.command()
+def replay(
+    data: DataFile,
+    to: Annotated[str, Option(metavar="TOPIC", help="The topic to feed.")],
+    brokers: Annotated[str | None, Option(help="host:port, separated by commas.")] = None,
+    rate: Annotated[float | None, Option(min=0.001, help="Records per second.")] = None,
+    key: Annotated[str | None, Option(help="The field to use as each message's key.")] = None,
+    create: Annotated[
+        int | None, Option(min=1, metavar="N", help="Create a missing topic, with N partitions.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(help="Take brokers, client and security from this config's source.")
+    ] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    format: DataFormat = None,
+) -> None:
+    """Feed a file to a Kafka topic, as JSON."""
+    from streamlearn.commands.replay import connection_for, replay_file
+
+    reading = {"encoding": encoding, "delimiter": delimiter, "format": format}
+    replay_file(data, to, connection_for(brokers, config), rate, key, create, **reading)
+
+
+@app.command()
+def plugins(config: WithPlugins = None) -> None:
+    """List the learners, sources, sinks and formats, with their options."""
+    from streamlearn.cli.tables import show_plugins
+    from streamlearn.config.loader import registry_of
+
+    show_plugins(registry_of(config))
+
+
+@app.command()
+def schema(config: WithPlugins = None) -> None:
+    """Print the config's JSON Schema, for editors."""
+    from streamlearn.config.catalogue import config_schema
+    from streamlearn.config.loader import registry_of
+
+    _print_json(config_schema(registry_of(config)))
+
+
+@app.command("compile")
+def compile_kernels() -> None:
+    """Compile the fast paths now, so that no run has to. For building images."""
+    from streamlearn.commands.compile import warm_up
+
+    warm_up()
+
+
+@app.command("new-plugin")
+def new_plugin(name: Annotated[str, Argument(help="The learner's name.")]) -> None:
+    """Write an installable learner plugin, with a config and tests."""
+    from streamlearn.commands.new_plugin import write_plugin
+
+    folder = write_plugin(name, Path())
+    print(f"Wrote {folder}/. Next:\n  cd {folder}")
+    print("  pip install -e '.[test]'\n  pytest\n  streamlearn run config.yaml")

@@ -1,0 +1,118 @@
+"""A run in a terminal: signals, progress and the closing figures."""
+
+import contextlib
+import json
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamlearn.commands.run import execute
+from streamlearn.config.deployment import Deployment
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.runtime.loop import RunOptions
+from streamlearn.runtime.status import Board
+
+log = logging.getLogger("streamlearn")
+_SHOWN_FINDINGS = 5
+
+
+def run_in_terminal(
+    deployment: Deployment,
+    fresh: bool,
+    from_state: Path | None,
+    summary_path: Path | None,
+    report_path: Path | None,
+    is_plain: bool,
+) -> None:
+    options = RunOptions(fresh, from_state)
+    board = Board()
+    outputs = [recipe.options.get("path") for recipe in deployment.sinks.values()]
+    uses_stdout = "-" in (*outputs, str(summary_path))
+    _check_targets(deployment, summary_path, report_path)
+    _stop_on_signals(options.stopping)
+    shows_progress = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
+    with _progress(board) if shows_progress else contextlib.nullcontext():
+        summary = execute(deployment, options, board)
+    if summary_path:
+        _write(summary_path, json.dumps(summary, indent=2) + "\n")
+    if is_plain:
+        from streamlearn.cli.tables import show_models, show_summary
+
+        stream = sys.stderr if uses_stdout else sys.stdout
+        show_summary(summary, stream)
+        if None in board and (pipeline := board[None].pipeline):
+            show_models(pipeline.describe(_SHOWN_FINDINGS), stream)
+    else:
+        log.info("Done: %d records read, %d rejected.", summary["read"], summary["rejected"])
+    if summary["rejected"] and "dead_letters" not in deployment.sinks:
+        log.warning(
+            "%d records were rejected. A dead_letters sink keeps them.", summary["rejected"]
+        )
+    if report_path:
+        from streamlearn.web.pages import report_page
+
+        _write(report_path, report_page(deployment, board, summary))
+        log.info("The report is in %s", report_path)
+
+
+def _check_targets(deployment: Deployment, *paths: Path | None) -> None:
+    parts = [source for _, source in deployment.sources().values()]
+    taken = {Path(own).resolve() for part in parts if (own := getattr(part, "path", None))}
+    for path in paths:
+        if path and str(path) != "-" and (path.resolve() in taken or path.is_dir()):
+            raise ConfigError(f"Cannot write {path}: it is the input, or a folder.")
+
+
+def _write(path: Path, text: str) -> None:
+    if str(path) == "-":
+        sys.stdout.write(text)
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise StreamlearnError(f"Cannot write {path}: {error.strerror}") from None
+
+
+def _stop_on_signals(stopping: threading.Event) -> None:
+    """The first signal finishes the batch. A second ends the process at once, which is safe."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # On a thread, because the interrupted code may be holding the event's own lock.
+        threading.Thread(target=stopping.set).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+
+
+@contextlib.contextmanager
+def _progress(board: Board) -> Iterator[None]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.SpinnerColumn(), progress.BarColumn(), progress.TaskProgressColumn()
+    details = progress.TextColumn("{task.description}", markup=False), progress.TimeElapsedColumn()
+    bar = progress.Progress(
+        *columns, *details, console=Console(stderr=True), transient=True, redirect_stdout=False
+    )
+    task = bar.add_task("starting", total=None)
+    done = threading.Event()
+
+    def refresh() -> None:
+        while not done.wait(0.1):
+            statuses = list(board.values())
+            read = sum(s.pipeline.counts.read for s in statuses if s.pipeline)
+            share = statuses[0].source.progress() if statuses and statuses[0].source else None
+            total = None if share is None else 1
+            bar.update(task, description=f"{read:,} records", completed=share or 0, total=total)
+
+    with bar:
+        threading.Thread(target=refresh, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()

@@ -1,0 +1,54 @@
+"""A column of output whose rows share their values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from streamlearn.aliases import Json
+from streamlearn.columnar.arrays import Array, Codes, Ints
+from streamlearn.columnar.kinds import NUMBER, STRING
+from streamlearn.columnar.records import json_value
+from streamlearn.columnar.strings import Strings
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column whose rows point at shared values, or hold -1 for null.
+
+    A value of the kind STRING is plain text. Any other is already JSON.
+
+    >>> Coded.of(["ham", "spam"], np.array([1, 1, -1, 0])).tolist()
+    ['spam', 'spam', None, 'ham']
+    """
+
+    text: Strings
+    kinds: Codes
+    index: Codes
+
+    @classmethod
+    def of(cls, values: Sequence[Json], index: Array | None = None) -> Coded:
+        """From JSON values: one for each row, unless `index` picks among them."""
+        plain = [isinstance(value, str) for value in values]
+        text = [v.encode() if isinstance(v, str) else msgspec.json.encode(v) for v in values]
+        index = np.arange(len(values)) if index is None else index
+        is_null = np.array([value is None for value in values] + [True])
+        return cls(
+            Strings.of_bytes(text),
+            np.where(plain, STRING, NUMBER).astype(np.int32),
+            np.where(is_null.take(index), -1, index).astype(np.int32),
+        )
+
+    @classmethod
+    def of_text(cls, texts: Sequence[str], index: Ints) -> Coded:
+        return cls(Strings.of(texts), np.full(len(texts), STRING, np.int32), index.astype(np.int32))
+
+    def tolist(self) -> list[Json]:
+        used, index = np.unique(self.index, return_inverse=True)
+        entries = used[used >= 0].astype(np.int64)
+        values = map(json_value, self.kinds[entries].tolist(), self.text.take(entries).tolist())
+        padded = [None] * (len(used) - len(entries)) + list(values)
+        return [padded[number] for number in index.tolist()]

@@ -1,0 +1,73 @@
+"""Turns one nested Python record into flat (field, kind, text) cells."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+import numpy as np
+
+from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
+from streamlearn.columnar.limits import RecordLimits
+from streamlearn.text.wording import quote
+
+Cell = tuple[str, int, str]
+
+
+class Numeral(str):
+    """A JSON number as it was written, so that a long id keeps every digit."""
+
+
+def flatten(record: object, limits: RecordLimits) -> list[Cell]:
+    """Raises ValueError with the reason for rejecting the record."""
+    if not isinstance(record, Mapping):
+        raise ValueError("the record is not an object of named fields")
+    cells: list[Cell] = []
+    names: set[str] = set()
+
+    def visit(name: str, value: object, depth: int) -> None:
+        if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+            if depth >= limits.depth:
+                raise ValueError(limits.too_deep)
+            if isinstance(value, Mapping):
+                children = list(value.items())
+            elif all(type(item) is str or item is None for item in value):
+                items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+                cells.extend((name, ITEM, item) for item in items if item)
+                children = []
+            else:
+                children = list(enumerate(value))
+            for key, child in children:
+                visit(f"{name}.{key}", child, depth + 1)
+        elif name in names:
+            raise ValueError(f"the field {quote(name)} is given twice")
+        else:
+            names.add(name)
+            if scalar := _scalar(value):
+                cells.append((name, *scalar))
+        if max(len(cells), len(names)) > limits.fields:
+            raise ValueError(limits.too_wide)
+
+    for key, value in record.items():
+        visit(str(key), value, 1)
+    try:
+        size = len("".join([name + text for name, _, text in cells]).encode())
+    except UnicodeEncodeError:
+        raise ValueError("the record holds half of a surrogate pair, which is not text") from None
+    # Dotted names repeat their prefix, so a small record could otherwise become a huge one.
+    if size > 16 * limits.record_bytes:
+        raise ValueError(limits.too_large)
+    return cells
+
+
+def _scalar(value: object) -> tuple[int, str] | None:
+    if isinstance(value, str):
+        return (NUMBER if isinstance(value, Numeral) else STRING), str(value)
+    if isinstance(value, bool | np.bool_):
+        return BOOL, "true" if value else "false"
+    if isinstance(value, bytes):
+        return STRING, value.decode()
+    # pandas has markers of its own for a missing value, and may not be installed.
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
+        return None
+    if isinstance(value, int | float | Decimal | np.number):
+        return (STRING if abs(value) == float("inf") else NUMBER), str(value)
+    return STRING, str(value)

@@ -1,0 +1,219 @@
+"""Parsed records, before any column has a type."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.arrays import (
+    Bytes,
+    Codes,
+    Flags,
+    Ints,
+    join_offsets,
+    offsets_of,
+    take_rows,
+)
+from streamlearn.columnar.flatten import Cell, flatten
+from streamlearn.columnar.interning import intern, padded
+from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER
+from streamlearn.columnar.limits import RecordLimits
+from streamlearn.columnar.strings import Strings
+from streamlearn.kernels.decorators import kernel
+
+Item = TypeVar("Item")
+NOT_UTF8 = "the record is not UTF-8: set the source's `encoding`, such as cp1252 or utf-16"
+
+
+@kernel
+def _last_marked(indptr: Ints, cells: Codes, marked: Flags, out: Codes) -> None:
+    for row in range(len(out)):
+        for entry in cells[indptr[row] : indptr[row + 1]]:
+            if marked[entry]:
+                out[row] = entry
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows of cells. A cell points at an entry: a field, a kind and a text, shared by many rows.
+
+    Row `r` holds `cells[indptr[r]:indptr[r + 1]]`. A null has no cell, or is a number with no
+    text. The cells of a row that is in `faults` or `skipped` mean nothing.
+
+    >>> records = Records.decode([{"size": 3, "user": {"city": "Oslo"}}, "junk"], RecordLimits())
+    >>> records.dicts()[0], list(records.faults)
+    ({'size': 3, 'user.city': 'Oslo'}, [1])
+    """
+
+    fields: list[str]
+    entry_field: Codes
+    entry_kind: Codes
+    entry_text: Strings
+    indptr: Ints
+    cells: Codes
+    faults: dict[int, str] = field(default_factory=dict)
+    skipped: frozenset[int] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    @classmethod
+    def decode(
+        cls,
+        items: Iterable[Item],
+        limits: RecordLimits,
+        to_dict: Callable[[Item], object] | None = None,
+    ) -> Records:
+        """From Python records. An item for which `to_dict` raises ValueError is rejected."""
+        entries: dict[Cell, int] = {}
+        cells: list[int] = []
+        lengths: list[int] = []
+        faults: dict[int, str] = {}
+        for row, item in enumerate(items):
+            try:
+                flat = flatten(to_dict(item) if to_dict else item, limits)
+            except ValueError as error:
+                flat = []
+                faults[row] = NOT_UTF8 if isinstance(error, UnicodeDecodeError) else str(error)
+            cells.extend([entries.setdefault(cell, len(entries)) for cell in flat])
+            lengths.append(len(flat))
+        fields: dict[str, int] = {}
+        entry_field = [fields.setdefault(name, len(fields)) for name, _, _ in entries]
+        return cls(
+            list(fields),
+            np.array(entry_field, np.int32),
+            np.array([kind for _, kind, _ in entries], np.int32),
+            Strings.of([text for _, _, text in entries]),
+            offsets_of(lengths),
+            np.array(cells, np.int32),
+            faults,
+        )
+
+    @classmethod
+    def of_spans(
+        cls,
+        fields: list[str],
+        data: Bytes,
+        indptr: Ints,
+        starts: Codes,
+        ends: Codes,
+        cell_fields: Codes,
+        kinds: Codes | int = 0,
+    ) -> Records:
+        """From a parser's kernel. Cell `c` is `data[starts[c]:ends[c]]`, in `cell_fields[c]`.
+
+        `kinds` is each cell's `Kind`, or that of them all. Rows that are not UTF-8 are rejected.
+        """
+        starts, ends, tags = (
+            np.ascontiguousarray(array, np.int32)
+            for array in (starts, ends, np.asarray(cell_fields) << 2 | kinds)
+        )
+        indptr = np.ascontiguousarray(indptr, np.int64)
+        is_inside = (starts >= 0) & (starts <= ends) & (ends <= len(data))
+        if not (is_inside & (tags >= 0) & (tags >> 2 < len(fields))).all():
+            raise IndexError("a cell lies outside the data, or in a field that is not listed")
+        cells, tags, text = intern(padded(data), starts, ends, tags)
+        return cls(fields, tags >> 2, tags & 3, text, indptr, cells).without_bad_text()
+
+    @classmethod
+    def concat(cls, parts: Sequence[Records]) -> Records:
+        fields: dict[str, int] = {}
+        entry_field = []
+        cells = []
+        faults: dict[int, str] = {}
+        skipped: set[int] = set()
+        rows = entries = 0
+        for part in parts:
+            numbers = [fields.setdefault(name, len(fields)) for name in part.fields]
+            entry_field.append(np.array(numbers, np.int32)[part.entry_field])
+            cells.append(part.cells + np.int32(entries))
+            faults.update({row + rows: reason for row, reason in part.faults.items()})
+            skipped.update(row + rows for row in part.skipped)
+            rows = rows + len(part)
+            entries = entries + len(part.entry_field)
+        return cls(
+            list(fields),
+            np.concatenate(entry_field),
+            np.concatenate([part.entry_kind for part in parts]),
+            Strings.concat([part.entry_text for part in parts]),
+            join_offsets([part.indptr for part in parts]),
+            np.concatenate(cells),
+            faults,
+            frozenset(skipped),
+        )
+
+    def take(self, rows: Ints) -> Records:
+        """The chosen rows, with only the entries and fields that they use."""
+        indptr, positions = take_rows(self.indptr, rows)
+        entries, cells = _renumber(self.cells[positions], len(self.entry_field))
+        fields, entry_field = _renumber(self.entry_field[entries], len(self.fields))
+        marked = np.flatnonzero(np.isin(rows, [*self.faults, *self.skipped]))
+        moved = list(zip(marked.tolist(), rows[marked].tolist(), strict=True))
+        return Records(
+            [self.fields[number] for number in fields.tolist()],
+            entry_field,
+            self.entry_kind[entries],
+            self.entry_text.take(entries),
+            indptr,
+            cells,
+            {new: self.faults[old] for new, old in moved if old in self.faults},
+            frozenset(new for new, old in moved if old in self.skipped),
+        )
+
+    def find(self, marked: Flags) -> Codes:
+        """For each row, one of its entries that is `marked`, or -1."""
+        found = np.full(len(self), -1, np.int32)
+        _last_marked(self.indptr, self.cells, marked, found)
+        return found
+
+    def without_bad_text(self) -> Records:
+        """Rejects the rows that hold text which is not UTF-8, and drops that text."""
+        bad = self.entry_text.not_utf8()
+        if not bad:
+            return self
+        marked = np.zeros(len(self.entry_field), np.bool_)
+        marked[bad] = True
+        faults = dict.fromkeys(np.flatnonzero(self.find(marked) >= 0).tolist(), NOT_UTF8)
+        starts = self.entry_text.offsets[:-1]
+        ends = self.entry_text.offsets[1:]
+        text = Strings.of_spans(self.entry_text.data, starts, np.where(marked, starts, ends))
+        return replace(self, entry_text=text, faults=faults | self.faults)
+
+    def dicts(self) -> list[JsonObject]:
+        """Each row as a flat dict of JSON values."""
+        kinds = self.entry_kind.tolist()
+        cells = self.cells.tolist()
+        names = [self.fields[number] for number in self.entry_field.tolist()]
+        values = list(map(json_value, kinds, self.entry_text.tolist()))
+        rows: list[JsonObject] = []
+        for start, end in zip(self.indptr[:-1].tolist(), self.indptr[1:].tolist(), strict=True):
+            row: JsonObject = {}
+            rows.append(row)
+            for entry in cells[start:end]:
+                if kinds[entry] == ITEM:
+                    row.setdefault(names[entry], []).append(values[entry])
+                else:
+                    row[names[entry]] = values[entry]
+        return rows
+
+
+def json_value(kind: int, text: str) -> Json:
+    """The Python value of an entry. A number that Python cannot hold stays text."""
+    if kind not in (NUMBER, BOOL):
+        return text
+    try:
+        value = json.loads(text or "null")
+    except ValueError:
+        return text
+    return text if value in (float("inf"), float("-inf")) else value
+
+
+def _renumber(codes: Codes, count: int) -> tuple[Ints, Codes]:
+    used = np.zeros(count, np.bool_)
+    used[codes] = True
+    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - np.int32(1))[codes]

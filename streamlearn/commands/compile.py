@@ -1,0 +1,45 @@
+"""Runs small pipelines that between them use every kernel, which leaves them all cached."""
+
+import csv
+import json
+import logging
+import tempfile
+from pathlib import Path
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.commands.run import run
+from streamlearn.commands.session import Session
+
+log = logging.getLogger("streamlearn")
+
+
+def warm_up() -> None:
+    rows = [
+        {"id": n, "size": n * 7 % 11, "color": f"c{n % 3}", "note": f"a {n % 5}", "y": n % 2}
+        for n in range(60)
+    ]
+    learners: list[Json] = [
+        "winnow",
+        "stump_boost",
+        {"type": "winnow", "name": "a", "variant": "classic"},
+        {"type": "stump_boost", "name": "b", "variant": "classic", "refit_every": 10},
+    ]
+    common = {"id": "id", "features": {"columns": {"note": "text"}}, "batch": {"size": 20}}
+    classify = common | {"label": {"column": "y", "delay": 3}, "learners": learners}
+    wait = {"column": "y", "join": {"wait": "1s"}}
+    regress: JsonObject = common | {"label": wait, "task": "regression", "time": "size"}
+    regress["learners"] = [{"type": "river", "model": "linear_model.LinearRegression"}]
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "rows.csv")
+        array = Path(folder, "rows.json")
+        array.write_text(json.dumps(rows))
+        with table.open("w", newline="") as file:
+            csv.writer(file, quoting=csv.QUOTE_ALL).writerows([rows[0], *map(dict.values, rows)])
+        sinks = {"predictions": {"type": "file", "path": Path(folder, "out"), "include": ["note"]}}
+        for path in (table, array):
+            run(classify | {"source": {"type": "file", "path": path}, "sinks": sinks})
+        run(regress | {"source": {"type": "file", "path": array}})
+    for learner in Session(classify).learners.values():
+        learner.learn_one({"size": 1.0}, True)
+        learner.predict_one({"size": 1.0})
+    log.info("The fast paths are compiled.")

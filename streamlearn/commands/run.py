@@ -1,0 +1,74 @@
+"""Runs a pipeline."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+
+from streamlearn.aliases import JsonObject
+from streamlearn.config.deployment import Deployment
+from streamlearn.config.loader import Config, load
+from streamlearn.evaluation.totals import add_up
+from streamlearn.runtime import logs
+from streamlearn.runtime.loop import RunOptions, run_pipeline
+from streamlearn.runtime.partitions import run_partitions
+from streamlearn.runtime.status import Board, Status
+from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.storage import locked
+
+log = logging.getLogger("streamlearn")
+
+
+def run(
+    config: Config,
+    *,
+    fresh: bool = False,
+    from_state: str | os.PathLike[str] | None = None,
+    stop: threading.Event | None = None,
+) -> JsonObject:
+    """Run the pipeline in a YAML file or a dict until its input ends, and return the summary.
+
+    Setting `stop`, from another thread, ends the run cleanly. Raises `ConfigError` for a wrong
+    config, and `StreamlearnError` for a failure while running.
+    """
+    seed = None if from_state is None else Path(from_state)
+    return execute(load(config), RunOptions(fresh, seed, stop or threading.Event()), {})
+
+
+def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonObject:
+    settings = deployment.settings
+    began = time.perf_counter()
+    is_shared = settings.scale == "per_partition"
+    checkpoints = Checkpoints.in_folder(settings.state.path, is_shared) if settings.state else None
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(logs.limited())
+        if settings.state and not is_shared:
+            stack.enter_context(locked(settings.state.path))
+        if settings.http:
+            from streamlearn.web.server import serving
+
+            stack.enter_context(serving(settings.http, deployment, board, options.stopping))
+        if checkpoints and options.fresh:
+            checkpoints.set_aside()
+        if checkpoints:
+            checkpoints.check_layout(is_shared)
+        if checkpoints and is_shared:
+            run_partitions(deployment, options, checkpoints, board)
+        else:
+            board[None] = Status()
+            run_pipeline(deployment, options, checkpoints, board[None])
+    return _timed_summary(board, time.perf_counter() - began)
+
+
+def _timed_summary(board: Board, seconds: float) -> JsonObject:
+    summaries = {}
+    read = 0
+    for partition, status in board.items():
+        if pipeline := status.pipeline:
+            summary = summaries[partition] = pipeline.summary()
+            read += summary["read"] - (status.read_at_start or 0)
+            for name, learner in pipeline.learn.learners.items():
+                summary["learners"][name]["seconds"] = learner.seconds
+    return add_up(summaries) | {"seconds": seconds, "records_per_second": read / seconds}

@@ -1,0 +1,149 @@
+"""Checks that involve more than one setting."""
+
+import fnmatch
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from river import base
+
+from streamlearn.config.document import Place
+from streamlearn.config.settings import Settings
+from streamlearn.contracts.sink import Sink
+from streamlearn.contracts.source import Source
+from streamlearn.text.folding import class_key, fold
+from streamlearn.text.wording import suggest
+
+Problems = Iterator[tuple[Place, str]]
+Trials = Mapping[Place, Any]
+"""One instance of each component, by the place of its section."""
+LABEL_SOURCE: Place = ("label", "join", "source")
+
+
+def of_labels(settings: Settings) -> Problems:
+    label = settings.label
+    join = settings.label.join
+    named: dict[Place, str | None] = {("label", "positive"): label.positive}
+    if join:
+        named |= {("label", "join", key): getattr(join, key) for key in ("value", "otherwise")}
+    given = {place: text for place, text in named.items() if text is not None}
+    if settings.task == "regression":
+        for key in ("positive", "classes", "threshold"):
+            if getattr(label, key) is not None:
+                yield ("label", key), "has no meaning with `task: regression`."
+        for place, text in given.items():
+            if not text.lstrip("+-").replace(".", "", 1).isdecimal():
+                yield place, "should be a number, with `task: regression`."
+    elif label.classes is not None:
+        allowed = set(map(class_key, label.classes))
+        if len(allowed) < 2 or (label.positive is not None and len(allowed) > 2):
+            yield ("label", "classes"), "should list two classes, or more without `positive`."
+        for place, text in given.items():
+            if class_key(text) not in allowed:
+                yield place, f"{text!r} is not in label.classes. {suggest(text, label.classes)}"
+    elif label.positive is not None and len(set(map(class_key, given.values()))) > 2:
+        yield ("label", "positive"), "should be either `join.value` or `join.otherwise`."
+    if label.threshold is not None and label.positive is None:
+        yield ("label", "threshold"), "applies to `score`, so it needs label.positive."
+    if join and label.delay is not None:
+        yield ("label", "delay"), "back-tests a labelled file, so it cannot be used with `join`."
+    if join and settings.id is None:
+        yield ("label", "join"), "needs a top-level `id`, by which labels find their events."
+    for key in ("id", "time"):
+        if fold(getattr(settings, key) or "\0") == fold(label.column):
+            yield (key,), "cannot be the label's column."
+
+
+def of_learners(settings: Settings, names: list[str], trials: Trials) -> Problems:
+    is_regression = settings.task == "regression"
+    for number, name in enumerate(names):
+        place: Place = ("learners", number)
+        if name in names[:number]:
+            yield place, f"another learner is called {name!r} too. Give each its own `name`."
+        if not hasattr(trials[place], "learn_one"):
+            yield place, "the plugin's factory did not return a learner with `learn_one`."
+        if isinstance(trials[place], base.Classifier if is_regression else base.Regressor):
+            fix = "use a river regressor" if is_regression else "set `task: regression`"
+            yield place, f"{name!r} does not do {settings.task}: {fix}."
+    pin = settings.champion.pin
+    metric = settings.champion.metric
+    if pin is not None and pin not in names:
+        yield ("champion", "pin"), f"there is no learner {pin!r}. {suggest(pin, names)}"
+    if metric and (metric in ("mae", "rmse")) != is_regression:
+        yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}."
+
+
+def of_delivery(settings: Settings, trials: Trials) -> Problems:
+    source: Source = trials["source",]
+    labels = trials.get(LABEL_SOURCE)
+    sinks = _sinks(trials)
+    for place, side in ((("source",), source), (LABEL_SOURCE, labels)):
+        if side and side.needs_state and settings.state is None:
+            yield place, "this source needs checkpoints. Add `state: {path: state}`."
+            break
+    if problem := source.cannot_lead():
+        yield ("source",), problem
+    label = settings.label
+    span = label.join.wait if label.join else label.delay
+    has_times = source.has_times and (not labels or labels.has_times)
+    if settings.time is None and not has_times and (labels or (span and span.in_time)):
+        why = "to merge events with labels" if labels else "to measure a wait in event time"
+        yield ("label", "join" if label.join else "delay"), f"needs a top-level `time` field {why}."
+    if labels and (problem := source.cannot_merge(labels) or labels.cannot_merge(source)):
+        yield LABEL_SOURCE, problem
+    if settings.scale == "per_partition":
+        if type(source).assignments is Source.assignments:
+            yield ("scale",), "per_partition needs a source with partitions, such as Kafka."
+        if settings.guarantee == "at_least_once":
+            yield ("scale",), "per_partition relies on transactions, so it is always exactly_once."
+        for place, sink in sinks.items():
+            if not sink.joins(source):
+                yield (
+                    place,
+                    "with `scale: per_partition`, a sink must be a topic on the source's brokers.",
+                )
+    elif settings.guarantee == "exactly_once" and (problem := why_not_exact(settings, trials)):
+        yield ("guarantee",), f"exactly_once is out of reach, because {problem}."
+    yield from _of_targets(trials)
+
+
+def why_not_exact(settings: Settings, trials: Trials) -> str | None:
+    source = trials["source",]
+    if settings.state is None:
+        return "there is no `state`"
+    labels = trials.get(LABEL_SOURCE)
+    if not source.replayable or (labels and not labels.replayable):
+        return "the source cannot be read again"
+    # Two sources that the host has to merge share no transaction.
+    can_join = not labels or source.with_labels(labels) is not None
+    for place, sink in _sinks(trials).items():
+        if not sink.rewinds and not (can_join and sink.joins(source)):
+            return f"the {place[1]} sink can neither be cut back nor join the source's transaction"
+    return None
+
+
+def _sinks(trials: Trials) -> dict[Place, Sink]:
+    return {place: trial for place, trial in trials.items() if place[0] == "sinks"}
+
+
+def _of_targets(trials: Trials) -> Problems:
+    """A sink must not overwrite the input or another sink's file, nor feed its own source."""
+    taken: dict[str, Place] = {}
+    for place, trial in sorted(trials.items(), key=lambda item: item[0][0] == "sinks"):
+        path = getattr(trial, "path", None)
+        topic = getattr(trial, "topic", None)
+        if isinstance(path, Path) and str(path) != "-" and (path.is_file() or not path.exists()):
+            target = str(path.resolve())
+        elif topic:
+            target = f"{getattr(trial, 'brokers', '')} {topic}"
+        else:
+            continue
+        for pattern, other in taken.items() if place[0] == "sinks" else ():
+            if target == pattern or (
+                path
+                and fnmatch.fnmatchcase(target, pattern)
+                and target.count("/") == pattern.count("/")
+            ):
+                yield place, f"writes to what `{'.'.join(map(str, other))}` uses. Give it its own."
+        if path or place[0] != "sinks":
+            taken[target] = place

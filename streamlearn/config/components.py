@@ -1,0 +1,158 @@
+"""Turns the sections that name a `type` into recipes."""
+
+import copy
+import functools
+import json
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.config.deployment import LearnerRecipe, Recipe
+from streamlearn.config.document import Document, Place, natural
+from streamlearn.config.options import Options
+from streamlearn.config.registry import Registry
+from streamlearn.config.settings import Drift, LearnerKeys
+from streamlearn.config.validation import validated
+from streamlearn.text.wording import suggest
+
+_INPUTS = ("raw", "numeric", "binary")
+
+
+class Components:
+    """Each method returns None after complaining. `trials` keeps one instance of everything."""
+
+    def __init__(self, document: Document, registry: Registry) -> None:
+        self._document = document
+        self._registry = registry
+        self.trials: dict[Place, Any] = {}
+
+    def recipe(
+        self, kind: str, section: Json, place: Place, host_keys: Iterable[str] = ()
+    ) -> Recipe[Any] | None:
+        if not isinstance(section, dict):
+            return None
+        complain = self._document.complain
+        name = section.get("type")
+        given = {key: value for key, value in section.items() if key not in ("type", *host_keys)}
+        if name is None:
+            choices = ", ".join(self._registry.offers[kind])
+            complain((*place, "type"), f"this key is required. Choose from: {choices}.")
+            return None
+        if not isinstance(name, str):
+            return self._of_instance(kind, name, given, place)
+        try:
+            offer = self._registry.find(kind, name)
+        except LookupError as error:
+            complain((*place, "type"), str(error))
+            return None
+        factory = offer.spec.factory
+        variant = {}
+        if isinstance(factory, Mapping):
+            first = next(iter(factory))
+            host_keys = (*host_keys, "variant")
+            chosen = str(given.pop("variant", None) or first).lower()
+            if chosen not in factory:
+                complain((*place, "variant"), f"there is no {chosen!r}. {suggest(chosen, factory)}")
+                return None
+            factory = factory[chosen]
+            variant = {} if chosen == first else {"variant": chosen}
+        options = Options(factory)
+        arguments = options.check(given, place, self._document, ("type", *host_keys))
+        if arguments is None or (trial := options.build(arguments, place, self._document)) is None:
+            return None
+        self.trials[place] = trial
+        self._check_format(arguments.get("format") if kind != "learner" else None, place)
+        changed = json.loads(json.dumps(options.not_default(arguments), default=_as_json))
+
+        def build() -> object:
+            return factory(**copy.deepcopy(arguments))
+
+        return Recipe(offer.spec.name, build, variant | changed, offer.code())
+
+    def _of_instance(
+        self, kind: str, instance: object, given: JsonObject, place: Place
+    ) -> Recipe[Any] | None:
+        """From Python, an object may stand in for a type's name."""
+        needed = {"learner": "learn_one", "source": "read", "sink": "write"}[kind]
+        if given or not hasattr(instance, needed):
+            self._document.complain(
+                (*place, "type"), f"should be a name, or a {kind} object alone."
+            )
+            return None
+        self.trials[place] = instance
+        is_copied = kind == "learner"
+        return Recipe(
+            type(instance).__name__, lambda: copy.deepcopy(instance) if is_copied else instance, {}
+        )
+
+    def _check_format(self, name: object, place: Place) -> None:
+        try:
+            if isinstance(name, str):
+                self._registry.find("format", name)
+        except LookupError as error:
+            self._document.complain((*place, "format"), str(error))
+
+    def learner(self, section: Json, place: Place) -> LearnerRecipe | None:
+        recipe = self.recipe("learner", section, place, LearnerKeys.model_fields)
+        if not isinstance(section, dict):
+            return None
+        own = {key: section.get(key) for key in LearnerKeys.model_fields}
+        own |= {"type": recipe.type if recipe else "", "drift": _drift_section(own["drift"])}
+        keys = validated(LearnerKeys, own, place, self._document)
+        if recipe is None or keys is None:
+            return None
+        wanted: Json = keys.input or "raw"
+        if keys.input is None and isinstance(section["type"], str):
+            wanted = self._registry.find("learner", section["type"]).spec.input
+            wanted = wanted(self.trials[place]) if callable(wanted) else wanted
+        if wanted not in _INPUTS:
+            message = f"the plugin asks for the input {wanted!r}. {suggest(wanted, _INPUTS)}"
+            self._document.complain(place, message)
+        detector = self._detector(keys.drift, (*place, "drift")) if keys.drift else None
+        return LearnerRecipe(keys.name or recipe.type, wanted, recipe, keys.drift, detector)
+
+    def _detector(self, drift: Drift, place: Place) -> Callable[[], object] | None:
+        from river import base
+        from river import drift as detectors
+
+        known = {
+            prefix + name: kind
+            for prefix, module in (("", detectors), ("binary.", detectors.binary))
+            for name, kind in vars(module).items()
+            if isinstance(kind, type)
+            and issubclass(kind, base.DriftDetector | base.BinaryDriftDetector)
+        }
+        by_folded = {
+            alias.lower(): kind
+            for name, kind in known.items()
+            for alias in (name, name.split(".")[-1])
+        }
+        kind = by_folded.get(drift.detector.lower().removeprefix("drift."))
+        if kind is None:
+            message = f"river has no detector {drift.detector!r}. {suggest(drift.detector, known)}"
+            self._document.complain((*place, "detector"), message)
+            return None
+        options = Options(kind)
+        place = (*place, "params")
+        seed = {"seed": 0} if "seed" in options.by_name else {}
+        arguments = options.check(seed | drift.params, place, self._document, ())
+        if arguments is None or options.build(arguments, place, self._document) is None:
+            return None
+        return functools.partial(kind, **arguments)
+
+
+def _drift_section(value: Json) -> Json:
+    value = natural(value)
+    return None if value is False else value
+
+
+def _as_json(value: object) -> Json:
+    """Only what stays the same when the folder moves or the process restarts."""
+    if isinstance(value, Path):
+        return value.name
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else type(value).__name__

@@ -1,0 +1,70 @@
+"""A checked config, as the recipes that the engine builds its parts from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from streamlearn.aliases import Json
+from streamlearn.config.settings import Drift, PredictionKeys, Settings
+from streamlearn.contracts.estimator import Estimator
+from streamlearn.contracts.format import Expectations
+from streamlearn.contracts.hooks import FormatSpec
+from streamlearn.contracts.sink import Sink
+from streamlearn.contracts.source import Source
+
+Component = TypeVar("Component")
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[Component]):
+    type: str
+    build: Callable[[], Component]
+    options: Mapping[str, Json]
+    """Those that differ from the defaults, in JSON."""
+    code: str | None = None
+    """A digest of the plugin's source. None for a built-in, whose releases keep old state valid."""
+
+
+@dataclass(frozen=True)
+class LearnerRecipe:
+    name: str
+    input: str
+    recipe: Recipe[Estimator]
+    drift: Drift | None = None
+    build_detector: Callable[[], object] | None = None
+
+
+@dataclass(frozen=True)
+class Deployment:
+    settings: Settings
+    folder: Path
+    learners: list[LearnerRecipe]
+    extras: PredictionKeys
+    formats: Mapping[str, FormatSpec]
+    sinks: Mapping[str, Recipe[Sink]]
+    source: Recipe[Source] | None = None
+    """None where records are pushed in, not read."""
+    label_source: Recipe[Source] | None = None
+    guarantee: str = "at_least_once"
+
+    def build_sinks(self) -> dict[str, Sink]:
+        return {role: recipe.build() for role, recipe in self.sinks.items()}
+
+    def sources(self) -> dict[str, tuple[str, Source]]:
+        """The type and a new instance of each source, by the setting that describes it."""
+        recipes = {"source": self.source, "label.join.source": self.label_source}
+        return {key: (recipe.type, recipe.build()) for key, recipe in recipes.items() if recipe}
+
+    def expectations(self, of_labels: bool = False) -> Expectations:
+        settings = self.settings
+        join = self.settings.label.join
+        named = {"id": settings.id, "time": settings.time}
+        if join and of_labels:
+            named = {"label.join.id": join.id} if join.id else {"id": settings.id}
+            named["time"] = settings.time
+        if not join or (join.value is None if of_labels else join.source is None):
+            named = {"label": settings.label.column, **named}
+        required = {column: setting for setting, column in named.items() if column}
+        known = [settings.label.column, *settings.features.columns]
+        return Expectations(settings.limits.for_records(), required, known)

@@ -1,0 +1,103 @@
+"""From a config to a deployment, or to every problem in it at once."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.config import coherence
+from streamlearn.config.components import Components
+from streamlearn.config.deployment import Deployment
+from streamlearn.config.document import Document
+from streamlearn.config.registry import Registry
+from streamlearn.config.settings import PredictionKeys, Settings, Sinks
+from streamlearn.config.validation import validated
+from streamlearn.contracts.sink import Sink
+from streamlearn.contracts.source import Source
+
+Config = str | os.PathLike[str] | Mapping[str, Json]
+
+
+def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) -> Deployment:
+    """Raises ConfigError. Unless `connected`, the source, sinks, state and server are left out."""
+    document = Document.of(config)
+    for assignment in overrides:
+        document.set(assignment)
+    tree = _with_sections(document.tree)
+    registry = _registry_for(document)
+    components = Components(document, registry)
+    join = _at(tree, "label", "join")
+    if not connected:
+        tree |= {"source": {}, "state": None, "http": None}
+    settings = validated(Settings, tree | {"plugins": []}, (), document)
+
+    listed = tree["learners"] if isinstance(tree.get("learners"), list) else []
+    found = [components.learner(section, ("learners", n)) for n, section in enumerate(listed)]
+    extras_section = {k: _at(tree, "sinks", "predictions", k) for k in PredictionKeys.model_fields}
+    extras = validated(PredictionKeys, extras_section, ("sinks", "predictions"), document)
+    source = labels = None
+    sinks = {}
+    if connected:
+        source = components.recipe("source", tree.get("source"), ("source",))
+        labels = components.recipe("source", _at(join, "source"), coherence.LABEL_SOURCE)
+        for role in Sinks.model_fields:
+            keys = extras_section if role == "predictions" else ()
+            if recipe := components.recipe("sink", _at(tree, "sinks", role), ("sinks", role), keys):
+                sinks[role] = recipe
+
+    learners = [learner for learner in found if learner]
+    if settings:
+        problems = [*coherence.of_labels(settings)]
+        if len(learners) == len(found):
+            problems += coherence.of_learners(
+                settings, [x.name for x in learners], components.trials
+            )
+        if source:
+            problems += coherence.of_delivery(settings, components.trials)
+        for problem in problems:
+            document.complain(*problem)
+    document.raise_problems()
+    assert settings and extras
+    if settings.state:
+        path = document.resolve(settings.state.path, ("state", "path"))
+        state = settings.state.model_copy(update={"path": path})
+        settings = settings.model_copy(update={"state": state})
+    is_exact = source is not None and not coherence.why_not_exact(settings, components.trials)
+    guarantee = settings.guarantee or ("exactly_once" if is_exact else "at_least_once")
+    formats = {name: offers[0].spec for name, offers in registry.offers["format"].items()}
+    return Deployment(
+        settings, document.folder, learners, extras, formats, sinks, source, labels, guarantee
+    )
+
+
+def registry_of(config: Config | None) -> Registry:
+    """The installed plugins, and those that the config lists."""
+    return _registry_for(Document.of(config or {}))
+
+
+def _registry_for(document: Document) -> Registry:
+    registry = Registry()
+    listed = document.tree.get("plugins") or []
+    for number, plugin in enumerate(listed if isinstance(listed, list) else [listed]):
+        clashes = set(registry.clashes())
+        if failure := registry.add(plugin, document.folder):
+            document.complain(("plugins", number), f"{plugin} failed to load: {failure}")
+        for clash in sorted(set(registry.clashes()) - clashes):
+            document.complain(("plugins", number), clash)
+    return registry
+
+
+def _at(tree: Json, *keys: str) -> Json:
+    for key in keys:
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+def _with_sections(tree: JsonObject) -> JsonObject:
+    """Lets a learner's name, or from Python any component object, stand for its whole section."""
+    holders = [(tree, "source"), (_at(tree, "label", "join"), "source")]
+    for holder, key in holders + [(tree.get("sinks"), role) for role in Sinks.model_fields]:
+        if isinstance(_at(holder, key), Source | Sink):
+            holder[key] = {"type": holder[key]}
+    if isinstance(tree.get("learners"), list):
+        tree["learners"] = [x if isinstance(x, dict) else {"type": x} for x in tree["learners"]]
+    return tree

@@ -1,0 +1,269 @@
+"""The sections of a config that belong to the host. Descriptions become the config reference."""
+
+from __future__ import annotations
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SecretStr,
+    model_validator,
+)
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.limits import RecordLimits
+from streamlearn.text.durations import parse_duration
+
+
+class Span(NamedTuple):
+    """A length of stream: seconds of event time, or a number of events."""
+
+    amount: float
+    in_time: bool
+
+
+def _text(value: object) -> object:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if isinstance(value, int | float | str) else value
+
+
+def _keyword(value: object) -> object:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _seconds(value: object) -> float:
+    return 0.0 if str(value) == "0" else parse_duration(str(value))
+
+
+def _span(value: object) -> Span:
+    is_count = str(value).strip().isdecimal()
+    return Span(int(str(value)), False) if is_count else Span(parse_duration(str(value)), True)
+
+
+Name = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[list[Name], BeforeValidator(_listed)]
+Seconds = Annotated[float, PlainValidator(_seconds, json_schema_input_type=str)]
+SpanSetting = Annotated[Span, PlainValidator(_span, json_schema_input_type=str | int)]
+AnyCase = BeforeValidator(_keyword)
+ColumnType = Annotated[
+    Literal["auto", "number", "category", "flag", "text", "date", "ignore"], AnyCase
+]
+ChampionMetric = Literal["kappa", "accuracy", "balanced_accuracy", "f1", "log_loss", "mae", "rmse"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def about(description: str, default: object = ..., **limits: Json) -> Any:
+    return Field(default, description=description, validate_default=True, **limits)
+
+
+class Join(Section):
+    source: JsonObject | None = about("A second source that holds only labels.", None)
+    id: Name | None = about("The id field of label records, if it has another name.", None)
+    value: Name | None = about("The class that any label record means.", None)
+    wait: SpanSetting | None = about(
+        "How long an event waits: event time such as `7d`, or a number of events. "
+        "Without it, events wait until `max_pending` pushes them out.",
+        None,
+    )
+    otherwise: Name | None = about("The class of an event whose wait ends with no label.", None)
+    settle: Annotated[Literal["first", "at_expiry"], AnyCase] = about(
+        "Learn at the first label, or when the wait ends, with the last label.", "first"
+    )
+    max_pending: int = about("The most events, and early labels, that wait.", 1_000_000, ge=1)
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.wait is None and (self.otherwise is not None or self.settle == "at_expiry"):
+            raise ValueError("`otherwise` and `settle: at_expiry` need a `wait`, such as 7d")
+        return self
+
+
+class Label(Section):
+    column: Name = about("The field that holds the label. `label: NAME` is short for this.")
+    positive: Name | None = about("The class that `score` is for. Makes the task binary.", None)
+    classes: Names | None = about("The only classes allowed. Any other is rejected.", None)
+    threshold: float | None = about(
+        "Predict the positive class when `score` is at least this.", None, ge=0, le=1
+    )
+    delay: SpanSetting | None = about(
+        "Back-test as if labels came this many records, or this much event time, later.", None
+    )
+    join: Join | None = about("Labels arrive apart from their events.", None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: object) -> object:
+        return {"column": value} if isinstance(value, str | int) else value
+
+
+class Features(Section):
+    default: ColumnType = about("The type of a column that is not listed.", "auto")
+    columns: dict[Name, ColumnType] = about(
+        "Types by column. A nested object's type covers its fields.", {}
+    )
+    missing: Names = about("Values that mean missing, besides empty cells, null and NaN.", [])
+    case_sensitive: Names = about("Columns, the label too, whose values match exactly.", [])
+    decimal: Literal[".", ","] = about("The decimal mark in text that holds a number.", ".")
+    thousands: Literal[",", ".", " ", "'"] | None = about("The thousands separator.", None)
+    date_order: Annotated[Literal["dmy", "mdy"] | None, AnyCase] = about(
+        "How to read a date such as 03/04/2025.", None
+    )
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.decimal == self.thousands:
+            raise ValueError("`decimal` and `thousands` must differ")
+        return self
+
+
+class Drift(Section):
+    detector: Name = about("A class of `river.drift`, such as `binary.DDM`.", "ADWIN")
+    params: JsonObject = about("The detector's parameters.", {})
+    reset: bool = about("Start the learner afresh when its errors rise.", False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: object) -> object:
+        if value is True:
+            return {}
+        return {"detector": value} if isinstance(value, str) else value
+
+
+class LearnerKeys(Section):
+    type: Name = about("Which learner. `streamlearn plugins` lists them.")
+    name: Name | None = about("Its name in outputs and state. By default, its type.", None)
+    input: Annotated[Literal["raw", "numeric", "binary"] | None, AnyCase] = about(
+        "Overrides the encoding that the learner asks for.", None
+    )
+    drift: Drift | None = about("Watch its errors for drift. `true` takes the defaults.", None)
+
+
+class PredictionKeys(Section):
+    include: Names = about("Input fields to pass through, under `fields`.", [])
+    top: int = about("Add the N most probable classes, under `top`.", 0, ge=0)
+    explain: int = about("Add the N largest contributions, under `explain`.", 0, ge=0)
+    learners: Annotated[Literal["champion", "all"], AnyCase] = about(
+        "`all` adds every learner's answer, under `learners`.", "champion"
+    )
+
+
+class Sinks(Section):
+    predictions: JsonObject | None = about("One record per event.", None)
+    metrics: JsonObject | None = about("Reports, drifts and champion changes.", None)
+    dead_letters: JsonObject | None = about("Rejected records, with the reason.", None)
+
+
+class Metrics(Section):
+    every: int = about("Scored records between reports.", 1000, ge=1)
+    window: int = about("Scored records in the `window` figures.", 1000, ge=1, le=10_000_000)
+
+
+class Champion(Section):
+    metric: Annotated[ChampionMetric | None, AnyCase] = about(
+        "What picks the champion. By default `kappa`, or `mae` for a regression.", None
+    )
+    window: int = about("Scored records that it is judged over.", 1000, ge=1, le=10_000_000)
+    margin: float = about(
+        "The lead that a challenger needs; for a loss, as a share of the champion's.", 0.01, ge=0
+    )
+    pin: Name | None = about("Always publish this learner, with the others in shadow.", None)
+
+
+class Batching(Section):
+    size: int = about("The most records in a batch. Results never depend on it.", 65536, ge=1)
+    wait: Seconds = about("The longest that a record waits for its batch to fill.", "20ms")
+
+
+class StateSettings(Section):
+    path: Path = about("The folder for checkpoints. `state: PATH` is short for this.")
+    every: Seconds = about("The time between checkpoints.", "30s")
+    journal: Name | None = about("Kafka's journal topic. By default `<group>.journal`.", None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str | Path) else value
+
+
+class Http(Section):
+    port: int = about("The port. 0 takes a free one.", 8080, ge=0, le=65535)
+    host: Name = about("The address to listen on.", "127.0.0.1")
+    token: Annotated[SecretStr | None, BeforeValidator(_text)] = about(
+        "Required of every request but the health checks.", None
+    )
+    allow_unauthenticated: bool = about("Serve beyond loopback without a token.", False)
+    allowed_hosts: Names = about("Without a token: host names, other than localhost, to serve.", [])
+    max_body: int = about("The largest `/predict` request, in bytes.", 1 << 20, ge=1)
+
+    @model_validator(mode="after")
+    def _is_guarded(self) -> Self:
+        try:
+            is_loopback = ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            is_loopback = self.host == "localhost"
+        if not (is_loopback or self.token or self.allow_unauthenticated):
+            raise ValueError(
+                f"other machines can reach host {self.host!r}: set `token`, "
+                "or `allow_unauthenticated: true`"
+            )
+        return self
+
+
+class Limits(Section):
+    record_bytes: int = about("Bytes in a record.", RecordLimits.record_bytes, ge=16, le=1 << 28)
+    depth: int = about("Levels of nesting in a record.", RecordLimits.depth, ge=1, le=200)
+    fields: int = about("Fields in a record, and columns in all.", RecordLimits.fields, ge=1)
+    features: int = about("Categories and tokens that keep a readable name.", 100_000, ge=0)
+    classes: int = about("Distinct classes.", 256, ge=2, le=4096)
+
+    def for_records(self) -> RecordLimits:
+        return RecordLimits(self.record_bytes, self.depth, self.fields)
+
+
+class Settings(Section):
+    plugins: Names = about("Python files or module names that add components.", [])
+    source: JsonObject = about("Where events come from.")
+    id: Name | None = about("The field that identifies an event. By default, its position.", None)
+    time: Name | None = about("The field that holds event time.", None)
+    task: Annotated[Literal["classification", "regression"], AnyCase] = about(
+        "What is predicted.", "classification"
+    )
+    label: Label = about("What to learn.")
+    features: Features = about("How fields are read.", {})
+    learners: list[JsonObject] = about("The models. All see every record.", min_length=1)
+    champion: Champion = about("Which learner's predictions are published.", {})
+    sinks: Sinks = about("Where results go.", {})
+    metrics: Metrics = about("How often, and over how much, learners are scored.", {})
+    batch: Batching = about("Upper limits on a batch.", {})
+    state: StateSettings | None = about("Checkpoints. Optional for files.", None)
+    guarantee: Annotated[Literal["exactly_once", "at_least_once"] | None, AnyCase] = about(
+        "By default, the strongest that the source and sinks allow.", None
+    )
+    scale: Annotated[Literal["single", "per_partition"], AnyCase] = about(
+        "One model, or one for each Kafka partition.", "single"
+    )
+    on_error: Annotated[Literal["reject", "stop"], AnyCase] = about(
+        "Whether a bad record becomes a dead letter, or ends the run.", "reject"
+    )
+    http: Http | None = about("The dashboard, health checks, Prometheus and `/predict`.", None)
+    limits: Limits = about("Sizes past which input is refused or hashed.", {})
+
+    @property
+    def reads_times(self) -> bool:
+        """Whether anything depends on event time. If not, a bad time rejects no record."""
+        label = self.label
+        return label.join is not None or (label.delay is not None and label.delay.in_time)

@@ -1,1 +1,0 @@
-"""CSV, JSON and Parquet."""

@@ -1,0 +1,116 @@
+"""Holds polled messages by partition, and decides the order in which they are taken."""
+
+import bisect
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.interleaving import interleave
+from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane, Message
+
+_IDLE_SECONDS = 0.1
+_HELD_PER_LANE = 30_000
+
+
+class MessageBuffer:
+    """`offsets` is where each lane resumes, after what has been taken.
+
+    With `times`, lanes are merged by event time, so that none runs ahead of a slower one.
+    """
+
+    def __init__(
+        self,
+        consumer: Consumer,
+        offsets: dict[Lane, int],
+        ends: dict[Lane, int],
+        stops: dict[Lane, int] | None,
+        times: Callable[[Lane, list[Message]], Floats] | None,
+    ) -> None:
+        self._consumer = consumer
+        self._stops = stops
+        self._times_of = times
+        self.offsets = dict(offsets)
+        self.ends = ends
+        self.lanes = sorted(offsets)
+        self._held: dict[Lane, list[Message]] = {lane: [] for lane in offsets}
+        self._times = {lane: np.empty(0) for lane in offsets}
+        self._positions = dict(offsets)
+        consumer.assign(offsets)
+
+    def _poll(self, limit: int, seconds: float, needed: frozenset[Lane] = frozenset()) -> int:
+        full = {lane for lane, held in self._held.items() if len(held) > _HELD_PER_LANE}
+        self._consumer.pause_only((full | set(filter(self._has_stopped, self.lanes))) - needed)
+        polled = self._consumer.poll(limit, seconds)
+        for lane, messages in polled.items():
+            if self._stops and messages[-1][0] >= self._stops[lane]:
+                messages = [message for message in messages if message[0] < self._stops[lane]]
+            self._held[lane] += messages
+        for lane in self.lanes:
+            position = self._consumer.position(lane)
+            self._positions[lane] = min(position, self._stops[lane]) if self._stops else position
+            self.ends[lane] = max(self.ends[lane], self._consumer.high_water(lane) or 0)
+        return sum(map(len, polled.values()))
+
+    def _has_stopped(self, lane: Lane) -> bool:
+        return self._stops is not None and self._positions[lane] >= self._stops[lane]
+
+    def is_finished(self) -> bool:
+        return all(self._has_stopped(lane) and not self._held[lane] for lane in self.lanes)
+
+    def lag(self) -> int:
+        unread = sum(max(0, self.ends[lane] - self._positions[lane]) for lane in self.lanes)
+        return unread + sum(map(len, self._held.values()))
+
+    def next_order(self, limit: int, wait: float) -> Ints:
+        """Polls, and returns the lane of each message to take next, as a place in `lanes`."""
+        if len(order := self._order(limit)) == limit:
+            return order
+        count = self._poll(limit, 0 if len(order) else _IDLE_SECONDS)
+        deadline = time.monotonic() + wait
+        while 0 < count < limit and (left := deadline - time.monotonic()) > 0:
+            count += self._poll(limit - count, min(left, _IDLE_SECONDS))
+            if all(map(self._has_stopped, self.lanes)):
+                break
+        return self._order(limit)
+
+    def _order(self, limit: int) -> Ints:
+        if self._times_of is None:
+            counts = [len(self._held[lane]) for lane in self.lanes]
+            return np.repeat(np.arange(len(counts)), counts)[:limit]
+        for lane, known in self._times.items():
+            if new := self._held[lane][len(known) :]:
+                self._times[lane] = np.append(known, self._times_of(lane, new))
+        has_more = [
+            self._positions[lane] < self.ends[lane] and not self._has_stopped(lane)
+            for lane in self.lanes
+        ]
+        return interleave([self._times[lane] for lane in self.lanes], has_more, limit)
+
+    def count_before(self, ends: dict[Lane, int]) -> dict[Lane, int]:
+        """Polls until every lane is read up to its end, and counts the messages held below it."""
+        last_progress = time.monotonic()
+        while needed := frozenset(
+            lane for lane, end in ends.items() if self._positions[lane] < end
+        ):
+            if self._poll(_HELD_PER_LANE, _IDLE_SECONDS, needed):
+                last_progress = time.monotonic()
+            if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
+                raise TimeoutError("the journalled messages do not arrive")
+        return {lane: bisect.bisect_left(self._held[lane], (end,)) for lane, end in ends.items()}
+
+    def take(self, order: Ints, ends: dict[Lane, int] | None = None) -> dict[Lane, list[Message]]:
+        taken = {}
+        counts = np.bincount(order, minlength=len(self.lanes)).tolist()
+        for lane, count in zip(self.lanes, counts, strict=True):
+            held = self._held[lane]
+            taken[lane] = held[:count]
+            self._times[lane] = self._times[lane][count:]
+            del held[:count]
+            # Going past markers keeps an idle lane's offset from falling out of retention.
+            reached = held[0][0] if held else self._positions[lane]
+            self.offsets[lane] = (
+                reached if ends is None else max(self.offsets[lane], ends.get(lane, 0))
+            )
+        return taken

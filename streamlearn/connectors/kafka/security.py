@@ -1,0 +1,60 @@
+"""How to log in to a cluster."""
+
+import ssl
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+
+from streamlearn.contracts.errors import ConfigError
+
+_UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+
+
+class Security(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    protocol: Annotated[
+        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None, _UPPER
+    ] = Field(None, description="By default SASL_SSL with a username, and otherwise SSL.")
+    mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], _UPPER] = Field(
+        "PLAIN", description="The SASL mechanism."
+    )
+    username: str | None = Field(None, description="The SASL user.")
+    password: SecretStr | None = Field(None, description="Best given as an environment variable.")
+    ca_file: Path | None = Field(None, description="Trusted certificates, if not the system's.")
+    cert_file: Path | None = Field(None, description="This client's certificate, for mutual TLS.")
+    key_file: Path | None = Field(None, description="Its private key.")
+    key_password: SecretStr | None = Field(None, description="Unlocks the private key.")
+    check_hostname: bool = Field(True, description="Whether a broker must match its certificate.")
+
+    @property
+    def scheme(self) -> str:
+        return self.protocol or ("SASL_SSL" if self.username else "SSL")
+
+    def tls_context(self) -> ssl.SSLContext:
+        """Raises a ConfigError that names the file at fault."""
+        for key, path in self:
+            if isinstance(path, Path) and not path.is_file():
+                raise ConfigError(f"security.{key}: there is no file {path}.")
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except ssl.SSLError:
+            raise ConfigError(f"security.ca_file: {self.ca_file} is not a PEM file.") from None
+        context.check_hostname = self.check_hostname
+        if self.cert_file:
+            secret = self.key_password.get_secret_value() if self.key_password else ""
+            try:
+                context.load_cert_chain(self.cert_file, self.key_file, secret)
+            except ssl.SSLError:
+                raise ConfigError(
+                    f"security: cannot load {self.cert_file} with its key. Check `key_password`, "
+                    "and that `cert_file` and `key_file` are a matching pair of PEM files."
+                ) from None
+        return context
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if self.scheme.startswith("SASL") and not (self.username and self.password):
+            raise ValueError("SASL needs both `username` and `password`")
+        return self

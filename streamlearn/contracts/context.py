@@ -1,0 +1,48 @@
+"""What the host tells a source or a sink."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Floats
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.format import Expectations
+from streamlearn.contracts.hooks import FormatSpec
+
+Timekeeper = Callable[[Chunk], Floats]
+"""Gives each record's event time, or NaN."""
+
+
+@dataclass
+class Context:
+    """What the host tells a source or a sink when it opens it.
+
+    >>> Context().expected.limits.record_bytes
+    1048576
+    """
+
+    folder: Path = field(default_factory=Path.cwd)
+    """The config's folder."""
+    durable: bool = False
+    """Whether positions are saved in checkpoints."""
+    stopping: threading.Event = field(default_factory=threading.Event)
+    """Set when the run should end. A long wait must watch it."""
+    expected: Expectations = field(default_factory=Expectations)
+    formats: Mapping[str, FormatSpec] = field(default_factory=dict)
+    fresh: bool = False
+    partition: int | None = None
+    """With `scale: per_partition`, the only partition to read."""
+    transactional: bool = False
+    """Whether a sink will join the source's transaction."""
+    journal: str | None = None
+    transaction: Any = None
+    """Set by a source that has one. Only the sinks that join it are given it."""
+    times: Timekeeper | None = None
+    """Set if records should be merged by event time."""
+    memory: State = field(default_factory=dict)
+    """The source's own notes, which outlive a `Disconnected`."""

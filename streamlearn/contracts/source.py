@@ -1,0 +1,119 @@
+"""Where records come from, and what a source must do for a restart to be invisible.
+
+`Source` is the small core. Each of its bases is one optional ability, absent by default.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterator, Mapping
+
+from streamlearn.aliases import Json
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
+
+
+class Committing:
+    """For a source whose own system records how far it has been read."""
+
+    def start(self) -> Json:
+        """A position to be saved before anything is read, if `open` had to settle one."""
+        return None
+
+    def replay(self) -> Iterator[Chunk]:
+        """The chunks that were committed after the position given to `open`."""
+        return iter(())
+
+    def commit(self, chunk: Chunk) -> None:
+        """Every sink has been given this chunk's output. May finish in the background."""
+
+    def prepare(self) -> int:
+        """A checkpoint is next: finish all commits, and return how many there have ever been."""
+        return 0
+
+    def acknowledge(self, position: Json) -> None:
+        """A checkpoint now holds `position`."""
+
+
+class Joinable:
+    """For a source with rules of its own about being one side of a label join."""
+
+    def cannot_lead(self) -> str | None:
+        """Why this source can supply only labels and not events, if that is so."""
+        return None
+
+    def cannot_merge(self, other: Source) -> str | None:
+        """Why this source and the other cannot be the two sides of a label join, if they cannot."""
+        return None
+
+    def with_labels(self, labels: Source) -> Source | None:
+        """One source for these events and those labels, if this type merges them itself."""
+        return None
+
+
+class Partitioned:
+    """For a source whose partitions several processes can share."""
+
+    def assignments(self, context: Context) -> Iterator[set[int]]:
+        """For `scale: per_partition`: this process's partitions, every second or sooner."""
+        raise NotImplementedError
+
+
+class Observable:
+    """For a source that can tell how it is doing. Any thread may call these."""
+
+    def progress(self) -> float | None:
+        """The share of the input that has been read, if that is known."""
+        return None
+
+    def lag(self) -> int | None:
+        """How many records are waiting, if that is known."""
+        return None
+
+    def problem(self) -> str | None:
+        """Why records cannot arrive just now, if they cannot."""
+        return None
+
+
+class Source(Committing, Joinable, Partitioned, Observable, abc.ABC):
+    """Where records come from. Only `open` and `read` are required.
+
+    Calls come from one thread. Raise `Disconnected` for a failure that may pass: the run then
+    builds a new source and opens it at the last checkpoint.
+
+    >>> class Counting(Source):
+    ...     def open(self, context, position):
+    ...         self.next = position or 0
+    ...     def read(self, limit, wait):
+    ...         numbers = range(self.next, self.next + limit)
+    ...         self.next = numbers.stop
+    ...         return Chunk.of([{"n": n} for n in numbers], position=self.next)
+    >>> source = Counting()
+    >>> source.open(Context(), 5)
+    >>> source.read(2, 0).records.dicts()
+    [{'n': 5}, {'n': 6}]
+    """
+
+    replayable = True
+    """Whether `open` can return to a position."""
+    needs_state = False
+    has_times = False
+    """Whether its chunks carry `times`."""
+
+    @abc.abstractmethod
+    def open(self, context: Context, position: Json) -> None:
+        """Get ready to read from just after `position`, or from the start if it is None."""
+
+    @abc.abstractmethod
+    def read(self, limit: int, wait: float) -> Chunk | None:
+        """Up to `limit` records, or None at the end of input.
+
+        Hold a record for at most `wait` seconds. When idle, return an empty chunk about as soon.
+        """
+
+    def identity(self) -> Mapping[str, Json]:
+        """The options without which a saved position means nothing. Never secrets."""
+        return {}
+
+    def close(self) -> None:
+        """Always called, even if `open` failed."""

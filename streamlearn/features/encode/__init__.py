@@ -1,0 +1,1 @@
+"""Typed values as the `raw`, `numeric` and `binary` inputs of learners."""

@@ -1,0 +1,1 @@
+"""Column types and classes, and the reading of values by them."""

@@ -1,0 +1,126 @@
+"""Which fields there are, and the type of each."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection
+
+from streamlearn.aliases import State
+from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER
+from streamlearn.config.settings import Settings
+from streamlearn.features.schema.dates import looks_like_date
+from streamlearn.features.schema.numbers import styles_that_read
+from streamlearn.text.folding import fold
+from streamlearn.text.wording import quote
+
+# What a field can be besides a column, whose number is never negative.
+LABEL, ID, TIME, LABEL_ID, UNKNOWN, DROPPED, OVER_LIMIT = range(-1, -8, -1)
+
+
+def infer_type(kind: int, text: str) -> str:
+    """The type that an `auto` column takes from its first value."""
+    if kind in (NUMBER, BOOL, ITEM):
+        return {NUMBER: "number", BOOL: "flag", ITEM: "category"}[kind]
+    if styles_that_read(text) or fold(text).lstrip("+-") in ("inf", "infinity"):
+        return "number"
+    return "date" if looks_like_date(text) else "category"
+
+
+class Columns:
+    """Names that differ only in letter case are one field, unless a record holds both."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._features = settings.features
+        self._limit = settings.limits.fields
+        join = settings.label.join
+        roles = [(join and join.id, LABEL_ID), (settings.time, TIME), (settings.id, ID)]
+        self._special = {name: role for name, role in roles if name}
+        self._special[settings.label.column] = LABEL
+        self._reserved = {fold(name) for name in (*self._special, *self._features.columns)}
+        self.names: list[str] = []
+        self.types: list[str] = []
+        self._declared_by_fold = {fold(key): kind for key, kind in self._features.columns.items()}
+        self._case_sensitive = set(map(fold, self._features.case_sensitive))
+        self._use(dict(self._special))
+
+    def _use(self, spellings: dict[str, int]) -> None:
+        self._spellings = spellings
+        self._by_fold = {fold(name): role for name, role in reversed(spellings.items())}
+
+    def copy(self) -> Columns:
+        twin = copy.copy(self)
+        twin.names = list(self.names)
+        twin.types = list(self.types)
+        twin._spellings = dict(self._spellings)
+        twin._by_fold = dict(self._by_fold)
+        return twin
+
+    def drop_label(self) -> None:
+        for roles in (self._spellings, self._by_fold):
+            roles.update({name: DROPPED for name, role in roles.items() if role == LABEL})
+
+    def find(self, spelling: str) -> int:
+        """A column's number, or one of the negative roles."""
+        if (found := self._spellings.get(spelling)) is not None:
+            return found
+        if len(self._spellings) < self._limit + 4 or fold(spelling) in self._reserved:
+            return UNKNOWN
+        return OVER_LIMIT
+
+    def adopt(self, spellings: Collection[str]) -> None:
+        """Take in the new fields of one record."""
+        taken = {self.find(spelling) for spelling in spellings}
+        for spelling in sorted(spellings):
+            if self.find(spelling) != UNKNOWN:
+                continue
+            role = self._by_fold.get(fold(spelling))
+            if role is None or role in taken:
+                role = len(self.names)
+                self.names.append(spelling)
+                self.types.append(self._declared(spelling))
+            self._spellings[spelling] = role
+            self._by_fold.setdefault(fold(spelling), role)
+            taken.add(role)
+
+    def _declared(self, name: str) -> str:
+        """What the config says of this field, or of the nearest object that holds it."""
+        if any(name.startswith(f"{special}.") for special in self._special):
+            return "ignore"
+        while name:
+            if found := self._features.columns.get(name) or self._declared_by_fold.get(fold(name)):
+                return found
+            name = name.rpartition(".")[0]
+        return self._features.default
+
+    def in_use(self) -> list[str]:
+        pairs = zip(self.names, self.types, strict=True)
+        return [name for name, kind in pairs if kind not in ("ignore", "auto")]
+
+    def is_auto(self, name: str) -> bool:
+        return self._declared(name) == "auto"
+
+    def is_case_sensitive(self, name: str) -> bool:
+        return fold(name) in self._case_sensitive
+
+    def conflicts(self, state: State) -> list[str]:
+        """How the config now contradicts the column types in a saved state."""
+        found = []
+        for name, kind, was in zip(state["names"], state["types"], state["declared"], strict=True):
+            now = self._declared(name)
+            if now != was and kind not in (now, "auto"):
+                found.append(f"the column {quote(name)} was {kind}, and is now {now}")
+        return found
+
+    def get_state(self) -> State:
+        return {
+            "names": self.names,
+            "types": self.types,
+            "declared": [self._declared(name) for name in self.names],
+            "spellings": {name: role for name, role in self._spellings.items() if role >= 0},
+        }
+
+    def set_state(self, state: State) -> None:
+        self.names = list(state["names"])
+        pairs = zip(self.names, state["types"], strict=True)
+        self.types = [self._declared(name) if kind == "auto" else kind for name, kind in pairs]
+        self._use(state["spellings"] | self._special)

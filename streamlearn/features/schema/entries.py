@@ -1,0 +1,146 @@
+"""Reads each distinct value of a batch once, by the type of its column."""
+
+import logging
+
+import numpy as np
+
+from streamlearn.columnar.arrays import Codes, Flags, Ints
+from streamlearn.columnar.kinds import Kind
+from streamlearn.columnar.records import Records
+from streamlearn.config.settings import Settings
+from streamlearn.features.schema import columns as roles
+from streamlearn.features.schema import table, words
+from streamlearn.features.schema.classes import NEW, Classes
+from streamlearn.features.schema.columns import Columns
+from streamlearn.features.schema.dates import parse_dates
+from streamlearn.features.schema.numbers import parse_numbers
+from streamlearn.text.wording import quote
+
+log = logging.getLogger("streamlearn")
+
+# What an entry is to its row. A label record is spared BAD_FEATURE and NEW_TYPE.
+LABEL, ID, TIME, LABEL_ID, BAD, BAD_FEATURE, NEW_FIELD, NEW_TYPE, NEW_CLASS = range(9)
+FEATURE = 9
+NOTHING = 10
+_UNDECIDED = 100
+_IGNORED = 101
+_TYPES = {
+    "number": table.NUMBER,
+    "flag": table.FLAG,
+    "date": table.DATE,
+    "category": table.CATEGORY,
+    "text": table.TEXT,
+    "auto": _UNDECIDED,
+    "ignore": _IGNORED,
+}
+
+
+class Entries:
+    """The role, type and number of each entry, under the columns and classes known so far."""
+
+    def __init__(
+        self,
+        records: Records,
+        columns: Columns,
+        classes: Classes,
+        settings: Settings,
+        meanings: words.Words,
+    ) -> None:
+        self._records = records
+        self._settings = settings
+        found = [columns.find(name) for name in records.fields]
+        if roles.OVER_LIMIT in found:
+            limit = settings.limits.fields
+            log.warning("New fields are ignored: there are %d already (limits.fields).", limit)
+        types = [_TYPES[columns.types[column]] if column >= 0 else _IGNORED for column in found]
+        self.column = np.array(found, np.int32).take(records.entry_field)
+        self.type = np.array(types, np.int32).take(records.entry_field)
+        self.number = np.full(len(self.column), np.nan)
+        self.role = np.full(len(self.column), NOTHING, np.uint8)
+        self.faults: dict[int, str] = {}
+
+        meaning = meanings.meanings(records.entry_text)
+        present = meaning != words.MISSING
+        self.may_be_missing: Flags = meaning == words.MAYBE_MISSING
+        decisive = present & ~self.may_be_missing
+        has_text = np.diff(records.entry_text.offsets) > 0
+        self.role[has_text & (self.column == roles.UNKNOWN)] = NEW_FIELD
+        self.role[decisive & (self.type == _UNDECIDED)] = NEW_TYPE
+        has_value = np.where(self.type >= table.CATEGORY, present, decisive)
+        self.role[has_value & (self.type < _UNDECIDED)] = FEATURE
+        self._read_features(meaning)
+        self._read_labels(np.flatnonzero(present & (self.column == roles.LABEL)), decisive, classes)
+        # An id is published as it is, even if it spells a missing value.
+        self.role[has_text & (self.column == roles.ID)] = ID
+        self.role[has_text & (self.column == roles.LABEL_ID)] = LABEL_ID
+        if settings.reads_times:
+            times = np.flatnonzero(decisive & (self.column == roles.TIME))
+            self.role[times] = TIME
+            self._read_dates(times, BAD)
+        listed = np.flatnonzero((records.entry_kind == Kind.ITEM) & (self.role <= LABEL_ID))
+        self._reject(listed, dict.fromkeys(range(len(listed)), "is in a list"), BAD)
+        self.type[self.role != FEATURE] = table.UNUSED
+
+    def _read_features(self, meaning: Codes) -> None:
+        def of_type(kind: int) -> Ints:
+            return np.flatnonzero((self.type == kind) & (self.role == FEATURE))
+
+        self._read_numbers(of_type(table.NUMBER), BAD_FEATURE)
+        self._read_dates(of_type(table.DATE), BAD_FEATURE)
+        if len(flags := of_type(table.FLAG)):
+            self.number[flags] = meaning[flags] == words.TRUE
+            odd = np.flatnonzero(meaning[flags] == words.ORDINARY).tolist()
+            self._reject(flags, dict.fromkeys(odd, "is neither true nor false"), BAD_FEATURE)
+        is_item = self._records.entry_kind == Kind.ITEM
+        self.type[is_item & (self.type == table.CATEGORY)] = table.ITEM
+        listed = np.flatnonzero(is_item & (self.type < table.CATEGORY) & (self.role == FEATURE))
+        self._reject(listed, dict.fromkeys(range(len(listed)), "is in a list"), BAD_FEATURE)
+
+    def _read_numbers(self, entries: Ints, bad: int) -> None:
+        if len(entries):
+            texts = self._records.entry_text.take(entries)
+            kinds = self._records.entry_kind[entries]
+            style = self._settings.features
+            self.number[entries], faults = parse_numbers(texts, kinds == Kind.NUMBER, style)
+            self._reject(entries, faults, bad)
+
+    def _read_dates(self, entries: Ints, bad: int) -> None:
+        if len(entries):
+            texts = self._records.entry_text.take(entries)
+            self.number[entries], is_clock, faults = parse_dates(texts, self._settings.features)
+            self.type[entries[is_clock]] = table.CLOCK
+            self._reject(entries, faults, bad)
+
+    def _read_labels(self, entries: Ints, decisive: Flags, classes: Classes) -> None:
+        join = self._settings.label.join
+        is_implied = join is not None and join.value is not None
+        if is_implied or self._settings.task == "regression":
+            entries = entries[decisive[entries]]
+            self.role[entries] = LABEL
+            self._read_numbers(entries[: 0 if is_implied else None], BAD)
+            return
+        texts = self._records.entry_text.take(entries).tolist()
+        for entry, text in zip(entries.tolist(), texts, strict=True):
+            if not decisive[entry] and not classes.is_known(text):
+                log.warning(
+                    "The label %s is read as no label. If it is a class, list it in label.classes.",
+                    quote(text),
+                )
+                continue
+            try:
+                self.number[entry] = number = classes.find(text)
+                self.role[entry] = NEW_CLASS if number == NEW else LABEL
+            except ValueError as error:
+                self.role[entry] = BAD
+                self.faults[entry] = str(error)
+
+    def _reject(self, entries: Ints, faults: dict[int, str], role: int) -> None:
+        for position, fault in faults.items():
+            entry = int(entries[position])
+            name = self._records.fields[self._records.entry_field[entry]]
+            reason = f"column {quote(name)}: {quote(self._records.entry_text[entry])} {fault}"
+            if role == BAD_FEATURE and fault != "is infinite":
+                fix = f"`features: {{columns: {{{quote(name)[1:-1]}: category}}}}`"
+                reason += f". To read the column as a category, set {fix}"
+            self.role[entry] = role
+            self.faults[entry] = reason

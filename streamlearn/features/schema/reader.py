@@ -1,0 +1,157 @@
+"""Turns parsed records into typed rows, exactly as if it took them one at a time."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import NEVER, Codes, Flags, Ints, first_rows
+from streamlearn.config.settings import Settings
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.features.schema.classes import Classes
+from streamlearn.features.schema.columns import Columns, infer_type
+from streamlearn.features.schema.entries import NEW_CLASS, NEW_FIELD, NEW_TYPE
+from streamlearn.features.schema.rows import Rows
+from streamlearn.features.schema.scan import Scan, scan
+from streamlearn.features.schema.words import Words
+
+
+class Reader:
+    """Holds the column types and the classes, which only records that are accepted can change."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._words = Words(settings.features.missing)
+        self.columns = Columns(settings)
+        self.classes = Classes(settings)
+
+    def copy(self) -> Reader:
+        twin = copy.copy(self)
+        twin.columns = self.columns.copy()
+        twin.classes = self.classes.copy()
+        return twin
+
+    def for_questions(self) -> Reader:
+        """A copy to which every record is an event, and its label is not read."""
+        twin = self.copy()
+        plain = self._settings.label.model_copy(update={"join": None, "delay": None})
+        twin._settings = self._settings.model_copy(update={"label": plain})
+        twin.columns.drop_label()
+        return twin
+
+    def read(self, chunk: Chunk) -> Iterator[Rows]:
+        """Consecutive parts of the chunk. Use each before asking for the next.
+
+        New columns are taken in for a whole chunk at once. Where that would differ from taking
+        the records in turn, as at a new class, that record is a part of its own.
+        """
+        seen = self._scan(chunk)
+        if not (seen.brings_column | seen.brings_class).any():
+            yield seen.rows
+            return
+        if len(chunk) == 1:
+            yield self._read_alone(seen)
+            return
+        goes_alone = seen.brings_class
+        if not goes_alone.any():
+            trial = self.copy()
+            seen, goes_alone = trial._adopt_columns(seen)
+            if not goes_alone.any():
+                self.columns = trial.columns
+                yield seen.rows
+                return
+        # Halving what follows keeps a run of such records from costing a full pass each.
+        first = int(goes_alone.argmax())
+        cuts = [0, first, first + 1, (first + 1 + len(chunk)) // 2, len(chunk)]
+        for start, stop in itertools.pairwise(cuts):
+            if start < stop:
+                yield from self.read(chunk.slice(start, stop))
+
+    def _scan(self, chunk: Chunk) -> Scan:
+        return scan(chunk, self.columns, self.classes, self._words, self._settings)
+
+    def _read_alone(self, seen: Scan) -> Rows:
+        chunk = seen.rows.chunk
+        records = chunk.records
+        trial = self.copy()
+        seen, _ = trial._adopt_columns(seen)
+        if seen.brings_class[0] and not seen.rows.faults:
+            entry = records.cells[seen.entries.role[records.cells] == NEW_CLASS][0]
+            trial.classes.adopt(int(records.entry_kind[entry]), records.entry_text[entry])
+            seen = trial._scan(chunk)
+        if seen.rows.faults:
+            return replace(seen.rows, columns=self.columns, classes=self.classes)
+        unnamed = (*self.classes.unnamed, *range(len(self.classes), len(trial.classes)))
+        self.columns = trial.columns
+        self.classes = trial.classes
+        return replace(seen.rows, unnamed=unnamed)
+
+    def _adopt_columns(self, seen: Scan) -> tuple[Scan, Flags]:
+        """Takes in every new field and type. Returns a new scan, and the rows that go alone."""
+        chunk = seen.rows.chunk
+        decides = np.zeros(len(chunk), np.bool_)
+        goes_alone = np.zeros(len(chunk), np.bool_)
+        if len(rows := self._adopt_fields(seen)):
+            decides[rows] = True
+            seen = self._scan(chunk)
+        if (seen.entries.role == NEW_TYPE).any():
+            rows, comes_too_late = self._adopt_types(seen)
+            decides[rows] = True
+            goes_alone[rows[comes_too_late]] = True
+            seen = self._scan(chunk)
+        is_rejected = ~(seen.rows.is_event | seen.rows.is_label)
+        return seen, goes_alone | seen.brings_class | (decides & is_rejected)
+
+    def _adopt_fields(self, seen: Scan) -> Ints:
+        """Returns the rows that brought them."""
+        records = seen.rows.chunk.records
+        first = first_rows(records.indptr, records.cells, seen.is_parsed, len(records.entry_field))
+        rows = np.unique(
+            first[_earliest(seen.entries.role == NEW_FIELD, records.entry_field, first)]
+        )
+        has_text = np.diff(records.entry_text.offsets) > 0
+        for row in rows.tolist():
+            entries = records.cells[records.indptr[row] : records.indptr[row + 1]]
+            fields = records.entry_field[entries[has_text[entries]]].tolist()
+            self.columns.adopt({records.fields[field] for field in fields})
+        return rows
+
+    def _adopt_types(self, seen: Scan) -> tuple[Ints, Flags]:
+        """Returns the row that decided each type, and whether it would change an earlier row.
+
+        `NA` is missing in a column with no type yet, but a value in a category.
+        """
+        records = seen.rows.chunk.records
+        column_of = seen.entries.column
+        is_event = seen.is_parsed & ~seen.is_label
+        first = first_rows(records.indptr, records.cells, is_event, len(column_of))
+        deciding = _earliest(seen.entries.role == NEW_TYPE, column_of, first)
+        columns = column_of[deciding]
+        kinds = records.entry_kind[deciding].tolist()
+        types = list(map(infer_type, kinds, records.entry_text.take(deciding).tolist()))
+        for column, kind in zip(columns.tolist(), types, strict=True):
+            self.columns.types[column] = kind
+        doubtful = _earliest(seen.entries.may_be_missing & (column_of >= 0), column_of, first)
+        first_doubt = np.full(len(self.columns.names), NEVER)
+        first_doubt[column_of[doubtful]] = first[doubtful]
+        is_category = np.array([kind == "category" for kind in types], np.bool_)
+        return first[deciding], is_category & (first_doubt[columns] < first[deciding])
+
+    def get_state(self) -> State:
+        return {"columns": self.columns.get_state(), "classes": self.classes.get_state()}
+
+    def set_state(self, state: State) -> None:
+        self.columns.set_state(state["columns"])
+        self.classes.set_state(state["classes"])
+
+
+def _earliest(is_marked: Flags, groups: Codes, first_row: Ints) -> Ints:
+    """Of the marked entries, the one in each group that some row holds first."""
+    entries = np.flatnonzero(is_marked & (first_row != NEVER))
+    entries = entries[np.argsort(first_row[entries], kind="stable")]
+    return entries[np.unique(groups[entries], return_index=True)[1]]

@@ -1,0 +1,43 @@
+"""Builds the format that a source or a sink asks for."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+
+from streamlearn.aliases import Json
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.format import Format
+from streamlearn.text.wording import suggest
+
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+
+
+def codec_of(path: Path) -> str | None:
+    return _CODECS.get(path.suffix.lower())
+
+
+def format_by_extension(path: Path, context: Context) -> str | None:
+    suffix = (path.with_suffix("") if codec_of(path) else path).suffix.lower()
+    return next((name for name, spec in context.formats.items() if suffix in spec.extensions), None)
+
+
+def build_format(name: str, options: Mapping[str, Json], context: Context) -> Format:
+    spec = context.formats.get(name) or context.formats.get(name.lower())
+    if spec is None:
+        raise ConfigError(f"There is no format {name!r}. {suggest(name, context.formats)}")
+    given = {key: value for key, value in options.items() if value is not None}
+    for key in given.keys() - inspect.signature(spec.factory).parameters.keys():
+        raise ConfigError(f"The {name} format has no use for `{key}`: remove it, or set `format`.")
+    built: Format = spec.factory(**given)
+    built.expected = context.expected
+    return built
+
+
+def checked_delimiter(delimiter: str | None) -> str | None:
+    if delimiter is None:
+        return None
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter.lower(), delimiter)
+    if len(character.encode()) != 1 or character in '"\r\n':
+        raise ValueError(f"`delimiter` must be one ASCII character or `tab`, not {delimiter!r}")
+    return character

@@ -1,0 +1,113 @@
+"""Finds a CSV file's header and separator, below any title rows."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.format import Expectations
+from streamlearn.text.folding import fold
+from streamlearn.text.wording import did_you_mean, quote, suggest
+
+_DELIMITERS = ",;\t|"
+_LINES_SEARCHED = 30
+_LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    start: int
+    end: int
+
+
+def find_header(
+    head: bytes, final: bool, delimiter: str | None, expected: Expectations, place: str
+) -> Header | None:
+    """The first line that names a column of the config. None if more bytes are needed to tell."""
+    lines = _first_lines(head, final)
+    wanted = {fold(name) for name in (*expected.required, *expected.known)}
+    candidates = list(_candidates(lines, delimiter or _DELIMITERS))
+    named = [found for found in candidates if wanted & set(map(fold, found.names))]
+    required = set(map(fold, expected.required))
+    complete = [found for found in named if required <= set(map(fold, found.names))]
+    if table := [found for found in complete if len(found.names) > 1]:
+        return _checked(table[0], head, expected, place)
+    if not final and len(lines) < _LINES_SEARCHED:
+        return None
+    if not candidates:
+        return Header([], delimiter or ",", len(head), len(head))
+    # No line has all the names. The one that comes closest gives the most useful error.
+    widths = Counter((found.delimiter, len(found.names)) for found in candidates)
+    best = max(
+        complete or named or candidates,
+        key=lambda found: (len(found.names) > 1, widths[found.delimiter, len(found.names)]),
+    )
+    return _checked(best, head, expected, place)
+
+
+def delimiter_for(columns: Sequence[str], head: bytes, final: bool) -> str | None:
+    """For a file without a header. None if more bytes are needed to tell."""
+    lines = _first_lines(head, final)
+    for found in _candidates(lines, _DELIMITERS):
+        if len(found.names) == len(columns):
+            return found.delimiter
+    return "," if final or len(lines) >= _LINES_SEARCHED else None
+
+
+def check_names(names: Sequence[str], expected: Expectations, place: str) -> None:
+    if len(names) > expected.limits.fields:
+        raise ConfigError(f"{place}: {expected.limits.too_wide}.")
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise ConfigError(f"{place}: the column name {quote(name)} is repeated. Rename one.")
+    present = set(map(fold, names))
+    for name, setting in expected.required.items():
+        if fold(name) not in present:
+            shown = [_printable(found) for found in names if found]
+            hint = did_you_mean(name, shown) or (
+                f"{suggest(name, shown)} For a file with no header, set the source's `columns`, "
+                "and for an unusual separator its `delimiter`."
+            )
+            raise ConfigError(f"{place}: there is no column {name!r} for `{setting}`. {hint}")
+
+
+def _printable(name: str) -> str:
+    return quote(name)[1:-1]
+
+
+def _first_lines(head: bytes, final: bool) -> list[re.Match[bytes]]:
+    filled = (line for line in _LINE.finditer(head) if line[0].strip(b',;\t|" \r\n'))
+    lines = list(itertools.islice(filled, _LINES_SEARCHED))
+    is_cut = not final and lines and lines[-1].end() == len(head) and not head.endswith(b"\n")
+    return lines[:-1] if is_cut else lines
+
+
+def _candidates(lines: list[re.Match[bytes]], delimiters: str) -> Iterator[Header]:
+    texts = [line[0].decode(errors="replace") for line in lines]
+    for number, line in enumerate(lines):
+        readings = []
+        for delimiter in delimiters:
+            reader = csv.reader(texts[number:], delimiter=delimiter, skipinitialspace=True)
+            try:
+                names = [name.strip() for name in next(reader)]
+            except csv.Error:
+                continue
+            end = lines[number + reader.line_num - 1].end()
+            readings.append(Header(names, delimiter, line.start(), end))
+        yield from sorted(readings, key=lambda found: -len(found.names))
+
+
+def _checked(header: Header, head: bytes, expected: Expectations, place: str) -> Header:
+    if any("\0" in name or "\ufffd" in name for name in header.names):
+        raise ConfigError(
+            f"{place}: the header is not UTF-8 text. Set the source's `encoding`, such as utf-16 "
+            "or cp1252 (or its `format`, if this is not CSV)."
+        )
+    if head.lstrip().startswith(b'{"'):
+        raise ConfigError(f"{place} holds JSON, not CSV. Set the source's `format` to jsonl.")
+    check_names(header.names, expected, place)
+    return header

@@ -1,0 +1,108 @@
+"""JSON Lines, and JSON files that hold one array."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.arrays import Bytes, Ints
+from streamlearn.columnar.flatten import Numeral
+from streamlearn.columnar.frames import Frames
+from streamlearn.columnar.interning import intern, padded
+from streamlearn.columnar.records import Records
+from streamlearn.columnar.strings import Strings
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.format import Format
+from streamlearn.contracts.output import Output
+from streamlearn.formats.json import kernels
+from streamlearn.formats.render.lines import json_lines as render_lines
+from streamlearn.text.wording import quote
+
+
+def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(repeated, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"the field {quote(repeated)} is given twice")
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Numeral, parse_float=Numeral)
+
+
+class JsonLinesFormat(Format):
+    """One JSON object on each line, or in each message."""
+
+    def begin(self, head: bytes, final: bool, place: str) -> int | None:
+        if head.startswith((b"\xff\xfe", b"\xfe\xff", b"{\0", b"[\0", b"\0{", b"\0[")):
+            raise ConfigError(f"{place} is not UTF-8 text. Set the source's `encoding` to utf-16.")
+        return super().begin(head, final, place)
+
+    def decode(self, raw: bytes) -> JsonObject:
+        try:
+            return _DECODER.decode(raw.decode("utf-8-sig"))  # type: ignore[no-any-return]
+        except json.JSONDecodeError as error:
+            if raw.strip() == b"[":
+                raise ValueError("this opens a JSON array, which needs `format: json`") from None
+            reason = error.msg.removesuffix(" at")
+            raise ValueError(f"not valid JSON: {reason} at character {error.pos + 1}") from None
+        except RecursionError:
+            raise ValueError(self.expected.limits.too_deep) from None
+
+    def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Records:
+        limits = self.expected.limits
+        buffer = padded(data)
+        # The shortest field, with its comma, takes five bytes.
+        spans = np.empty((5, len(buffer) // 5 + 1), np.int32)
+        indptr = np.zeros(len(starts) + 1, np.int64)
+        hard = np.zeros(len(starts), np.bool_)
+        most = np.array([limits.record_bytes, limits.fields], np.int64)
+        kernels.scan(buffer, starts, ends, most, spans, indptr, hard)
+        key_starts, key_ends, value_starts, value_ends, kinds = spans[:, : indptr[-1]]
+        keys, _, names = intern(buffer, key_starts, key_ends, np.zeros_like(kinds))
+        last_row = np.full(len(names), -1, np.int64)
+        last_row[names.not_utf8()] = len(starts)
+        kernels.mark_bad_keys(indptr, keys, last_row, hard)
+        cells, tags, text = intern(buffer, value_starts, value_ends, keys << 2 | kinds)
+        fields = [name.decode(errors="replace") for name in names.bytes_list()]
+        records = Records(fields, tags >> 2, tags & 3, text, indptr, cells).without_bad_text()
+        if not hard.any():
+            return records
+        order = np.arange(len(starts))
+        order[hard] = len(starts) + np.arange(hard.sum())
+        return Records.concat([records, super().parse(data, starts[hard], ends[hard])]).take(order)
+
+    def render(self, output: Output) -> Strings:
+        return render_lines(output)
+
+
+class JsonFormat(JsonLinesFormat):
+    """A file that holds one array of objects. JSON Lines under this extension is read too."""
+
+    writes_whole_files = True
+
+    def begin(self, head: bytes, final: bool, place: str) -> int | None:
+        mark = super().begin(head, final, place)
+        if mark is None or (not final and len(head[mark:].strip()) < 2):
+            return None
+        # An array, or objects that are spread over lines.
+        if opening := re.match(rb"\s*(\[|(?=\{[ \r]*\n))", head[mark:]):
+            self.newline = None
+        return mark + (opening.end() if opening else 0)
+
+    def frame(self, data: Bytes, final: bool, limit: int) -> Frames:
+        if self.newline:
+            return super().frame(data, final, limit)
+        out = np.empty((3, min(limit, len(data))), np.int64)
+        count, used_bytes, used_lines = kernels.frame_values(data, final, out)
+        return Frames(out[0, :count], out[1, :count], out[2, :count], used_bytes, used_lines)
+
+    def write_file(self, json_lines: Path, path: Path) -> None:
+        with json_lines.open("rb") as lines, path.open("wb") as out:
+            out.write(b"[")
+            for number, line in enumerate(lines):
+                out.write((b",\n" if number else b"\n") + line.rstrip())
+            out.write(b"\n]\n")

@@ -1,0 +1,1 @@
+"""Writes columns as lines of JSON or CSV."""

@@ -1,0 +1,100 @@
+"""Writes columns as JSON Lines or CSV, a whole batch at a time."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+import numpy as np
+
+from streamlearn.columnar.arrays import Codes, offsets_of
+from streamlearn.columnar.coded import Coded
+from streamlearn.columnar.strings import Strings
+from streamlearn.contracts.output import Column, Columns, Output
+from streamlearn.formats.render import kernels
+from streamlearn.kernels.intrinsics import STRIDE
+
+_JSON = 0
+
+
+def json_lines(output: Output) -> Strings:
+    if output.columns is None:
+        return Strings.of_bytes([msgspec.json.encode(row) + b"\n" for row in output.dicts()])
+    glue = [b""]
+    columns = []
+    for piece in _json_pieces(output.columns):
+        if isinstance(piece, bytes):
+            glue[-1] += piece
+        else:
+            columns.append(piece)
+            glue.append(b"")
+    glue[-1] += b"\n"
+    return _assemble(glue, columns, _JSON)
+
+
+def csv_lines(output: Output, delimiter: str) -> Strings:
+    columns = list(_flat(output).values())
+    glue = [b"", *[delimiter.encode()] * (len(columns) - 1), b"\n"]
+    return _assemble(glue, columns, ord(delimiter))
+
+
+def csv_header(output: Output, delimiter: str) -> bytes:
+    names = {name: Coded.of([name]) for name in _flat(output)}
+    return csv_lines(Output(1, names), delimiter).data.tobytes()
+
+
+def _json_pieces(columns: Columns) -> Iterator[bytes | Column]:
+    for number, (name, column) in enumerate(columns.items()):
+        yield (b"," if number else b"{") + msgspec.json.encode(name) + b":"
+        if isinstance(column, Mapping):
+            yield from _json_pieces(column)
+        else:
+            yield column
+    yield b"}"
+
+
+def _flat(output: Output) -> dict[str, Column]:
+    if output.columns is None:
+        rows = output.dicts()
+        return {name: Coded.of([row.get(name) for row in rows]) for name in output.header}
+    return dict(_dotted(output.columns, ""))
+
+
+def _dotted(columns: Columns, prefix: str) -> Iterator[tuple[str, Column]]:
+    for name, column in columns.items():
+        if isinstance(column, Mapping):
+            yield from _dotted(column, f"{prefix}{name}.")
+        else:
+            yield prefix + name, column
+
+
+def _cells(column: Column, delimiter: int) -> tuple[Strings, Codes]:
+    """A column's finished texts, and which of them each row shows; -1 is null."""
+    if isinstance(column, Coded):
+        text = column.text
+        out = np.empty(6 * len(text.data) + 3 * len(text), np.uint8)
+        offsets = np.zeros(len(text) + 1, np.int64)
+        kernels.escape(text.data, text.offsets, column.kinds, delimiter, out, offsets)
+        return Strings(out[: offsets[-1]], offsets), column.index
+    if column.dtype.kind == "i":
+        out = np.empty(20 * len(column), np.uint8)
+        offsets = np.zeros(len(column) + 1, np.int64)
+        kernels.write_counts(np.asarray(column, np.int64), out, offsets)
+        return Strings(out[: offsets[-1]], offsets), np.arange(len(column), dtype=np.int32)
+    is_finite = np.isfinite(column)
+    listed = np.frombuffer(bytearray(msgspec.json.encode(column[is_finite].tolist())), np.uint8)
+    ends = np.append(np.flatnonzero(listed == ord(",")), len(listed) - 1)
+    numbers = Strings.of_spans(listed, np.append(1, ends[:-1] + 1), ends)
+    return numbers, np.where(is_finite, np.cumsum(is_finite) - 1, -1).astype(np.int32)
+
+
+def _assemble(glue: list[bytes], columns: list[Column], delimiter: int) -> Strings:
+    """Each row is glue[0], its first cell, glue[1], and so on to the last glue."""
+    texts, indices = zip(*(_cells(column, delimiter) for column in columns), strict=True)
+    fixed = Strings.of_bytes([*glue, b"null" if delimiter == _JSON else b""])
+    pool = Strings.concat([fixed, *texts, Strings.of_bytes([bytes(STRIDE)])])
+    bases = offsets_of([len(fixed), *map(len, texts)])[1:-1]
+    picks = np.stack(indices)
+    offsets = np.zeros(picks.shape[1] + 1, np.int64)
+    kernels.measure_rows(pool.offsets, bases, picks, offsets)
+    out = np.empty(offsets[-1] + STRIDE, np.uint8)
+    kernels.copy_rows(pool.data, pool.offsets, picks, out)
+    return Strings(out[: offsets[-1]], offsets)

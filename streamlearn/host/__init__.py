@@ -1,1 +1,0 @@
-"""Finds plugins, checks a config against their options, and builds its components."""

@@ -1,0 +1,36 @@
+"""The one way that hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+
+from streamlearn.kernels.cache import KernelCache
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def kernel(function: F) -> F:
+    """Compile with numba on first use, cache the result on disk, and release the GIL in it."""
+    return _compiled(function, counts_references=True)
+
+
+def lean_kernel(function: F) -> F:
+    """A `kernel` that neither makes nor returns an array.
+
+    numba then drops its reference counting, which otherwise costs two atomic operations each time
+    a loop slices an array or hands one to a helper.
+    """
+    return _compiled(function, counts_references=False)
+
+
+def _compiled(function: F, counts_references: bool) -> F:
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=counts_references)(function)
+    if not numba.config.DISABLE_JIT:
+        compiled._cache = KernelCache(function)
+    return cast(F, compiled)
+
+
+def inlined(function: F) -> F:
+    """A helper for kernels in the same file. numba's cache misses edits made in other files."""
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))

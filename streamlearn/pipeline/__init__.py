@@ -1,0 +1,1 @@
+"""The stages in order: read, schedule, derive, encode, learn, score, output."""

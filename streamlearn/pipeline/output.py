@@ -1,0 +1,178 @@
+"""The output stage: predictions, metrics and dead letters, shaped for the sinks."""
+
+import base64
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from streamlearn.aliases import JsonObject
+from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.coded import Coded
+from streamlearn.config.deployment import Deployment
+from streamlearn.config.settings import PredictionKeys
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.output import Column, Columns, Output
+from streamlearn.evaluation.answers import Answers
+from streamlearn.evaluation.scoreboard import PUBLISHED, learner_key
+from streamlearn.features.schema.classes import Classes
+from streamlearn.pipeline.learn import Responses
+from streamlearn.pipeline.passed_fields import as_they_came, included_fields
+from streamlearn.pipeline.score import Scores
+from streamlearn.pipeline.steps import Steps
+
+Item = TypeVar("Item")
+_DEAD_LETTER_HEADER = ("position", "reason", "raw", "raw_base64")
+_METRICS_HEADER = (
+    *("kind", "partition", "read", "predicted", "learned", "joined", "skipped", "rejected"),
+    *("scored", "join", "champion", "learners", "baselines", "published"),
+    *("learner", "reset", "previous", "metric", "value", "previous_value"),
+)
+
+
+class Addressed(NamedTuple):
+    role: str
+    """Of the sink that it is for."""
+    output: Output
+
+
+class OutputStage:
+    """Owns nothing. `wanted` lists the sink roles whose output is worth making."""
+
+    def __init__(self, deployment: Deployment, wanted: Collection[str]) -> None:
+        self._names = [learner.name for learner in deployment.learners]
+        self._has_id = deployment.settings.id is not None
+        self._is_regression = deployment.settings.task == "regression"
+        self._extras = deployment.extras if "predictions" in wanted else None
+
+    def run(
+        self,
+        steps: Steps,
+        responses: Responses,
+        scores: Scores,
+        extras: PredictionKeys | None = None,
+    ) -> list[Addressed]:
+        """With `extras`, predictions are made with those in place of the config's."""
+        rows = steps.rows
+        extras = extras or self._extras
+        outputs = []
+        if rows.faults:
+            outputs.append(Addressed("dead_letters", dead_letters(rows.chunk, rows.faults)))
+        if extras and len(steps.predicting):
+            outputs.append(
+                Addressed("predictions", self._predictions(steps, responses, scores, extras))
+            )
+        if scores.records:
+            metrics = Output(len(scores.records), rows=scores.records, header=_METRICS_HEADER)
+            outputs.append(Addressed("metrics", metrics))
+        return outputs
+
+    def _predictions(
+        self, steps: Steps, responses: Responses, scores: Scores, extras: PredictionKeys
+    ) -> Output:
+        chunk = steps.rows.chunk
+        classes = steps.rows.classes
+        shown = steps.predicting
+        events = steps.row[shown]
+        champions = scores.champions[shown]
+        published = scores.answers[PUBLISHED].take(shown)
+        columns: dict[str, Column | Columns] = {
+            "id": self._ids(steps, events),
+            **self._answer_columns(published, classes),
+            "label": self._spelled(steps.labels[shown], classes),
+            "learner": Coded.of(self._names, champions),
+            "learned": (steps.before.learned + np.cumsum(steps.learn) - steps.learn)[shown],
+        }
+        if extras.include:
+            columns["fields"] = included_fields(chunk.records, extras.include, events)
+        if extras.top:
+            columns["top"] = Coded.of(_top(published, classes, steps.rows.unnamed, extras.top))
+        if extras.explain:
+            columns["explain"] = self._explanations(responses, champions, shown)
+        if extras.learners == "all":
+            columns["learners"] = {
+                name: self._answer_columns(scores.answers[learner_key(name)].take(shown), classes)
+                for name in self._names
+            }
+
+        def refuse(reasons: Mapping[int, str]) -> Output:
+            return dead_letters(chunk, {int(events[row]): reasons[row] for row in sorted(reasons)})
+
+        listed = events.tolist() if chunk.keys or chunk.partitions else []
+        return Output(
+            len(shown),
+            columns,
+            keys=_pick(chunk.keys, listed),
+            partitions=_pick(chunk.partitions, listed),
+            refuse=refuse,
+        )
+
+    def _ids(self, steps: Steps, events: Ints) -> Column:
+        chunk = steps.rows.chunk
+        if self._has_id:
+            return as_they_came(chunk.records, steps.rows.ids[events])
+        return Coded.of_text(chunk.ids(), events) if chunk.ids else steps.before.read + events
+
+    def _spelled(self, labels: Floats, classes: Classes) -> Column:
+        return labels if self._is_regression else Coded.of(classes.values, _class_numbers(labels))
+
+    def _answer_columns(self, answers: Answers, classes: Classes) -> dict[str, Column]:
+        count = len(answers.predicted)
+        probability = score = np.full(count, np.nan)
+        if len(classes):
+            numbers = _class_numbers(answers.predicted)
+            cells = np.where(numbers < 0, -1, np.arange(count) * len(classes) + numbers)
+            probability = np.append(answers.probabilities, np.nan).take(cells)
+        if classes.is_binary:
+            score = answers.probabilities[:, 1]
+        return {
+            "prediction": self._spelled(answers.predicted, classes),
+            "probability": probability,
+            "score": score,
+        }
+
+    def _explanations(self, responses: Responses, champions: Ints, shown: Ints) -> Coded:
+        reasons = (
+            responses[self._names[champion]].reasons[step]
+            for champion, step in zip(champions.tolist(), shown.tolist(), strict=True)
+        )
+        return Coded.of(
+            [[{"feature": name, "contribution": push} for name, push in own] for own in reasons]
+        )
+
+
+def dead_letters(chunk: Chunk, reasons: Mapping[int, str]) -> Output:
+    letters = []
+    for row, reason in reasons.items():
+        letter = {"position": chunk.origin(row), "reason": reason}
+        raw = chunk.raw(row)
+        try:
+            letter["raw"] = raw.decode()
+        except UnicodeDecodeError:
+            letter["raw_base64"] = base64.b64encode(raw).decode()
+        letters.append(letter)
+    keys = _pick(chunk.keys, list(reasons))
+    partitions = _pick(chunk.partitions, list(reasons))
+    return Output(len(letters), None, letters, _DEAD_LETTER_HEADER, keys, partitions)
+
+
+def _class_numbers(labels: Floats) -> Ints:
+    return np.where(np.isnan(labels), -1, labels).astype(np.int64)
+
+
+def _pick(items: Sequence[Item] | None, rows: list[int]) -> list[Item] | None:
+    return [items[row] for row in rows] if items else None
+
+
+def _top(
+    answers: Answers, classes: Classes, unnamed: tuple[int, ...], count: int
+) -> list[list[JsonObject]]:
+    named = [number for number in range(len(classes)) if number not in unnamed]
+    values = [classes.values[n] for n in named]
+    chances = answers.probabilities[:, named]
+    order = np.argsort(-chances, axis=1, kind="stable")[:, :count]
+    rows = zip(order.tolist(), np.take_along_axis(chances, order, axis=1).tolist(), strict=True)
+    return [
+        [{"class": values[n], "probability": p} for n, p in zip(*row, strict=True) if p == p]
+        for row in rows
+    ]

@@ -1,0 +1,126 @@
+"""A pipeline's whole state, and what one chunk of records does to it."""
+
+from collections.abc import Collection, Iterator
+
+from streamlearn.aliases import JsonObject, State
+from streamlearn.config.deployment import Deployment
+from streamlearn.config.settings import PredictionKeys
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.description import Description
+from streamlearn.features.schema.classes import Classes
+from streamlearn.features.schema.columns import Columns
+from streamlearn.pipeline.counts import Counts
+from streamlearn.pipeline.derive import DeriveStage
+from streamlearn.pipeline.encode import EncodeStage
+from streamlearn.pipeline.learn import LearnStage
+from streamlearn.pipeline.output import Addressed, OutputStage
+from streamlearn.pipeline.read import ReadStage
+from streamlearn.pipeline.schedule import ScheduleStage
+from streamlearn.pipeline.score import Scores, ScoreStage
+from streamlearn.pipeline.steps import Steps
+
+Outputs = Iterator[Addressed]
+
+
+class Pipeline:
+    """`wanted` lists the sink roles whose output is worth making."""
+
+    def __init__(
+        self, deployment: Deployment, wanted: Collection[str], partition: int | None = None
+    ) -> None:
+        settings = deployment.settings
+        self.deployment = deployment
+        self.names = [learner.name for learner in deployment.learners]
+        self.counts = Counts()
+        self.read = ReadStage(settings)
+        self.derive = DeriveStage()
+        self.encode = EncodeStage(deployment)
+        self.learn = LearnStage(
+            deployment, deployment.extras.explain if "predictions" in wanted else 0
+        )
+        self.score = ScoreStage(settings, self.names, "metrics" in wanted, partition)
+        self.schedule = ScheduleStage(settings, self.score.keys)
+        self.output = OutputStage(deployment, wanted)
+
+    def process(self, chunk: Chunk, is_last: bool = False) -> Outputs:
+        for rows in self.read.run(chunk, self.counts):
+            steps = self.schedule.run(rows, self.counts, is_last)
+            steps = self.derive.run(steps)
+            batches = self.encode.run(steps)
+            responses = self.learn.run(steps, batches)
+            scores = self.score.run(steps, responses)
+            outputs = self.output.run(steps, responses, scores)
+            self._commit(steps, scores)
+            yield from outputs
+
+    def _commit(self, steps: Steps, scores: Scores) -> None:
+        self.schedule.hold(steps, scores.answers)
+        self.counts = steps.counts_after()
+
+    def finish(self) -> Outputs:
+        """The input has ended, and no later run will continue it. So every wait ends."""
+        return self.process(Chunk.of([]), is_last=True)
+
+    def ask(self, chunk: Chunk, extras: PredictionKeys, first_id: int = 0) -> Outputs:
+        """Answers records that are not part of the stream, by each stage's read-only method."""
+        asked = self.names if extras.learners == "all" else [self.score.champion_name]
+        counts = Counts(read=first_id, learned=self.counts.learned)
+        for rows in self.read.peek(chunk):
+            steps = self.schedule.peek(rows, counts)
+            steps = self.derive.peek(steps)
+            batches = self.encode.peek(steps, asked)
+            responses = self.learn.peek(steps, batches, asked, extras.explain)
+            scores = self.score.peek(steps, responses)
+            yield from self.output.run(steps, responses, scores, extras)
+            counts = steps.counts_after()
+
+    @property
+    def columns(self) -> Columns:
+        return self.read.reader.columns
+
+    @property
+    def classes(self) -> Classes:
+        return self.read.reader.classes
+
+    def summary(self) -> JsonObject:
+        join = self.schedule.scheduler.join_counts()
+        return self.counts._asdict() | self.score.figures(
+            self.classes, self.score.champion_name, join
+        )
+
+    def describe(self, top: int) -> dict[str, Description]:
+        """The models that can describe themselves."""
+        found = {name: own.describe(self.classes, top) for name, own in self.learn.learners.items()}
+        return {name: description for name, description in found.items() if description}
+
+    def get_state(self) -> State:
+        return {
+            "counts": {
+                name: count for name, count in self.counts._asdict().items() if name != "scored"
+            },
+            "reader": self.read.reader.get_state(),
+            "encoders": self.encode.encoders.get_state(),
+            "panel": {
+                "learners": self.learn.get_state(),
+                "champion": self.score.champion.get_state(),
+                "baselines": self.score.baselines.get_state(),
+            },
+            "scoreboard": self.score.scoreboard.get_state(),
+            "waiting": self.schedule.scheduler.get_state(),
+            "packer": self.schedule.packer.get_state(),
+        }
+
+    def set_state(self, state: State, models_only: bool = False) -> None:
+        """With `models_only`, what was learned seeds a new stream."""
+        self.read.reader.set_state(state["reader"])
+        self.encode.encoders.set_state(state["encoders"], self.columns)
+        self.learn.set_state(state["panel"]["learners"], with_drift=not models_only)
+        self.score.champion.set_state(state["panel"]["champion"])
+        self.score.baselines.set_state(state["panel"]["baselines"])
+        if models_only:
+            self.counts = Counts(learned=state["counts"]["learned"])
+            return
+        self.score.scoreboard.set_state(state["scoreboard"])
+        self.schedule.scheduler.set_state(state["waiting"])
+        self.schedule.packer.set_state(state["packer"])
+        self.counts = Counts(**state["counts"], scored=self.score.scoreboard.scored)

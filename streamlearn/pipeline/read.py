@@ -1,0 +1,76 @@
+"""The read stage: from a chunk of parsed records to typed rows."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from streamlearn.config.settings import Settings
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.features.schema.reader import Reader
+from streamlearn.features.schema.rows import Rows
+from streamlearn.pipeline.counts import Counts
+
+log = logging.getLogger("streamlearn")
+_EARLY_RECORDS = 1000
+_PARTICULARS = re.compile(r": (['\"]).*\1 | at character \d+")
+
+
+class ReadStage:
+    """Owns the column types and the classes. Stops a stream whose input is wrong as a whole."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.reader = Reader(settings)
+        self._stops_on_error = settings.on_error == "stop"
+        self._early_reasons: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+
+    def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
+        """Consecutive parts of the chunk. Use each before asking for the next."""
+        for rows in self.reader.read(chunk):
+            if rows.faults and self._stops_on_error:
+                row, reason = next(iter(rows.faults.items()))
+                yield from self.reader.read(rows.chunk.slice(0, row))
+                raise StreamlearnError(f"{rows.chunk.origin(row)}: {reason} (on_error: stop)")
+            if hopeless := _hopeless_after(rows, counts):
+                [rows] = self.reader.read(rows.chunk.slice(0, hopeless))
+            if rows.faults:
+                self._note_rejections(rows, counts)
+            yield rows
+            counts = counts.after(rows, len(rows), 0)
+            if hopeless:
+                self.stop_if_all_rejected(counts)
+
+    def peek(self, chunk: Chunk) -> Iterator[Rows]:
+        """Reads every record as an event with no label, on a copy of the columns."""
+        return self.reader.for_questions().read(replace(chunk, is_label=None))
+
+    def _note_rejections(self, rows: Rows, counts: Counts) -> None:
+        row, reason = next(iter(rows.faults.items()))
+        log.warning("Rejected %s: %s", rows.chunk.origin(row), reason)
+        if not counts.predicted:
+            for row, reason in list(rows.faults.items())[:_EARLY_RECORDS]:
+                kind = _PARTICULARS.sub(" ", reason)
+                self._early_reasons[kind] += 1
+                self._examples.setdefault(kind, f"{rows.chunk.origin(row)}: {reason}")
+
+    def stop_if_all_rejected(self, counts: Counts) -> None:
+        if self._early_reasons and not counts.predicted and not counts.joined:
+            [(kind, times)] = self._early_reasons.most_common(1)
+            raise StreamlearnError(
+                f"Every record so far was rejected ({counts.rejected}). The commonest "
+                f"reason ({times} times), as at {self._examples[kind]}"
+            )
+
+
+def _hopeless_after(rows: Rows, counts: Counts) -> int | None:
+    """How many of these rows complete the stream's opening run of rejections, if they do."""
+    if not rows.faults or counts.predicted or counts.joined:
+        return None
+    missing = max(1, _EARLY_RECORDS - counts.rejected)
+    if len(rows.faults) < missing:
+        return None
+    count = list(rows.faults)[missing - 1] + 1
+    return None if (rows.is_event | rows.is_label)[:count].any() else count

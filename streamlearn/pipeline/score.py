@@ -1,0 +1,135 @@
+"""The score stage: who speaks for each step, and how well everyone has done."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.aliases import JsonObject
+from streamlearn.columnar.arrays import Ints
+from streamlearn.config.settings import Settings
+from streamlearn.evaluation.answers import Answers
+from streamlearn.evaluation.baselines import Baselines
+from streamlearn.evaluation.champion import Champion, Change
+from streamlearn.evaluation.scoreboard import (
+    PUBLISHED,
+    Scoreboard,
+    answer_keys,
+    baseline_key,
+    learner_key,
+)
+from streamlearn.evaluation.tasks import task_of
+from streamlearn.features.schema.classes import Classes
+from streamlearn.labels.schedule import JoinCounts
+from streamlearn.pipeline.learn import Responses
+from streamlearn.pipeline.steps import Steps
+
+
+@dataclass(frozen=True)
+class Scores:
+    champions: Ints
+    """For each step, the learner whose answer is published."""
+    answers: Mapping[str, Answers]
+    """For each step, by scoreboard key."""
+    records: Sequence[JsonObject] = ()
+    """For the metrics sink."""
+
+
+class _Event(NamedTuple):
+    lesson: int
+    """Among the steps that learn."""
+    fields: JsonObject
+
+
+class ScoreStage:
+    """Owns the scorecards, the baselines and the choice of champion."""
+
+    def __init__(
+        self, settings: Settings, names: Sequence[str], makes_reports: bool, partition: int | None
+    ) -> None:
+        self._task = task_of(settings)
+        self._names = names
+        self._makes_reports = makes_reports
+        self.partition = partition
+        self.keys = answer_keys(self._task, names)
+        self.champion = Champion(settings, self._task, names)
+        self.baselines = Baselines()
+        self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics)
+
+    @property
+    def champion_name(self) -> str:
+        return self._names[self.champion.current]
+
+    def run(self, steps: Steps, responses: Responses) -> Scores:
+        labels = steps.labels.take(steps.learning)
+        answers = {learner_key(name): response.answers for name, response in responses.items()}
+        judged = {key: steps.as_predicted(key, own) for key, own in answers.items()}
+
+        champions = np.full(len(steps), self.champion.current)
+        changes = self.champion.follow(labels, list(judged.values()))
+        for change in changes:
+            champions[steps.learning[change.row] + 1 :] = change.champion
+        key = learner_key(self.champion_name)
+        answers[PUBLISHED] = _mixed(list(answers.values()), champions) if changes else answers[key]
+        is_same = not changes and not steps.recalled
+        judged[PUBLISHED] = (
+            judged[key] if is_same else steps.as_predicted(PUBLISHED, answers[PUBLISHED])
+        )
+
+        guesses = self.baselines.run(steps.labels, steps.learn, len(steps.rows.classes))
+        for key, guess in zip(map(baseline_key, self._task.baselines), guesses, strict=True):
+            answers[key] = guess
+            judged[key] = steps.as_predicted(key, guess)
+
+        records = [self._stamped(steps, event) for event in self._events(responses, changes)]
+        self.scoreboard.history.note(records)
+        classes = steps.rows.classes
+        for lesson in self.scoreboard.update(labels, judged, len(classes), self._makes_reports):
+            champion = self._names[champions[steps.learning[lesson]]]
+            join = steps.join_counts.get(steps.before.scored + lesson + 1)
+            report = {"kind": "report", **self.figures(classes, champion, join)}
+            records.append(self._stamped(steps, _Event(lesson, report)))
+        return Scores(champions, answers, sorted(records, key=lambda record: record["scored"]))
+
+    def peek(self, steps: Steps, responses: Responses) -> Scores:
+        answers = {learner_key(name): response.answers for name, response in responses.items()}
+        answers[PUBLISHED] = responses[self.champion_name].answers
+        return Scores(np.full(len(steps), self.champion.current), answers)
+
+    def figures(self, classes: Classes, champion: str, join: JoinCounts | None) -> JsonObject:
+        figures = {"champion": champion, **self.scoreboard.report(classes.names)}
+        return figures if join is None else {"join": join, **figures}
+
+    def _events(self, responses: Responses, changes: Sequence[Change]) -> list[_Event]:
+        events = [
+            _Event(drift.row, {"kind": "drift", "learner": name, "reset": drift.resets})
+            for name, response in responses.items()
+            for drift in response.drifts
+        ]
+        for change in changes:
+            fields = {
+                "kind": "champion",
+                "learner": self._names[change.champion],
+                "previous": self._names[change.previous],
+                "metric": self.champion.metric,
+                "value": change.value,
+                "previous_value": change.previous_value,
+            }
+            events.append(_Event(change.row, fields))
+        return sorted(events, key=lambda event: event.lesson)
+
+    def _stamped(self, steps: Steps, event: _Event) -> JsonObject:
+        where = {} if self.partition is None else {"partition": self.partition}
+        counts = steps.counts_at(event.lesson)._asdict()
+        return {"kind": event.fields["kind"], **where, **counts, **event.fields}
+
+
+def _mixed(answers: Sequence[Answers], champions: Ints) -> Answers:
+    """At each step, the answer of that step's champion."""
+    mixed = Answers(answers[0].predicted.copy(), answers[0].probabilities.copy())
+    for number, own in enumerate(answers[1:], 1):
+        steps = np.flatnonzero(champions == number)
+        mixed.predicted[steps] = own.predicted[steps]
+        mixed.probabilities[steps] = own.probabilities[steps]
+    return mixed

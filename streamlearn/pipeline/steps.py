@@ -1,0 +1,69 @@
+"""The one table that every stage from schedule on works with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamlearn.columnar.arrays import Flags, Floats, Ints
+from streamlearn.evaluation.answers import Answers
+from streamlearn.features.schema.rows import Rows
+from streamlearn.features.schema.table import Table
+from streamlearn.labels.schedule import END_OF_INPUT, JoinCounts
+from streamlearn.labels.waiting import Waiting
+from streamlearn.pipeline.counts import Counts
+
+
+@dataclass(frozen=True)
+class Steps:
+    """In order, each step predicts an event, learns it, or both. Each array has an item a step."""
+
+    rows: Rows
+    before: Counts
+    """The stream's counts before these rows."""
+    table: Table
+    """The values of each step's event."""
+    row: Ints
+    """The row that caused the step. If it predicts, that is its event's own."""
+    predict: Flags
+    learn: Flags
+    labels: Floats
+    predicted_at: Ints
+    """The step that predicted the event. Those from earlier chunks follow the last step."""
+    recalled: Mapping[str, Answers]
+    """What was answered for the events from earlier chunks, by scoreboard key."""
+    left_waiting: Sequence[Waiting]
+    join_counts: Mapping[int, JoinCounts]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @cached_property
+    def predicting(self) -> Ints:
+        """The steps that predict."""
+        return np.flatnonzero(self.predict)
+
+    @cached_property
+    def learning(self) -> Ints:
+        """The steps that learn, which are also the ones that are scored."""
+        return np.flatnonzero(self.learn)
+
+    def as_predicted(self, key: str, answers: Answers) -> Answers:
+        """For each step that learns, the answer that was given when its event was predicted."""
+        if len(self.learning) == len(self.predicting) == len(self):
+            return answers
+        if self.recalled:
+            answers = answers.followed_by(self.recalled[key])
+        return answers.take(self.predicted_at.take(self.learning))
+
+    def counts_at(self, lesson: int) -> Counts:
+        """The stream's counts once the step `learning[lesson]` is done."""
+        return self.before.after(self.rows, int(self.row[self.learning[lesson]]) + 1, lesson + 1)
+
+    def counts_after(self) -> Counts:
+        return self.before.after(self.rows, len(self.rows), len(self.learning))
+
+    def origin(self, step: int) -> str:
+        row = int(self.row[step])
+        return "the end of the input" if row == END_OF_INPUT else self.rows.chunk.origin(row)

@@ -1,0 +1,1 @@
+"""The loop that feeds a pipeline and commits its work, with its threads and status."""

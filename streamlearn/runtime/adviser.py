@@ -1,0 +1,90 @@
+"""Warnings about a run that works, but probably not as its user meant."""
+
+import logging
+import unicodedata
+
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.evaluation.scoreboard import learner_key
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.state.compatibility import warn_of_lacking
+from streamlearn.text.folding import fold
+from streamlearn.text.wording import quote, suggest
+
+log = logging.getLogger("streamlearn")
+_ENOUGH_EVENTS = 1000
+
+
+class Adviser:
+    """Looks once the first events are in, again at each tenfold growth, and at the end."""
+
+    def __init__(self, pipeline: Pipeline, is_seeded: bool) -> None:
+        self._pipeline = pipeline
+        self._start = pipeline.counts.predicted
+        self._trained = pipeline.columns.in_use() if is_seeded else []
+        self._fields: dict[str, str] = {}
+        self._next_look = 100
+        self._has_looked = False
+        self._classes_compared = 0
+
+    def watch(self, chunk: Chunk) -> None:
+        if not self._has_looked:
+            self._fields |= {fold(name): name for name in chunk.records.fields[:1000]}
+        if self._events() >= self._next_look:
+            self._next_look = max(_ENOUGH_EVENTS, 10 * self._events())
+            self.look(is_final=False)
+
+    def _events(self) -> int:
+        return self._pipeline.counts.predicted - self._start
+
+    def look(self, is_final: bool) -> None:
+        pipeline = self._pipeline
+        settings = self._pipeline.deployment.settings
+        if not self._events():
+            return
+        self._warn_of_lookalike_classes()
+        if is_final or self._events() >= _ENOUGH_EVENTS:
+            self._warn_of_unpredicted_classes(1 if is_final else 20)
+        if self._has_looked:
+            return
+        self._has_looked = True
+        warn_of_lacking(self._trained, self._fields)
+        named = dict.fromkeys(settings.features.columns, "features.columns")
+        named |= dict.fromkeys(pipeline.deployment.extras.include, "include")
+        named |= pipeline.deployment.expectations().required
+        if settings.label.join:
+            named.pop(settings.label.column, None)
+        for name, setting in named.items():
+            if not any(f"{field}.".startswith(f"{fold(name)}.") for field in self._fields):
+                hint = suggest(name, [quote(field)[1:-1] for field in self._fields.values()])
+                log.warning(
+                    "No record so far has the field %r, named in `%s`. %s", name, setting, hint
+                )
+
+    def _warn_of_unpredicted_classes(self, at_least: int) -> None:
+        pipeline = self._pipeline
+        for name in pipeline.names:
+            card = pipeline.score.scoreboard.cards[learner_key(name)]
+            for number, count in card.never_predicted(at_least):
+                log.warning(
+                    "%r has never predicted the class %s, which has occurred %d times. For a rare "
+                    "class, try `class_weight: balanced` or a lower label.threshold.",
+                    name,
+                    quote(pipeline.classes.names[number]),
+                    count,
+                )
+
+    def _warn_of_lookalike_classes(self) -> None:
+        names = self._pipeline.classes.names
+        first_by_look = dict[str, str]()
+        for number, name in enumerate(names):
+            first = first_by_look.setdefault(
+                unicodedata.normalize("NFKC", name).rstrip(".,;"), name
+            )
+            if first != name and number >= self._classes_compared:
+                log.warning(
+                    "The labels %s and %s look alike, but are learned as two classes. If they are "
+                    "one, correct the data, or list the real classes in label.classes.",
+                    quote(first),
+                    quote(name),
+                )
+        self._classes_compared = len(names)

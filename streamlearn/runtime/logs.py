@@ -1,0 +1,90 @@
+"""Log output, as text or JSON, with repeated messages limited but counted."""
+
+import contextlib
+import json
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+log = logging.getLogger("streamlearn")
+_PERIOD_SECONDS = 60
+_PER_PERIOD = 5
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+@dataclass
+class _Period:
+    start: float
+    shown: set[str] = field(default_factory=set)
+    withheld: int = 0
+    last: str = ""
+
+
+class RepeatLimiter(logging.Filter):
+    """Each minute, a kind of warning gets a few lines, and no line is shown twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._periods: dict[object, _Period] = {}
+        self._lock = threading.Lock()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        with self._lock:
+            period = self._periods.setdefault(record.msg, _Period(record.created))
+            message = record.getMessage()
+            if record.created - period.start >= _PERIOD_SECONDS:
+                self._periods[record.msg] = _Period(record.created, {message})
+                record.repeated = period.withheld
+            elif message in period.shown or len(period.shown) >= _PER_PERIOD:
+                period.withheld = period.withheld + 1
+                period.last = message
+                return False
+            period.shown.add(message)
+        return True
+
+    def withheld(self) -> list[tuple[int, str]]:
+        return [(p.withheld, p.last) for p in self._periods.values() if p.withheld]
+
+
+@contextlib.contextmanager
+def limited() -> Iterator[None]:
+    limiter = RepeatLimiter()
+    log.addFilter(limiter)
+    try:
+        yield
+    finally:
+        log.removeFilter(limiter)
+        for count, message in limiter.withheld():
+            log.info("%s", message, extra={"repeated": count})
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        repeated = getattr(record, "repeated", 0)
+        count = f"({repeated:,} more like this) " if repeated else ""
+        return printable(prefix + count + super().format(record))
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
+        if repeated := getattr(record, "repeated", 0):
+            entry["repeated"] = repeated
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry)

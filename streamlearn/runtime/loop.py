@@ -1,0 +1,247 @@
+"""The loop: read, process, write, commit, checkpoint."""
+
+import contextlib
+import functools
+import logging
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from streamlearn.aliases import Json, JsonObject, State
+from streamlearn.config.deployment import Deployment
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
+from streamlearn.contracts.source import Source
+from streamlearn.features.schema.event_times import event_times
+from streamlearn.pipeline.pipeline import Outputs, Pipeline
+from streamlearn.runtime.adviser import Adviser
+from streamlearn.runtime.merged_source import MergedSource
+from streamlearn.runtime.sinks import Sinks
+from streamlearn.runtime.status import Status
+from streamlearn.state import compatibility
+from streamlearn.state.checkpoints import Checkpoints
+
+log = logging.getLogger("streamlearn")
+# Batches start small, and grow only while they stay this quick, so that a slow learner still
+# answers signals and requests.
+_FIRST_BATCH = 512
+_BATCH_SECONDS = 0.25
+_RETRY_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    fresh: bool = False
+    from_state: Path | None = None
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+
+def build_source(deployment: Deployment) -> Source:
+    events, *labels = (source for _, source in deployment.sources().values())
+    if not labels:
+        return events
+    times = functools.partial(event_times, deployment.settings)
+    merged = events.with_labels(labels[0])
+    return merged or MergedSource(events, labels[0], times, deployment.expectations(of_labels=True))
+
+
+def run_pipeline(
+    deployment: Deployment,
+    options: RunOptions,
+    checkpoints: Checkpoints | None,
+    status: Status,
+    partition: int | None = None,
+) -> None:
+    """Runs until the input ends or `stopping` is set, starting again after a lost connection."""
+    settings = deployment.settings
+    context = Context(
+        folder=deployment.folder,
+        durable=checkpoints is not None,
+        stopping=options.stopping,
+        expected=deployment.expectations(),
+        formats=deployment.formats,
+        fresh=options.fresh,
+        partition=partition,
+        journal=settings.state.journal if settings.state else None,
+        times=functools.partial(event_times, settings) if settings.label.join else None,
+    )
+    while True:
+        try:
+            return _Attempt(deployment, options, checkpoints, status, context).run()
+        except Disconnected as error:
+            has_started = status.read_at_start is not None or partition is not None
+            if not has_started or checkpoints is None:
+                raise
+            status.phase = f"disconnected: {error}"
+            log.warning("%s Waiting, then resuming from the last checkpoint.", error)
+            if options.stopping.wait(_RETRY_SECONDS):
+                return
+
+
+class _Attempt:
+    """One stretch of running, from a checkpoint. Nothing in it outlives a failure."""
+
+    def __init__(
+        self,
+        deployment: Deployment,
+        options: RunOptions,
+        checkpoints: Checkpoints | None,
+        status: Status,
+        context: Context,
+    ) -> None:
+        self._deployment = deployment
+        self._options = options
+        self._checkpoints = checkpoints
+        self._status = status
+        self._pipeline = Pipeline(deployment, deployment.sinks.keys(), context.partition)
+        self._source = build_source(deployment)
+        self._sinks = Sinks(deployment, self._source, status)
+        transactional = bool(self._sinks.in_transaction) or context.partition is not None
+        self._context = replace(context, transactional=transactional)
+        self._position: Json = None
+        self._sink_positions: JsonObject = {}
+        self._saved_read: int | None = None
+        """The count in the newest checkpoint, if there is one."""
+        self._checkpointed = time.monotonic()
+
+    def run(self) -> None:
+        if self._status.phase == "starting":
+            self._status.phase = "restoring"
+        is_seeded = self._restore()
+        with contextlib.ExitStack() as stack:
+            self._open(stack)
+            try:
+                self._catch_up()
+                self._loop(Adviser(self._pipeline, is_seeded))
+            except BaseException:
+                self._sinks.abort()
+                raise
+
+    def _loop(self, adviser: Adviser) -> None:
+        batch = self._deployment.settings.batch
+        limit = min(_FIRST_BATCH, batch.size)
+        has_ended = False
+        while not self._options.stopping.is_set():
+            chunk = self._source.read(limit, batch.wait)
+            if has_ended := chunk is None:
+                break
+            if chunk:
+                began = time.perf_counter()
+                self._process(chunk)
+                self._source.commit(chunk)
+                seconds = time.perf_counter() - began
+                self._status.note_batch(seconds)
+                affordable = int(len(chunk) * _BATCH_SECONDS / seconds) + 1
+                limit = min(batch.size, 8 * limit, max(affordable, limit // 2, 1))
+                adviser.watch(chunk)
+            if self._checkpoint_is_due():
+                self._checkpoint()
+        self._status.phase = "stopping"
+        if has_ended and self._checkpoints is None:
+            self._publish(self._pipeline.finish())
+        if has_ended:
+            self._pipeline.read.stop_if_all_rejected(self._pipeline.counts)
+        self._checkpoint()
+        adviser.look(is_final=True)
+
+    def _process(self, chunk: Chunk) -> None:
+        self._publish(self._pipeline.process(chunk))
+        self._position = chunk.position
+
+    def _publish(self, outputs: Outputs) -> None:
+        while True:
+            with self._status.exclusive():
+                addressed = next(outputs, None)
+            if addressed is None:
+                return
+            self._sinks.write(addressed.role, addressed.output)
+
+    def _restore(self) -> bool:
+        """Returns whether the models come from another stream, and have yet to see this one."""
+        saved = self._checkpoints.load(repair=True) if self._checkpoints else None
+        if not (saved and self._checkpoints):
+            return self._seed()
+        counts = saved["pipeline"]["counts"]
+        self._saved_read = counts["read"]
+        self._position = saved["source"]
+        self._sink_positions = saved["sinks"]
+        self._status.checkpoint_time = saved["time"]
+        # A state that has seen nothing has nothing to protect from a corrected config.
+        if not any(counts.values()):
+            return self._seed()
+        compatibility.restore(saved, self._pipeline, self._checkpoints.location)
+        log.info("Resuming after %s records.", f"{counts['read']:,}")
+        return not counts["read"]
+
+    def _seed(self) -> bool:
+        folder = self._options.from_state
+        if folder is None:
+            return False
+        seed = Checkpoints.in_folder(folder)
+        saved = seed.load()
+        if saved is None and self._context.partition is not None:
+            saved = seed.partition(self._context.partition).load()
+        if saved is None:
+            raise ConfigError(f"--from-state: there is no checkpoint in {folder}.")
+        compatibility.restore(saved, self._pipeline, folder, models_only=True)
+        return True
+
+    def _open(self, stack: contextlib.ExitStack) -> None:
+        stack.callback(self._source.close)
+        try:
+            self._source.open(self._context, self._position)
+        except StreamlearnError:
+            if self._checkpoints and self._saved_read is None and self._checkpoints.names():
+                raise Disconnected("Another worker has started this partition.") from None
+            raise
+        self._sinks.open(self._context, self._sink_positions, stack)
+
+    def _catch_up(self) -> None:
+        """Pins the start, then silently redoes what was committed since the checkpoint."""
+        saved = self._position
+        self._position = self._source.start() or saved
+        sink_positions = self._sink_positions | self._sinks.prepare()
+        is_recorded = saved == self._position and sink_positions == self._sink_positions
+        if self._position is not None and not is_recorded:
+            self._checkpoint(force=True)
+        self._status.phase = "restoring"
+        for chunk in self._source.replay():
+            self._process(chunk)
+            if self._options.stopping.is_set():
+                break
+        with self._status.exclusive():
+            self._status.pipeline = self._pipeline
+            self._status.source = self._source
+        if self._status.read_at_start is None:
+            self._status.read_at_start = self._pipeline.counts.read
+        self._checkpoint()
+        self._status.phase = None
+
+    def _checkpoint_is_due(self) -> bool:
+        state = self._deployment.settings.state
+        counts = self._pipeline.counts
+        if state is None or not (counts.predicted or counts.joined):
+            return False
+        return not self._saved_read or time.monotonic() - self._checkpointed >= state.every
+
+    def _checkpoint(self, force: bool = False) -> None:
+        commits = self._source.prepare()
+        self._sink_positions = self._sink_positions | self._sinks.prepare()
+        read = self._pipeline.counts.read
+        if self._checkpoints and (force or read != (self._saved_read or 0)):
+            state: State = {
+                "time": time.time(),
+                "config": compatibility.fingerprint(self._deployment),
+                "source": self._position,
+                "sinks": self._sink_positions,
+            }
+            with self._status.exclusive():
+                state["pipeline"] = self._pipeline.get_state()
+            self._checkpoints.save(state, commits, is_first=self._saved_read is None)
+            self._saved_read = read
+            self._status.checkpoint_time = state["time"]
+            self._source.acknowledge(self._position)
+        self._sinks.commit()
+        self._checkpointed = time.monotonic()

@@ -1,0 +1,81 @@
+"""`scale: per_partition`: one pipeline, on its own thread, for each partition assigned here."""
+
+import contextlib
+import functools
+import logging
+import threading
+from dataclasses import replace
+
+from streamlearn.config.deployment import Deployment
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import Superseded
+from streamlearn.runtime.loop import RunOptions, build_source, run_pipeline
+from streamlearn.runtime.status import Board, Status
+from streamlearn.state.checkpoints import Checkpoints
+
+log = logging.getLogger("streamlearn")
+
+
+class _Worker(threading.Thread):
+    def __init__(
+        self, deployment: Deployment, options: RunOptions, checkpoints: Checkpoints, partition: int
+    ) -> None:
+        super().__init__(name=f"partition-{partition}")
+        self.stopping = threading.Event()
+        self.status = Status()
+        own = replace(options, stopping=self.stopping)
+        self._work = functools.partial(
+            run_pipeline, deployment, own, checkpoints.partition(partition), self.status, partition
+        )
+        self.error: BaseException | None = None
+        self.reached_the_end = False
+
+    def run(self) -> None:
+        try:
+            self._work()
+            self.reached_the_end = not self.stopping.is_set()
+        except Superseded:
+            log.info("Another worker has taken over %s.", self.name)
+        except BaseException as error:
+            self.error = error
+
+
+def run_partitions(
+    deployment: Deployment, options: RunOptions, checkpoints: Checkpoints, board: Board
+) -> None:
+    """The group only says who should run a partition. Its source decides who can.
+
+    So a worker that acts on a stale assignment is harmless: it is fenced, and its thread ends.
+    """
+    workers: dict[int, _Worker] = {}
+    context = Context(deployment.folder, True, options.stopping, formats=deployment.formats)
+    with contextlib.ExitStack() as stack:
+        assignments = build_source(deployment).assignments(context)
+        stack.callback(getattr(assignments, "close", lambda: None))
+        stack.callback(_stop, workers)
+        for assigned in assignments:
+            if options.stopping.is_set() or any(worker.error for worker in workers.values()):
+                break
+            for partition, worker in list(workers.items()):
+                if partition not in assigned:
+                    worker.stopping.set()
+                is_done = worker.reached_the_end and partition in assigned
+                if not worker.is_alive() and not is_done and not worker.error:
+                    del workers[partition], board[partition]
+            for partition in sorted(assigned - workers.keys()):
+                log.info("Taking partition %d.", partition)
+                workers[partition] = _Worker(deployment, options, checkpoints, partition)
+                board[partition] = workers[partition].status
+                workers[partition].start()
+            if workers and all(worker.reached_the_end for worker in workers.values()):
+                break
+    for worker in workers.values():
+        if worker.error:
+            raise worker.error
+
+
+def _stop(workers: dict[int, _Worker]) -> None:
+    for worker in workers.values():
+        worker.stopping.set()
+    for worker in workers.values():
+        worker.join()

@@ -1,0 +1,58 @@
+"""What a running pipeline shows to other threads."""
+
+import bisect
+import collections
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from streamlearn.aliases import JsonObject
+from streamlearn.contracts.output import Output
+from streamlearn.contracts.source import Source
+from streamlearn.pipeline.pipeline import Pipeline
+
+LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
+_RECENT_LETTERS = 20
+_SHOWN_OF_LETTER = 300
+
+
+class Status:
+    def __init__(self) -> None:
+        self.pipeline: Pipeline | None = None
+        """Use it only inside `exclusive()`."""
+        self.source: Source | None = None
+        self.phase: str | None = "starting"
+        """Why the pipeline is not ready, or None if it is."""
+        self.checkpoint_time: float | None = None
+        self.read_at_start: int | None = None
+        self.dead_letters: collections.deque[JsonObject] = collections.deque(maxlen=_RECENT_LETTERS)
+        self.latency_counts = [0] * (len(LATENCY_BOUNDS) + 1)
+        self.latency_sum = 0.0
+        self._turnstile = threading.Lock()
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        # The turnstile gives a waiting thread its turn, which a busy loop would otherwise retake.
+        with self._turnstile:
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def problem(self) -> str | None:
+        source = self.source
+        return self.phase or (source.problem() if source else None)
+
+    def note_batch(self, seconds: float) -> None:
+        self.latency_counts[bisect.bisect_left(LATENCY_BOUNDS, seconds)] += 1
+        self.latency_sum += seconds
+
+    def note_dead_letters(self, output: Output) -> None:
+        for letter in output.dicts()[-_RECENT_LETTERS:]:
+            self.dead_letters.append({key: text[:_SHOWN_OF_LETTER] for key, text in letter.items()})
+
+
+Board = dict[int | None, Status]
+"""The status of each partition that this process runs, or under None that of its only pipeline."""

@@ -1,0 +1,1 @@
+"""The checkpoint's format, where checkpoints are kept, and which configs can resume one."""

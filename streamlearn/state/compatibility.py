@@ -1,0 +1,108 @@
+"""Which changes to a config a saved state can survive."""
+
+import json
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from streamlearn.aliases import JsonObject, State
+from streamlearn.config.deployment import Deployment
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.text.folding import class_key, fold
+from streamlearn.text.wording import quote
+
+log = logging.getLogger("streamlearn")
+
+
+def fingerprint(deployment: Deployment) -> State:
+    """The settings that give the models their meaning, and those that give the rest its own."""
+    settings = deployment.settings
+    label = deployment.settings.label
+    wait = label.join.wait if label.join else label.delay
+    stream: JsonObject = {
+        "label.column": label.column,
+        "label.join": label.join is not None,
+        "label.delay": label.delay and list(label.delay),
+        "label.join.wait is a duration": bool(label.join and wait and wait.in_time),
+        "scale": settings.scale,
+    }
+    if label.join:
+        stream |= {"id": settings.id, "label.join.settle": label.join.settle}
+    for key, (kind, source) in deployment.sources().items():
+        stream |= {f"{key}.{name}": v for name, v in {"type": kind, **source.identity()}.items()}
+    models = {
+        "task": settings.task,
+        "label.positive": label.positive and class_key(label.positive),
+        "features.missing": sorted(settings.features.missing),
+        "features.case_sensitive": sorted(settings.features.case_sensitive),
+    }
+    learners = {
+        learner.name: {
+            "type": learner.recipe.type,
+            "input": learner.input,
+            **learner.recipe.options,
+        }
+        for learner in deployment.learners
+    }
+    found: State = json.loads(
+        json.dumps({"stream": stream, "models": models, "learners": learners})
+    )
+    return found
+
+
+def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
+    was = saved["config"]
+    now = fingerprint(pipeline.deployment)
+    found = _differences("", was["models"], now["models"])
+    if not models_only:
+        found += _differences("", was["stream"], now["stream"])
+    for name in sorted(was["learners"].keys() & now["learners"].keys()):
+        found += _differences(f"learner {name!r}: ", was["learners"][name], now["learners"][name])
+    if not was["learners"].keys() & now["learners"].keys():
+        found += _differences("", *({"learners": list(c["learners"])} for c in (was, now)))
+    return found + pipeline.columns.conflicts(saved["pipeline"]["reader"]["columns"])
+
+
+def restore(
+    saved: State,
+    pipeline: Pipeline,
+    folder: Path,
+    models_only: bool = False,
+) -> None:
+    """With `models_only`, what was learned seeds a new stream."""
+    if found := conflicts(saved, pipeline, models_only):
+        listed = "".join(f"\n  - {difference}" for difference in found)
+        raise ConfigError(
+            f"The state in {folder} was saved under another config:{listed}\n"
+            "Undo the change, or run with --fresh to set the old state aside. A changed learner "
+            "can also run beside the old one, under a new `name`."
+        )
+    was = saved["config"]["learners"].keys()
+    now = pipeline.names
+    for name in sorted(set(now) - was):
+        log.info("The learner %r is new, and starts untrained.", name)
+    for name in sorted(was - set(now)):
+        log.warning("The saved learner %r is not in the config, so its model is left out.", name)
+    pipeline.set_state(saved["pipeline"], models_only)
+
+
+def warn_of_lacking(trained: Iterable[str], fields: Iterable[str]) -> None:
+    present = set(map(fold, fields))
+    if lacking := [quote(name) for name in trained if fold(name) not in present]:
+        log.warning(
+            "The model was trained on columns that these events lack: %s.", ", ".join(lacking)
+        )
+
+
+def _differences(prefix: str, was: State, now: State) -> list[str]:
+    def shown(settings: State, key: str) -> str:
+        return (
+            "unset" if settings.get(key) is None else json.dumps(settings[key], ensure_ascii=False)
+        )
+
+    return [
+        f"{prefix}{key} was {shown(was, key)}, and is now {shown(now, key)}"
+        for key in was | now
+        if was.get(key) != now.get(key)
+    ]

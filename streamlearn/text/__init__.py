@@ -1,0 +1,1 @@
+"""Small helpers for text that people type and read."""
