@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, late_labels, learners, serving, soak, topics
+from benchmarks import files, growth, late_labels, learners, serving, soak, topics
 
 BENCHMARKS = {
     "files": files.compare,
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "latency": topics.latency,
     "workers": topics.workers,
     "join": late_labels.compare,
+    "growth": growth.compare,
     "http": serving.compare,
     "soak": soak.compare,
 }

@@ -48,6 +48,8 @@ class StumpBoost(BatchClassifier):
     (True, False)
     """
 
+    never_raises = True
+
     def __init__(
         self,
         variant: Literal["adaptive", "classic"] = "adaptive",

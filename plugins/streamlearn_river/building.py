@@ -4,6 +4,7 @@ import difflib
 import functools
 import importlib
 import inspect
+import random
 from collections.abc import Iterable
 from typing import Any
 
@@ -67,9 +68,23 @@ def _build(spec: dict[str, Any], nominal: list[str] | None = None) -> Any:
     if nominal and "nominal_attributes" in accepted:
         arguments["nominal_attributes"] = arguments.get("nominal_attributes") or nominal
     try:
-        return kind(*args, **arguments)
+        built = kind(*args, **arguments)
     except Exception as error:
         raise ValueError(f"`params`: {name} refused them: {error}") from None
+    _seed_parts(built)
+    return built
+
+
+def _seed_parts(model: object) -> None:
+    """Some models, such as the nearest neighbours, make an unseeded helper by default."""
+    for part in getattr(model, "__dict__", {}).values():
+        if isinstance(part, base.Base):
+            if getattr(part, "seed", 0) is None and isinstance(
+                rng := getattr(part, "_rng", None), random.Random
+            ):
+                vars(part)["seed"] = 0
+                rng.seed(0)
+            _seed_parts(part)
 
 
 def _value(value: Any, nominal: list[str] | None) -> Any:

@@ -9,7 +9,7 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
 
-def _tune_process() -> None:
+def tune_process() -> None:
     # numpy's BLAS threads spin at import, and nothing here multiplies large matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
@@ -24,7 +24,7 @@ def _tune_process() -> None:
 
 
 def main() -> None:
-    _tune_process()
+    tune_process()
     from streamlearn.cli.app import app
     from streamlearn.contracts.errors import LearnerError, StreamlearnError
 

@@ -77,7 +77,7 @@ class Records:
         for row, item in enumerate(items):
             try:
                 flat = flatten(to_dict(item) if to_dict else item, limits)
-            except ValueError as error:
+            except (ValueError, ArithmeticError, TypeError) as error:
                 flat = []
                 faults[row] = NOT_UTF8 if isinstance(error, UnicodeDecodeError) else str(error)
             cells.extend([entries.setdefault(cell, len(entries)) for cell in flat])

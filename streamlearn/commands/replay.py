@@ -1,5 +1,6 @@
 """Feeds a file to a Kafka topic."""
 
+import contextlib
 import logging
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ from streamlearn.columnar.limits import RecordLimits
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
 from streamlearn.config.loader import load
 from streamlearn.connectors.kafka.background import close_quietly
-from streamlearn.connectors.kafka.client import Outgoing, Producer
+from streamlearn.connectors.kafka.client import DEFAULT_BATCH_BYTES, Outgoing, Producer
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.contracts.chunk import Chunk
@@ -51,16 +52,19 @@ def replay_file(
     try:
         with connection.explaining("connect"):
             consumer = client.consumer(None, 0.1)
-            if create and not consumer.partition_count(topic):
-                client.create_topic(topic, create)
-            else:
-                connection.partition_count(consumer, topic)
+            with contextlib.closing(client.admin()) as admin:
+                if create and not consumer.partition_count(topic):
+                    admin.create_topic(topic, create, {})
+                else:
+                    connection.partition_count(consumer, topic)
+                largest_batch = admin.largest_batch(topic) or DEFAULT_BATCH_BYTES
             producer = client.producer(None, None, RecordLimits.record_bytes)
         began = time.monotonic()
         sent = 0
         for chunk in chunks_of(file_source(data, **options), context):
             with connection.explaining(f"write to {topic}"):
-                sent = _send(producer, _messages(chunk, topic, key), rate, began, sent)
+                messages = _messages(chunk, topic, key)._replace(largest_batch=largest_batch)
+                sent = _send(producer, messages, rate, began, sent)
         log.info("Sent %s records to %s.", f"{sent:,}", topic)
     finally:
         close_quietly(consumer, producer)
@@ -89,9 +93,6 @@ def _send(producer: Producer, batch: Outgoing, rate: float | None, began: float,
     for start in range(0, len(batch.values), step):
         if rate:
             time.sleep(max(0.0, began + (sent + start) / rate - time.monotonic()))
-        part = slice(start, start + step)
-        producer.send(
-            Outgoing(batch.topic, batch.values[part], batch.keys[part], batch.partitions[part])
-        )
+        producer.send(batch.slice(start, start + step))
         producer.flush()
     return sent + len(batch.values)

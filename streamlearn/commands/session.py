@@ -38,9 +38,6 @@ class Session:
 
     def predict(self, records: Iterable[object]) -> list[JsonObject]:
         """Like `push`, but nothing is learned or counted."""
-        # The caller may have changed a live model since a copy of it last answered.
-        for learner in self._pipeline.learn.learners.values() if self._has_lent_models else ():
-            learner.forget_copy()
         chunk = self._chunk(_rows(records))
         return self._collect(self._pipeline.ask(chunk, self._deployment.extras))
 
@@ -69,6 +66,9 @@ class Session:
             "metrics": [],
             "dead_letters": [],
         }
+        # The caller may have changed a live model since it was last copied.
+        for learner in self._pipeline.learn.learners.values() if self._has_lent_models else ():
+            learner.forget_copies()
         with logs.limited():
             for role, output in outputs:
                 found[role] += output.dicts()

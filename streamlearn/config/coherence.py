@@ -1,5 +1,7 @@
 """Checks that involve more than one setting."""
 
+import contextlib
+import copy
 import fnmatch
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,8 +9,10 @@ from typing import Any
 
 from river import base
 
+from streamlearn.config.deployment import LearnerRecipe
 from streamlearn.config.document import Place
 from streamlearn.config.settings import Settings
+from streamlearn.contracts.estimator import TakesBatches
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
 from streamlearn.text.folding import class_key, fold
@@ -54,7 +58,8 @@ def of_labels(settings: Settings) -> Problems:
             yield (key,), "cannot be the label's column."
 
 
-def of_learners(settings: Settings, names: list[str], trials: Trials) -> Problems:
+def of_learners(settings: Settings, learners: list[LearnerRecipe], trials: Trials) -> Problems:
+    names = [learner.name for learner in learners]
     is_regression = settings.task == "regression"
     for number, name in enumerate(names):
         place: Place = ("learners", number)
@@ -65,12 +70,54 @@ def of_learners(settings: Settings, names: list[str], trials: Trials) -> Problem
         if isinstance(trials[place], base.Classifier if is_regression else base.Regressor):
             fix = "use a river regressor" if is_regression else "set `task: regression`"
             yield place, f"{name!r} does not do {settings.task}: {fix}."
+        build_detector = learners[number].build_detector
+        if (
+            is_regression
+            and build_detector
+            and isinstance(build_detector(), base.BinaryDriftDetector)
+        ):
+            yield (
+                (*place, "drift"),
+                "this detector takes only right or wrong. For a regression, use ADWIN, "
+                "PageHinkley or KSWIN.",
+            )
+    yield from _of_probabilities(settings, names, trials)
     pin = settings.champion.pin
     metric = settings.champion.metric
     if pin is not None and pin not in names:
         yield ("champion", "pin"), f"there is no learner {pin!r}. {suggest(pin, names)}"
     if metric and (metric in ("mae", "rmse")) != is_regression:
         yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}."
+
+
+def _of_probabilities(settings: Settings, names: list[str], trials: Trials) -> Problems:
+    by_log_loss = settings.champion.metric == "log_loss" and settings.champion.pin is None
+    if settings.task == "regression" or not (by_log_loss or settings.label.threshold is not None):
+        return
+    lacking = [
+        name
+        for number, name in enumerate(names)
+        if not _gives_probabilities(trials["learners", number])
+    ]
+    if lacking and by_log_loss:
+        yield (
+            ("champion", "metric"),
+            f"log_loss needs probabilities, and {lacking[0]!r} gives none.",
+        )
+    if len(lacking) == len(names) and settings.label.threshold is not None:
+        yield ("label", "threshold"), "applies to probabilities, and no learner gives any."
+
+
+def _gives_probabilities(model: object) -> bool:
+    if not hasattr(model, "predict_proba_one"):
+        return isinstance(model, TakesBatches)
+    # An untrained model may raise anything at an empty record, but only one error means "never".
+    with contextlib.suppress(Exception):
+        try:
+            copy.deepcopy(model).predict_proba_one({})
+        except NotImplementedError:
+            return False
+    return True
 
 
 def of_delivery(settings: Settings, trials: Trials) -> Problems:
@@ -85,7 +132,9 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
         yield ("source",), problem
     label = settings.label
     span = label.join.wait if label.join else label.delay
-    has_times = source.has_times and (not labels or labels.has_times)
+    has_times = source.has_times and (
+        not labels or labels.has_times or bool(label.join and label.join.time)
+    )
     if settings.time is None and not has_times and (labels or (span and span.in_time)):
         why = "to merge events with labels" if labels else "to measure a wait in event time"
         yield ("label", "join" if label.join else "delay"), f"needs a top-level `time` field {why}."

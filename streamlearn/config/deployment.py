@@ -62,7 +62,7 @@ class Deployment:
         named = {"id": settings.id, "time": settings.time}
         if join and of_labels:
             named = {"label.join.id": join.id} if join.id else {"id": settings.id}
-            named["time"] = settings.time
+            named["label.join.time"] = join.time or settings.time
         if not join or (join.value is None if of_labels else join.source is None):
             named = {"label": settings.label.column, **named}
         required = {column: setting for setting, column in named.items() if column}

@@ -48,9 +48,7 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
     if settings:
         problems = [*coherence.of_labels(settings)]
         if len(learners) == len(found):
-            problems += coherence.of_learners(
-                settings, [x.name for x in learners], components.trials
-            )
+            problems += coherence.of_learners(settings, learners, components.trials)
         if source:
             problems += coherence.of_delivery(settings, components.trials)
         for problem in problems:

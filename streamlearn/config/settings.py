@@ -73,6 +73,7 @@ def about(description: str, default: object = ..., **limits: Json) -> Any:
 class Join(Section):
     source: JsonObject | None = about("A second source that holds only labels.", None)
     id: Name | None = about("The id field of label records, if it has another name.", None)
+    time: Name | None = about("The time field of label records, if it has another name.", None)
     value: Name | None = about("The class that any label record means.", None)
     wait: SpanSetting | None = about(
         "How long an event waits: event time such as `7d`, or a number of events. "

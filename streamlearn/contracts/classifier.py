@@ -34,6 +34,9 @@ class BatchClassifier(base.Classifier):
     {False: 0.5, True: 0.5}
     """
 
+    never_raises = False
+    """Spares the host from keeping a copy to go back to. If it does raise, the run stops."""
+
     def __init__(self) -> None:
         self.classes: list[Y] = []
         self._class_names: dict[Y, str] = {}

@@ -46,3 +46,5 @@ class Context:
     """Set if records should be merged by event time."""
     memory: State = field(default_factory=dict)
     """The source's own notes, which outlive a `Disconnected`."""
+    keeps_order: bool = True
+    """Whether what followed a checkpoint comes again in the same order."""

@@ -12,9 +12,19 @@ from streamlearn.columnar.frames import Frames
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
+from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.output import Output
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+NOT_THE_RECORDS_FAULT = (
+    StreamlearnError,
+    NotImplementedError,
+    ImportError,
+    MemoryError,
+    ConnectionError,
+    TimeoutError,
+)
+"""These stop the run. Any other error from a format rejects only the record that caused it."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +93,12 @@ class Format:
     def _decode_within_limit(self, raw: bytes) -> Record:
         if len(raw) > self.expected.limits.record_bytes:
             raise ValueError(self.expected.limits.too_large)
-        return self.decode(raw)
+        try:
+            return self.decode(raw)
+        except (ValueError, *NOT_THE_RECORDS_FAULT):
+            raise
+        except Exception as error:
+            raise ValueError(f"{type(self).__name__} cannot read it: {error!r}") from error
 
     def header(self, output: Output) -> bytes:
         """What a file of such records starts with."""
@@ -99,4 +114,8 @@ class Format:
 
     def write_file(self, json_lines: Path, path: Path) -> None:
         """With `writes_whole_files`: convert the output, which was collected as JSON Lines."""
+        raise NotImplementedError
+
+    def read_back(self, path: Path) -> Iterator[bytes]:
+        """The JSON lines that `write_file` made this file from, for when those have been lost."""
         raise NotImplementedError

@@ -50,6 +50,10 @@ class Joinable:
         """One source for these events and those labels, if this type merges them itself."""
         return None
 
+    def is_idle(self) -> bool:
+        """After an empty chunk: whether it has caught up, so that the other side need not wait."""
+        return not (isinstance(self, Observable) and self.lag())
+
 
 class Partitioned:
     """For a source whose partitions several processes can share."""
@@ -96,6 +100,8 @@ class Source(Committing, Joinable, Partitioned, Observable, abc.ABC):
 
     replayable = True
     """Whether `open` can return to a position."""
+    keeps_order = True
+    """Whether it then gives the same records in the same order."""
     needs_state = False
     has_times = False
     """Whether its chunks carry `times`."""

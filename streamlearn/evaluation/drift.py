@@ -1,6 +1,7 @@
 """Watches a learner's errors with one of river's drift detectors."""
 
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from streamlearn.evaluation.tasks import Task
 
 Detector = Any
 """One of `river.drift`, whose classes share no typed interface."""
+# What an update replaces, and the direction of a drift is told from.
+_REMEMBERED = {"ADWIN": "estimation", "KSWIN": "window"}
 
 
 class Drift(NamedTuple):
@@ -34,14 +37,31 @@ class DriftWatch:
         rows = start + np.flatnonzero(self._task.counts(predicted[start:]))
         found = []
         detector = self.detector
-        # ADWIN also fires when a learner gets better, which is no reason to discard it.
-        is_two_sided = hasattr(detector, "estimation")
-        for row, error in zip(rows.tolist(), errors[rows].tolist(), strict=True):
-            before = detector.estimation if is_two_sided else None
-            detector.update(error)
+        kind = type(detector).__name__
+        # Whatever its docstring says, FHDDM fires when the share of ones falls.
+        values = ~errors[rows] if kind == "FHDDM" else errors[rows]
+        remembered = _REMEMBERED.get(kind)
+        for row, value in zip(rows.tolist(), values.tolist(), strict=True):
+            before = getattr(detector, remembered) if remembered else None
+            detector.update(value)
             if detector.drift_detected:
-                is_worse = not is_two_sided or detector.estimation > before
-                found.append(Drift(row, self._resets and is_worse))
+                found.append(Drift(row, self._resets and _errors_rose(kind, detector, before)))
                 if found[-1].resets:
                     break
         return found
+
+
+def _errors_rose(kind: str, detector: Detector, before: float | Sequence[float] | None) -> bool:
+    """Several detectors also fire when a learner gets better, which is no reason to discard it."""
+    if isinstance(before, Sequence):
+        earlier = list(before)[: -detector.stat_size]
+        return statistics.fmean(detector.window) > statistics.fmean(earlier)
+    if before is not None:
+        return bool(detector.estimation > before)
+    if kind == "PageHinkley":
+        rise = detector._sum_increase - detector._min_increase
+        return bool(detector.mode != "down" and rise > detector.threshold)
+    if getattr(detector, "two_sided_test", False):
+        rose = getattr(detector, "_mean_incr", None) or detector._detect_mean_incr
+        return bool(rose(detector.drift_confidence))
+    return True

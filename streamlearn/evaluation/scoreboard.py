@@ -66,11 +66,11 @@ class Scoreboard:
                 start = stop
                 yield stop - 1
 
-    def report(self, class_names: Sequence[str]) -> Figures:
+    def report(self, class_names: Sequence[str], is_brief: bool) -> Figures:
         report: Figures = {"learners": {}, "baselines": {}}
         for key, card in self.cards.items():
             group, _, name = key.partition("/")
-            (report[group] if name else report)[name or group] = card.report(class_names)
+            (report[group] if name else report)[name or group] = card.report(class_names, is_brief)
         return report
 
     def get_state(self) -> State:

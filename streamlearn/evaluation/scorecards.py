@@ -14,6 +14,8 @@ from streamlearn.kernels.decorators import kernel
 # Scores are binned by their log odds, so that those of a rare class still spread out.
 _BINS = 2048
 _WIDEST_LOG_ODDS = 16.0
+_MOST_CLASSES_IN_FULL = 32
+_MOST_CONFUSIONS = 100
 Figures = JsonObject
 
 
@@ -77,6 +79,19 @@ def _ratio(top: float, bottom: float) -> float | None:
     return top / bottom if bottom and math.isfinite(top / bottom) else None
 
 
+def _commonest_cells(confusion: Ints, names: Sequence[str]) -> dict[str, dict[str, int]]:
+    """The right answers, and only the commonest wrong ones. A full matrix outgrows a message."""
+    size = len(confusion)
+    mistakes = (confusion * ~np.eye(size, dtype=np.bool_)).ravel()
+    wrong = np.flatnonzero(mistakes)
+    commonest = wrong[np.argsort(-mistakes[wrong], kind="stable")[:_MOST_CONFUSIONS]]
+    matrix: dict[str, dict[str, int]] = {}
+    for cell in np.union1d(commonest, np.flatnonzero(confusion.diagonal()) * (size + 1)).tolist():
+        actual, predicted = divmod(cell, size)
+        matrix.setdefault(names[actual], {})[names[predicted]] = int(confusion[actual, predicted])
+    return matrix
+
+
 class ClassificationCard:
     def __init__(self, window: int, has_positive: bool) -> None:
         self._has_positive = has_positive
@@ -105,15 +120,17 @@ class ClassificationCard:
         _tally(labels, predicted, losses, bins, self._confusion, self._histogram, self._loss)
         self._window.extend(labels, predicted, losses, bins)
 
-    def report(self, names: Sequence[str]) -> Figures:
-        recent = np.zeros_like(self._confusion), np.zeros_like(self._histogram), np.zeros(2)
+    def report(self, names: Sequence[str], is_brief: bool) -> Figures:
+        confusion = np.zeros_like(self._confusion)
+        histogram = np.zeros_like(self._histogram)
+        loss = np.zeros(2)
         labels, predicted, losses, bins = np.ascontiguousarray(self._window.rows.T)
-        _tally(labels, predicted, losses, bins, *recent)
-        overall = self._figures(self._confusion, self._histogram, self._loss, names)
-        return overall | {"window": self._figures(*recent, names)}
+        _tally(labels, predicted, losses, bins, confusion, histogram, loss)
+        overall = self._figures(self._confusion, self._histogram, self._loss, names, is_brief)
+        return overall | {"window": self._figures(confusion, histogram, loss, names, is_brief)}
 
     def _figures(
-        self, confusion: Ints, histogram: Ints, loss: Floats, names: Sequence[str]
+        self, confusion: Ints, histogram: Ints, loss: Floats, names: Sequence[str], is_brief: bool
     ) -> Figures:
         actual = confusion.sum(axis=1).tolist()
         predicted = confusion.sum(axis=0).tolist()
@@ -155,7 +172,10 @@ class ClassificationCard:
                 histogram = np.ascontiguousarray(histogram[::-1, ::-1])
             area, precision = _ranking(histogram[0], histogram[1])
             figures |= {"roc_auc": _ratio(area, 1), "average_precision": _ratio(precision, 1)}
-        matrix = {names[row]: {names[col]: rows[row][col] for col in shown} for row in shown}
+        if is_brief and len(shown) > _MOST_CLASSES_IN_FULL:
+            matrix = _commonest_cells(confusion[:, 1:], names)
+        else:
+            matrix = {names[row]: {names[col]: rows[row][col] for col in shown} for row in shown}
         return figures | {"classes": classes, "confusion": matrix}
 
     def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
@@ -194,7 +214,7 @@ class RegressionCard:
         _sum_errors(labels, predicted, self._sums)
         self._window.extend(labels, predicted)
 
-    def report(self, names: Sequence[str]) -> Figures:
+    def report(self, names: Sequence[str], is_brief: bool) -> Figures:
         recent = np.zeros(6)
         (labels, predicted) = np.ascontiguousarray(self._window.rows.T)
         _sum_errors(labels, predicted, recent)

@@ -1,10 +1,13 @@
 """Parquet files."""
 
+from __future__ import annotations
+
 import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 
 from streamlearn.aliases import Json, JsonObject
@@ -14,7 +17,8 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.format import Format
 from streamlearn.formats.csv.header import check_names
 
-_ROWS_AT_ONCE = 8192
+_MOST_ROWS = 8192
+_BYTES_AT_ONCE = 1 << 23
 
 
 class ParquetFormat(Format):
@@ -26,12 +30,12 @@ class ParquetFormat(Format):
         from pyarrow import parquet
 
         try:
-            with parquet.ParquetFile(path, pre_buffer=False) as file:
+            with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
                 names = pa.Table.from_batches([], file.schema_arrow).flatten().column_names
                 check_names(names, self.expected, str(path))
                 # pandas stores an unnamed index under this prefix.
                 kept = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
-                for batch in file.iter_batches(_ROWS_AT_ONCE, columns=kept):
+                for batch in _batches_by_size(file, kept):
                     if skip < len(batch):
                         yield records_of_arrow(batch.slice(skip), self.expected.limits)
                     skip = max(0, skip - len(batch))
@@ -54,6 +58,31 @@ class ParquetFormat(Format):
                     if not isinstance(row.get(name), str | None):
                         row[name] = json.dumps(row[name])
                 writer.write_table(pa.Table.from_pylist(rows, schema))
+
+    def read_back(self, path: Path) -> Iterator[bytes]:
+        from pyarrow import parquet
+
+        try:
+            with parquet.ParquetFile(path) as file:
+                for batch in _batches_by_size(file, None):
+                    yield from (msgspec.json.encode(row) + b"\n" for row in batch.to_pylist())
+        except pa.ArrowException as error:
+            raise StreamlearnError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _batches_by_size(
+    file: pa.parquet.ParquetFile, columns: list[str] | None
+) -> Iterator[pa.RecordBatch]:
+    """A row group's own size understates repeated values, so the rows just read count too."""
+    rows = 4
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        most = min(_MOST_ROWS, 1 + _BYTES_AT_ONCE * group.num_rows // max(1, group.total_byte_size))
+        rows = min(rows, most)
+        for batch in file.iter_batches(rows, [number], columns):
+            yield batch
+            rows = min(most, 8 * rows, 1 + _BYTES_AT_ONCE * len(batch) // max(1, batch.nbytes))
+            file.reader.set_batch_size(rows)
 
 
 def _batches(json_lines: Path) -> Iterator[list[JsonObject]]:

@@ -39,9 +39,9 @@ class LabelDelay(Scheduler):
             while heap and heap[0][0] <= self._moment:
                 _learn_next(heap, builder, row)
             if not math.isnan(label):
-                event = Waiting(self._moment + self._delay.amount, row, label)
+                event = Waiting(self._moment, number, row, label)
                 builder.arrivals.append(event)
-                heapq.heappush(heap, (event.deadline, number, event))
+                heapq.heappush(heap, (self._moment + self._delay.amount, number, event))
         self._events += len(events)
         return builder.build()
 
@@ -52,14 +52,17 @@ class LabelDelay(Scheduler):
         return builder.build()
 
     def get_state(self) -> State:
-        waiting = waiting_state([event for _, _, event in sorted(self._heap)])
+        in_order = sorted(self._heap)
+        waiting = waiting_state([event for _, _, event in in_order])
+        waiting["deadlines"] = np.array([deadline for deadline, _, _ in in_order], np.float64)
         return {"waiting": waiting, "events": self._events, "moment": self._moment}
 
     def set_state(self, state: State) -> None:
         self._events = state["events"]
         self._moment = state["moment"]
         events = waiting_from(state["waiting"])
-        self._heap = [(event.deadline, n, event) for n, event in enumerate(events, -len(events))]
+        deadlines = state["waiting"]["deadlines"].tolist()
+        self._heap = list(zip(deadlines, range(-len(events), 0), events, strict=True))
 
 
 def _learn_next(heap: list[tuple[float, int, Waiting]], builder: ScheduleBuilder, row: int) -> None:

@@ -47,6 +47,9 @@ class Scheduler:
         """The input has ended for good. `rows` is empty."""
         return self.schedule(rows, scored)
 
+    def warn(self, is_final: bool) -> None:
+        """Logs any sign that labels are not doing what their user meant."""
+
     def join_counts(self) -> JoinCounts | None:
         return None
 

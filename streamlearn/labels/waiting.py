@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator, Reversible
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,7 +15,12 @@ from streamlearn.columnar.strings import Strings
 
 @dataclass(slots=True, eq=False)
 class Waiting:
-    deadline: float
+    """Its arrival is kept both ways, so that it expires on time under whichever wait is set."""
+
+    time: float
+    """On the stream's clock."""
+    count: int
+    """Of the events so far."""
     row: int
     """The event's row while its chunk is in hand. Otherwise -1."""
     label: float | None
@@ -28,9 +33,11 @@ class WaitingStore(Protocol):
 
     def __len__(self) -> int: ...
     def __setitem__(self, key: bytes, waiting: Waiting, /) -> None: ...
+    def __contains__(self, key: object, /) -> bool: ...
     def get(self, key: bytes, /) -> Waiting | None: ...
     def pop(self, key: bytes, default: None, /) -> Waiting | None: ...
-    def values(self) -> Iterable[Waiting]:
+    def __iter__(self) -> Iterator[bytes]: ...
+    def values(self) -> Reversible[Waiting]:
         """The oldest first."""
 
     def pop_oldest(self) -> Waiting: ...
@@ -52,17 +59,24 @@ class MemoryStore(OrderedDict[bytes, Waiting]):
 
 def waiting_state(held: Collection[Waiting]) -> State:
     return {
-        "deadlines": np.array([waiting.deadline for waiting in held], np.float64),
+        "times": np.array([waiting.time for waiting in held], np.float64),
+        "counts": np.array([waiting.count for waiting in held], np.int64),
         "contents": _strings_state([waiting.packed for waiting in held]),
         "labels": np.array([waiting.label for waiting in held], np.float64),
     }
 
 
 def waiting_from(state: State) -> list[Waiting]:
-    contents = Strings(**state["contents"]).bytes_list()
-    parts = zip(state["deadlines"].tolist(), state["labels"].tolist(), contents, strict=True)
+    parts = zip(
+        state["times"].tolist(),
+        state["counts"].tolist(),
+        state["labels"].tolist(),
+        Strings(**state["contents"]).bytes_list(),
+        strict=True,
+    )
     return [
-        Waiting(due, -1, label if label == label else None, packed) for due, label, packed in parts
+        Waiting(time, count, -1, label if label == label else None, packed)
+        for time, count, label, packed in parts
     ]
 
 

@@ -9,12 +9,10 @@ from streamlearn.aliases import Y
 from streamlearn.columnar.arrays import Floats
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.batch import Batch, BatchResult
-from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.estimator import Estimator, TakesBatches
 from streamlearn.evaluation.answers import Answers
 from streamlearn.features.schema.classes import Classes
 from streamlearn.features.schema.rows import Rows
-from streamlearn.text.wording import quote
 
 
 class Adapter(Protocol):
@@ -23,7 +21,8 @@ class Adapter(Protocol):
     def class_objects(self, classes: Classes) -> list[Y]:
         """What the model calls each class."""
 
-    def labelled(self, batch: Batch, labels: Floats, classes: Classes) -> Batch: ...
+    def labelled(self, batch: Batch, labels: Floats, classes: Classes) -> Batch:
+        """A row of a class that the model cannot take is not to be learned."""
 
     def checked(self, result: BatchResult, batch: Batch, classes: Classes) -> Answers:
         """The model's own answers. Raises ValueError for a result of the wrong shape."""
@@ -52,7 +51,6 @@ class RegressorAdapter:
 
 @dataclass(frozen=True)
 class ClassifierAdapter:
-    name: str
     is_binary: bool
     takes_batches: bool
     threshold: float | None
@@ -70,19 +68,17 @@ class ClassifierAdapter:
         return self.is_binary and classes.as_booleans()[0]
 
     def labelled(self, batch: Batch, labels: Floats, classes: Classes) -> Batch:
-        names = classes.names
         objects = self.class_objects(classes)
-        if len(names) > len(objects):
-            raise StreamlearnError(
-                f"The learner {self.name!r} takes two classes, but there are more: "
-                f"{', '.join(map(quote, names[:5]))}. Choose a multi-class learner, or set "
-                "label.positive or label.classes to reject the rest."
-            )
+        names = classes.names[: len(objects)]
+        learn = batch.learn & (labels < len(objects))
+        labels = np.where(learn, labels, 0)
         if self._is_flipped(classes):
             labels = 1 - labels
             objects = objects[::-1]
             names = [*names, "False"][1::-1]
-        return replace(batch, labels=labels.astype(np.int32), classes=objects, class_names=names)
+        return replace(
+            batch, learn=learn, labels=labels.astype(np.int32), classes=objects, class_names=names
+        )
 
     def checked(self, result: BatchResult, batch: Batch, classes: Classes) -> Answers:
         shape = (len(batch), len(batch.classes))
@@ -99,6 +95,10 @@ class ClassifierAdapter:
             numbers = np.where(numbers < 0, -1, 1 - numbers)
             chances = chances[:, ::-1]
         predicted = np.where((numbers >= 0) & (numbers < len(classes)), numbers, np.nan)
+        if len(classes) > shape[1]:
+            chances = np.hstack(
+                (chances, np.outer(chances[:, 0], np.zeros(len(classes) - shape[1])))
+            )
         return Answers(predicted, np.minimum(chances[:, : len(classes)], 1))
 
     def decided(self, own: Answers, rows: Rows) -> Answers:
@@ -111,11 +111,10 @@ class ClassifierAdapter:
         return Answers(predicted, own.probabilities)
 
 
-def adapter_for(model: Estimator, name: str, settings: Settings) -> Adapter:
+def adapter_for(model: Estimator, settings: Settings) -> Adapter:
     if settings.task == "regression":
         return RegressorAdapter()
     return ClassifierAdapter(
-        name,
         is_binary=not getattr(model, "_multiclass", False),
         takes_batches=isinstance(model, TakesBatches),
         threshold=settings.label.threshold,

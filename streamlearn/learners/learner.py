@@ -1,6 +1,8 @@
 """One learner of a pipeline: its model, and how that is called, asked and saved."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -18,7 +20,9 @@ from streamlearn.features.schema.classes import Classes
 from streamlearn.features.schema.rows import Rows
 from streamlearn.learners import saved_model
 from streamlearn.learners.adapters import adapter_for
-from streamlearn.learners.per_record import ModelFailure, run_per_record
+from streamlearn.learners.failures import Failure, FailureCount
+from streamlearn.learners.per_batch import BatchRunner, row_by_row
+from streamlearn.learners.per_record import Attempt, run_per_record
 from streamlearn.learners.reasons import Reasons, strongest
 
 # A copy may keep a little of each new name that it is asked about, so it is replaced in time.
@@ -32,6 +36,8 @@ class Response:
     answers: Answers
     reasons: list[Reasons] = field(default_factory=list)
     """For each row, if explanations were asked for."""
+    failures: list[Failure] = field(default_factory=list)
+    failures_before: int = 0
     drifts: list[Drift] = field(default_factory=list)
 
 
@@ -41,18 +47,30 @@ class Learner:
         self.name = recipe.name
         self.input = recipe.input
         self.model: Estimator = recipe.recipe.build()
-        self._adapter = adapter_for(self.model, self.name, settings)
+        self._adapter = adapter_for(self.model, settings)
         self._copy: Estimator | None = None
         self._cells_asked = 0
+        self._runner = BatchRunner()
+        self.failures = FailureCount()
         self.seconds = 0.0
         self.watch: DriftWatch | None = None
         if recipe.drift and recipe.build_detector:
             self.watch = DriftWatch(recipe.build_detector, recipe.drift.reset, task_of(settings))
 
     def run(self, batch: Batch, labels: Floats, rows: Rows, explain: int) -> Response:
-        """Predicts and learns. Raises ModelFailure."""
-        self.forget_copy()
-        return self._respond(self.model, batch, labels, rows, explain)
+        """Predicts and learns."""
+        self._copy = None
+        return self._respond(self._run_model, batch, labels, rows, explain)
+
+    def _run_model(self, batch: Batch) -> Attempt:
+        if not isinstance(self.model, TakesBatches):
+            return run_per_record(self.model, batch)
+        model, attempt = self._runner.run(self.model, batch)
+        self.model = cast(Estimator, model)
+        return attempt
+
+    def takes_all(self, classes: Classes) -> bool:
+        return len(self._adapter.class_objects(classes)) >= len(classes)
 
     def peek(self, batch: Batch, rows: Rows, explain: int) -> Response:
         """Only predicts. Many of river's models note each new name even then, so a copy answers.
@@ -61,23 +79,35 @@ class Learner:
         """
         model = self.model
         if not (isinstance(model, TakesBatches) and isinstance(model, HasState)):
-            model = self._copy = saved_model.copy_of(model) if self._copy is None else self._copy
+            if self._copy is None:
+                self._copy = saved_model.copy_of(model)
+                self._cells_asked = 0
+            model = self._copy
             self._cells_asked += len(batch.indices)
             if self._cells_asked > _CELLS_FOR_A_COPY:
-                self.forget_copy()
-        return self._respond(model, batch, np.zeros(len(batch)), rows, explain)
+                self._copy = None
+        return self._respond(
+            lambda batch: _ask(model, batch), batch, np.zeros(len(batch)), rows, explain
+        )
 
-    def forget_copy(self) -> None:
+    def forget_copies(self) -> None:
+        """The model has been changed, or replaced, other than by `run`."""
         self._copy = None
-        self._cells_asked = 0
+        self._runner.forget()
 
     def reset(self) -> None:
+        self.forget_copies()
         self.model = self._recipe.recipe.build()
         if self.watch:
             self.watch.restart()
 
     def _respond(
-        self, model: Estimator, batch: Batch, labels: Floats, rows: Rows, explain: int
+        self,
+        call: Callable[[Batch], Attempt],
+        batch: Batch,
+        labels: Floats,
+        rows: Rows,
+        explain: int,
     ) -> Response:
         classes = rows.classes
         if not len(batch) or not self._adapter.can_answer(classes):
@@ -85,26 +115,28 @@ class Learner:
                 np.full(len(batch), np.nan), np.full((len(batch), len(classes)), np.nan)
             )
             return Response(nothing, [[]] * len(batch) if explain else [])
-        batch = self._adapter.labelled(batch, np.where(batch.learn, labels, 0), classes)
+        wanted = batch.learn
+        batch = self._adapter.labelled(batch, np.where(wanted, labels, 0), classes)
         batch = replace(batch, explain=bool(explain))
-        pushes: list[dict[str, float]] = []
-        try:
-            if isinstance(model, TakesBatches):
-                result = model.predict_learn_batch(batch)
-            else:
-                result, pushes = run_per_record(model, batch)
-            own = self._adapter.checked(result, batch, classes)
-        except ModelFailure:
-            raise
-        except Exception as error:
-            raise ModelFailure(0, len(batch) - 1) from error
+        attempt = call(batch)
+        failures = list(attempt.failures)
+        if not self.takes_all(classes):
+            error = ValueError("it takes only two classes")
+            failures += [
+                Failure(step, True, error)
+                for step in np.flatnonzero(wanted & ~batch.learn).tolist()
+            ]
+            failures.sort(key=lambda failure: failure.step)
+        own = self._adapter.checked(attempt.result, batch, classes)
         answers = self._adapter.decided(own, rows)
         if not explain:
-            return Response(answers)
+            return Response(answers, failures=failures)
         # Where the threshold overrules the model, its reasons speak against what is published.
         signs = np.where(own.predicted == answers.predicted, 1.0, -1.0)
         signs[np.isnan(answers.predicted)] = 0
-        return Response(answers, strongest(batch, result, pushes, signs, explain))
+        return Response(
+            answers, strongest(batch, attempt.result, attempt.pushes, signs, explain), failures
+        )
 
     def describe(self, classes: Classes, top: int) -> Description | None:
         """In the user's own labels, if the model can describe itself."""
@@ -117,19 +149,31 @@ class Learner:
 
     def get_state(self) -> State:
         state = {"model": saved_model.capture(self.model, self.name, self._recipe.recipe.code)}
+        if self.failures.total:
+            state["failures"] = self.failures.get_state()
         if self.watch and self._recipe.drift:
             detector = saved_model.capture(self.watch.detector, self.name, None)
             state["drift"] = {"settings": self._recipe.drift.model_dump(), "detector": detector}
         return state
 
-    def set_state(self, state: State, with_drift: bool) -> None:
-        self.forget_copy()
+    def set_state(self, state: State, is_same_stream: bool) -> None:
+        self.forget_copies()
+        self.failures = FailureCount(**state.get("failures", {}) if is_same_stream else {})
         self.model = saved_model.restore(
             self.model, state["model"], self.name, self._recipe.recipe.code
         )
         wanted = self._recipe.drift
-        saved = state.get("drift") if with_drift else None
+        saved = state.get("drift") if is_same_stream else None
         if self.watch and wanted and saved and saved["settings"] == wanted.model_dump():
             self.watch.detector = saved_model.restore(
                 self.watch.detector, saved["detector"], self.name, None
             )
+
+
+def _ask(model: Estimator, batch: Batch) -> Attempt:
+    if not isinstance(model, TakesBatches):
+        return run_per_record(model, batch)
+    try:
+        return Attempt(model.predict_learn_batch(batch))
+    except Exception:
+        return row_by_row(model, batch)

@@ -1,7 +1,8 @@
 """Runs a learner that has only river's per-record methods over a batch."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from river import base
@@ -9,14 +10,14 @@ from river import base
 from streamlearn.aliases import X, Y
 from streamlearn.contracts.batch import Batch, BatchResult
 from streamlearn.contracts.estimator import Estimator
+from streamlearn.learners.failures import Failure
 
 
-class ModelFailure(Exception):
-    """The model raised on one of these rows of the batch. Its exception is the `__cause__`."""
-
-    def __init__(self, first: int, last: int) -> None:
-        self.first = first
-        self.last = last
+class Attempt(NamedTuple):
+    result: BatchResult
+    failures: Sequence[Failure] = ()
+    pushes: Sequence[dict[str, float]] = ()
+    """Each row's `explain_one`, if the batch asks and the model has it."""
 
 
 def _decides_by_probability(learner: object) -> bool:
@@ -26,25 +27,24 @@ def _decides_by_probability(learner: object) -> bool:
     return getattr(type(learner), "predict_one", None) in (None, base.Classifier.predict_one)
 
 
-def run_per_record(learner: Estimator, batch: Batch) -> tuple[BatchResult, list[dict[str, float]]]:
-    """The result and, if the batch asks and the learner has `explain_one`, each row's reasons."""
+def run_per_record(learner: Estimator, batch: Batch) -> Attempt:
+    """A row on which the model raises has no answer, or goes unlearned."""
     is_regression = not batch.classes
     targets = batch.labels.tolist()
-    if not is_regression:
-        targets = [batch.classes[number] for number in targets]
     estimate: Callable[[X], Mapping[Y, float]] | None = None
     if not is_regression:
+        targets = [batch.classes[number] for number in targets]
         estimate = getattr(learner, "predict_proba_one", None)
     explain = getattr(learner, "explain_one", None) if batch.explain else None
     is_default = _decides_by_probability(learner)
     learn_one = learner.learn_one
     answers: list[Y] = [None] * len(batch)
     chances: list[dict[Y, float] | None] = [None] * len(batch)
-    reasons: list[dict[str, float]] = [{}] * len(batch) if explain else []
+    pushes: list[dict[str, float]] = [{}] * len(batch) if explain else []
+    failures: list[Failure] = []
     steps = zip(batch.dicts(), batch.predict.tolist(), batch.learn.tolist(), strict=True)
-    row = 0
-    try:
-        for row, (x, predict, learn) in enumerate(steps):
+    for row, (x, predict, learn) in enumerate(steps):
+        try:
             if predict:
                 if estimate:
                     try:
@@ -56,16 +56,24 @@ def run_per_record(learner: Estimator, batch: Batch) -> tuple[BatchResult, list[
                 elif found:
                     answers[row] = max(found, key=found.__getitem__)
                 if explain:
-                    reasons[row] = explain(x)
+                    pushes[row] = explain(x)
+        except MemoryError:
+            raise
+        except Exception as error:
+            answers[row] = chances[row] = None
+            failures.append(Failure(row, False, error))
+        try:
             if learn:
                 learn_one(x, targets[row])
-    except Exception as error:
-        raise ModelFailure(row, row) from error
+        except MemoryError:
+            raise
+        except Exception as error:
+            failures.append(Failure(row, True, error))
     if is_regression:
-        return BatchResult(predictions=np.array(answers, np.float64)), reasons
+        return Attempt(BatchResult(predictions=np.array(answers, np.float64)), failures, pushes)
     numbers = {label: number for number, label in enumerate(batch.classes)}
     columns = [[row.get(label, 0.0) if row else math.nan for row in chances] for label in numbers]
     probabilities = np.full((len(batch), len(batch.classes)), np.nan)
     probabilities[:, list(numbers.values())] = np.array(columns, np.float64).T
     predictions = np.array([numbers.get(answer, -1) for answer in answers], np.int32)
-    return BatchResult(probabilities, predictions), reasons
+    return Attempt(BatchResult(probabilities, predictions), failures, pushes)

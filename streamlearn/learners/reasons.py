@@ -1,5 +1,7 @@
 """The features behind each answer."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamlearn.columnar.arrays import Floats, row_of_cells
@@ -10,7 +12,7 @@ Reasons = list[tuple[str, float]]
 
 
 def strongest(
-    batch: Batch, result: BatchResult, by_row: list[dict[str, float]], signs: Floats, count: int
+    batch: Batch, result: BatchResult, by_row: Sequence[dict[str, float]], signs: Floats, count: int
 ) -> list[Reasons]:
     """Each row's largest contributions. Ties go by name, which batching cannot move."""
     if result.contributions is None:

@@ -1,20 +1,28 @@
 """The learn stage: every learner predicts and learns the steps."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Collection, Iterator
+
+import numpy as np
 
 from streamlearn.aliases import State
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.batch import Batch
-from streamlearn.contracts.errors import LearnerError
+from streamlearn.contracts.errors import LearnerError, StreamlearnError
+from streamlearn.contracts.estimator import TakesBatches
 from streamlearn.evaluation.drift import DriftWatch
 from streamlearn.evaluation.scoreboard import learner_key
 from streamlearn.features.encode.encoders import Batches
+from streamlearn.learners.failures import BROKEN_AFTER
 from streamlearn.learners.learner import Learner, Response
-from streamlearn.learners.per_record import ModelFailure
+from streamlearn.learners.outliers import OutlierWatch
+from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.steps import Steps
+from streamlearn.text.wording import quote
 
+log = logging.getLogger("streamlearn")
 Responses = dict[str, Response]
 """By the learner's name."""
 
@@ -26,8 +34,19 @@ class LearnStage:
         settings = deployment.settings
         self.learners = {recipe.name: Learner(recipe, settings) for recipe in deployment.learners}
         self._explain = explain
+        self._stops_on_error = settings.on_error == "stop"
+        self._errors: dict[str, tuple[str, Exception]] = {}
+        self._outliers = OutlierWatch()
+        self._takes_raw = [
+            name
+            for name, own in self.learners.items()
+            if own.input == "raw" and not isinstance(own.model, TakesBatches)
+        ]
 
     def run(self, steps: Steps, batches: Batches) -> Responses:
+        self._check_classes(steps)
+        if self._takes_raw:
+            self._outliers.look(batches["raw"], self._takes_raw[0])
         responses = {}
         for name, learner in self.learners.items():
             began = time.perf_counter()
@@ -36,20 +55,89 @@ class LearnStage:
             if learner.watch:
                 self._watch(learner, learner.watch, steps, batch, responses[name])
             learner.seconds += time.perf_counter() - began
+        self._count_failures(steps, responses)
         return responses
 
     def peek(
         self, steps: Steps, batches: Batches, names: Collection[str], explain: int
     ) -> Responses:
+        """Raises if a record gets no answer because every learner that is asked fails on it."""
         responses = {}
         for name in names:
             learner = self.learners[name]
-            with _naming_the_record(learner, steps, 0):
+            with _naming_the_records(name, steps):
                 responses[name] = learner.peek(batches[learner.input], steps.rows, explain)
+        failed = [{failure.step: failure for failure in own.failures} for own in responses.values()]
+        for step, failure in failed[0].items():
+            if all(step in own for own in failed):
+                raise LearnerError(
+                    _failed_on(next(iter(names)), steps.origin(step))
+                ) from failure.error
         return responses
 
+    def per_record_seconds(self) -> float:
+        """The time spent so far in models that have no batch method."""
+        return sum(
+            own.seconds for own in self.learners.values() if not isinstance(own.model, TakesBatches)
+        )
+
+    def _check_classes(self, steps: Steps) -> None:
+        classes = steps.rows.classes
+        if (
+            len(steps)
+            and len(classes) > 2
+            and not any(own.takes_all(classes) for own in self.learners.values())
+        ):
+            raise StreamlearnError(
+                f"The learner {next(iter(self.learners))!r} takes two classes, but there are more: "
+                f"{', '.join(map(quote, classes.names[:5]))}. Choose a multi-class learner, or set "
+                "label.positive or label.classes to reject the rest."
+            )
+
+    def _count_failures(self, steps: Steps, responses: Responses) -> None:
+        none_works = np.ones(len(steps), np.bool_)
+        for name, response in responses.items():
+            count = self.learners[name].failures
+            response.failures_before = count.total
+            none_works &= count.add(response.failures, steps.predict, steps.learn)
+            if response.failures:
+                self._report(
+                    name, steps.origin(response.failures[0].step), response.failures[0].error
+                )
+        if none_works.any():
+            raise self._none_works(f"{BROKEN_AFTER} times in a row")
+
+    def _report(self, name: str, place: str, error: Exception) -> None:
+        if self._stops_on_error:
+            raise LearnerError(f"{_failed_on(name, place)} (on_error: stop)") from error
+        is_first = name not in self._errors
+        self._errors[name] = place, error
+        log.warning(
+            "The learner %r failed on %s, and goes on without it: %r",
+            name,
+            place,
+            error,
+            exc_info=error if is_first else None,
+        )
+
+    def stop_if_none_has_worked(self, counts: Counts) -> None:
+        """For an input too short to show that in any other way."""
+        if self._errors and all(
+            2 * own.failures.total > counts.predicted for own in self.learners.values()
+        ):
+            raise self._none_works("on most records")
+
+    def _none_works(self, how_often: str) -> LearnerError:
+        examples = "".join(
+            f" {_failed_on(name, place)} {error!r}."
+            for name, (place, error) in self._errors.items()
+        )
+        stop = LearnerError(f"No learner works: each has failed {how_often}.{examples}")
+        stop.__cause__ = next((error for _, error in self._errors.values()), None)
+        return stop
+
     def _run_from(self, start: int, learner: Learner, steps: Steps, batch: Batch) -> Response:
-        with _naming_the_record(learner, steps, start):
+        with _naming_the_records(learner.name, steps):
             rest = batch.slice(start, len(batch))
             return learner.run(rest, steps.labels[start:], steps.rows, self._explain)
 
@@ -72,25 +160,30 @@ class LearnStage:
             response.answers.predicted[start:] = again.answers.predicted
             response.answers.probabilities[start:] = again.answers.probabilities
             response.reasons[start:] = again.reasons
+            response.failures = [failure for failure in response.failures if failure.step < start]
+            response.failures += [own._replace(step=start + own.step) for own in again.failures]
 
     def get_state(self) -> State:
         return {name: learner.get_state() for name, learner in self.learners.items()}
 
-    def set_state(self, state: State, with_drift: bool) -> None:
+    def set_state(self, state: State, is_same_stream: bool) -> None:
         for name, learner in self.learners.items():
             if name in state:
-                learner.set_state(state[name], with_drift)
+                learner.set_state(state[name], is_same_stream)
+
+
+def _failed_on(name: str, place: str) -> str:
+    return f"The learner {name!r} failed on {place}."
 
 
 @contextlib.contextmanager
-def _naming_the_record(learner: Learner, steps: Steps, start: int) -> Iterator[None]:
+def _naming_the_records(name: str, steps: Steps) -> Iterator[None]:
+    """For what cannot be put down to one record, such as a result of the wrong shape."""
     try:
         yield
-    except ModelFailure as failure:
-        first = steps.origin(start + failure.first)
-        last = steps.origin(start + failure.last)
+    except Exception as error:
+        first = steps.origin(0)
+        last = steps.origin(len(steps) - 1)
         place = first if first == last else f"one of {first} to {last}"
-        raise LearnerError(
-            f"The learner {learner.name!r} failed on {place}. "
-            "Nothing since the last checkpoint is saved."
-        ) from failure.__cause__
+        message = f"{_failed_on(name, place)} Nothing since the last checkpoint is saved."
+        raise LearnerError(message) from error

@@ -61,6 +61,12 @@ class Pipeline:
         """The input has ended, and no later run will continue it. So every wait ends."""
         return self.process(Chunk.of([]), is_last=True)
 
+    def stop_if_nothing_came_of_it(self) -> None:
+        """At the end of the input, which may have been too short for the stages to tell."""
+        self.read.stop_if_all_rejected(self.counts)
+        self.read.stop_if_labels_are_not_classes(self.counts, at_least=1)
+        self.learn.stop_if_none_has_worked(self.counts)
+
     def ask(self, chunk: Chunk, extras: PredictionKeys, first_id: int = 0) -> Outputs:
         """Answers records that are not part of the stream, by each stage's read-only method."""
         asked = self.names if extras.learners == "all" else [self.score.champion_name]
@@ -84,9 +90,18 @@ class Pipeline:
 
     def summary(self) -> JsonObject:
         join = self.schedule.scheduler.join_counts()
-        return self.counts._asdict() | self.score.figures(
-            self.classes, self.score.champion_name, join
-        )
+        failures = {name: own.failures.total for name, own in self.learn.learners.items()}
+        figures = self.score.figures(self.classes, self.score.champion_name, join, failures)
+        return self.counts._asdict() | figures
+
+    def totals(self) -> dict[str, int]:
+        """Every count that only grows. The names of a group's counts start with `group/`."""
+        join = self.schedule.scheduler.join_counts() or {}
+        totals = self.counts._asdict()
+        totals |= {f"join/{name}": join[name] for name in join.keys() - {"pending", "early_labels"}}
+        return totals | {
+            f"failures/{name}": own.failures.total for name, own in self.learn.learners.items()
+        }
 
     def describe(self, top: int) -> dict[str, Description]:
         """The models that can describe themselves."""
@@ -114,7 +129,7 @@ class Pipeline:
         """With `models_only`, what was learned seeds a new stream."""
         self.read.reader.set_state(state["reader"])
         self.encode.encoders.set_state(state["encoders"], self.columns)
-        self.learn.set_state(state["panel"]["learners"], with_drift=not models_only)
+        self.learn.set_state(state["panel"]["learners"], is_same_stream=not models_only)
         self.score.champion.set_state(state["panel"]["champion"])
         self.score.baselines.set_state(state["panel"]["baselines"])
         if models_only:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.features.schema.classes import TOO_MANY
 from streamlearn.features.schema.reader import Reader
 from streamlearn.features.schema.rows import Rows
 from streamlearn.pipeline.counts import Counts
@@ -26,6 +27,8 @@ class ReadStage:
         self._stops_on_error = settings.on_error == "stop"
         self._early_reasons: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
+        self._settings = settings
+        self._beyond_the_classes = 0
 
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
@@ -42,6 +45,7 @@ class ReadStage:
             counts = counts.after(rows, len(rows), 0)
             if hopeless:
                 self.stop_if_all_rejected(counts)
+            self.stop_if_labels_are_not_classes(counts, at_least=_EARLY_RECORDS)
 
     def peek(self, chunk: Chunk) -> Iterator[Rows]:
         """Reads every record as an event with no label, on a copy of the columns."""
@@ -50,11 +54,20 @@ class ReadStage:
     def _note_rejections(self, rows: Rows, counts: Counts) -> None:
         row, reason = next(iter(rows.faults.items()))
         log.warning("Rejected %s: %s", rows.chunk.origin(row), reason)
+        self._beyond_the_classes += sum(TOO_MANY in reason for reason in rows.faults.values())
         if not counts.predicted:
             for row, reason in list(rows.faults.items())[:_EARLY_RECORDS]:
                 kind = _PARTICULARS.sub(" ", reason)
                 self._early_reasons[kind] += 1
                 self._examples.setdefault(kind, f"{rows.chunk.origin(row)}: {reason}")
+
+    def stop_if_labels_are_not_classes(self, counts: Counts, at_least: int) -> None:
+        if self._beyond_the_classes >= max(at_least, counts.read // 2):
+            raise StreamlearnError(
+                f"Most records are rejected, because the label {self._settings.label.column!r} has "
+                f"over {self._settings.limits.classes} different values. If it is an id, choose "
+                "another column; if a number, set `task: regression`; or else raise limits.classes."
+            )
 
     def stop_if_all_rejected(self, counts: Counts) -> None:
         if self._early_reasons and not counts.predicted and not counts.joined:

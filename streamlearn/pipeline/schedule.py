@@ -74,7 +74,7 @@ class ScheduleStage:
 def _scheduler_for(settings: Settings) -> Scheduler:
     label = settings.label
     if label.join:
-        return LabelJoin(label.join, settings.metrics.every)
+        return LabelJoin(label.join, settings)
     if label.delay and (label.delay.in_time or label.delay.amount > 1):
         return LabelDelay(label.delay)
     return Scheduler()

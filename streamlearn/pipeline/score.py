@@ -1,5 +1,6 @@
 """The score stage: who speaks for each step, and how well everyone has done."""
 
+import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -86,9 +87,18 @@ class ScoreStage:
         self.scoreboard.history.note(records)
         classes = steps.rows.classes
         for lesson in self.scoreboard.update(labels, judged, len(classes), self._makes_reports):
-            champion = self._names[champions[steps.learning[lesson]]]
+            step = steps.learning[lesson]
+            champion = self._names[champions[step]]
+            failures = {
+                name: own.failures_before
+                + bisect.bisect_right(own.failures, step, key=lambda f: f.step)
+                for name, own in responses.items()
+            }
             join = steps.join_counts.get(steps.before.scored + lesson + 1)
-            report = {"kind": "report", **self.figures(classes, champion, join)}
+            report = {
+                "kind": "report",
+                **self.figures(classes, champion, join, failures, is_brief=True),
+            }
             records.append(self._stamped(steps, _Event(lesson, report)))
         return Scores(champions, answers, sorted(records, key=lambda record: record["scored"]))
 
@@ -97,8 +107,21 @@ class ScoreStage:
         answers[PUBLISHED] = responses[self.champion_name].answers
         return Scores(np.full(len(steps), self.champion.current), answers)
 
-    def figures(self, classes: Classes, champion: str, join: JoinCounts | None) -> JsonObject:
-        figures = {"champion": champion, **self.scoreboard.report(classes.names)}
+    def figures(
+        self,
+        classes: Classes,
+        champion: str,
+        join: JoinCounts | None,
+        failures: Mapping[str, int],
+        is_brief: bool = False,
+    ) -> JsonObject:
+        figures: JsonObject = {
+            "champion": champion,
+            **self.scoreboard.report(classes.names, is_brief),
+        }
+        for name, count in failures.items():
+            if count:
+                figures["learners"][name]["failures"] = count
         return figures if join is None else {"join": join, **figures}
 
     def _events(self, responses: Responses, changes: Sequence[Change]) -> list[_Event]:

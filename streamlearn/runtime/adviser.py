@@ -1,5 +1,6 @@
 """Warnings about a run that works, but probably not as its user meant."""
 
+import itertools
 import logging
 import unicodedata
 
@@ -12,6 +13,7 @@ from streamlearn.text.wording import quote, suggest
 
 log = logging.getLogger("streamlearn")
 _ENOUGH_EVENTS = 1000
+_MANY_CLASSES = 90
 
 
 class Adviser:
@@ -28,7 +30,7 @@ class Adviser:
 
     def watch(self, chunk: Chunk) -> None:
         if not self._has_looked:
-            self._fields |= {fold(name): name for name in chunk.records.fields[:1000]}
+            self._fields |= {fold(name): name for name in chunk.records.fields}
         if self._events() >= self._next_look:
             self._next_look = max(_ENOUGH_EVENTS, 10 * self._events())
             self.look(is_final=False)
@@ -39,9 +41,20 @@ class Adviser:
     def look(self, is_final: bool) -> None:
         pipeline = self._pipeline
         settings = self._pipeline.deployment.settings
+        if is_final:
+            pipeline.schedule.scheduler.warn(is_final=True)
         if not self._events():
             return
         self._warn_of_lookalike_classes()
+        if (
+            len(pipeline.classes) >= max(_MANY_CLASSES, 0.8 * pipeline.counts.learned)
+            and not settings.label.classes
+        ):
+            log.warning(
+                "The label %r has a new class on most rows. Is it an id, or a number to predict "
+                "with `task: regression`?",
+                settings.label.column,
+            )
         if is_final or self._events() >= _ENOUGH_EVENTS:
             self._warn_of_unpredicted_classes(1 if is_final else 20)
         if self._has_looked:
@@ -53,8 +66,13 @@ class Adviser:
         named |= pipeline.deployment.expectations().required
         if settings.label.join:
             named.pop(settings.label.column, None)
+        present = {
+            part
+            for field in self._fields
+            for part in itertools.accumulate(field.split("."), "{}.{}".format)
+        }
         for name, setting in named.items():
-            if not any(f"{field}.".startswith(f"{fold(name)}.") for field in self._fields):
+            if fold(name) not in present:
                 hint = suggest(name, [quote(field)[1:-1] for field in self._fields.values()])
                 log.warning(
                     "No record so far has the field %r, named in `%s`. %s", name, setting, hint

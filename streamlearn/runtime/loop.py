@@ -17,6 +17,7 @@ from streamlearn.contracts.source import Source
 from streamlearn.features.schema.event_times import event_times
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.runtime.adviser import Adviser
+from streamlearn.runtime.batch_size import BatchSize
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.sinks import Sinks
 from streamlearn.runtime.status import Status
@@ -24,10 +25,6 @@ from streamlearn.state import compatibility
 from streamlearn.state.checkpoints import Checkpoints
 
 log = logging.getLogger("streamlearn")
-# Batches start small, and grow only while they stay this quick, so that a slow learner still
-# answers signals and requests.
-_FIRST_BATCH = 512
-_BATCH_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
 
 
@@ -99,7 +96,11 @@ class _Attempt:
         self._source = build_source(deployment)
         self._sinks = Sinks(deployment, self._source, status)
         transactional = bool(self._sinks.in_transaction) or context.partition is not None
-        self._context = replace(context, transactional=transactional)
+        self._context = replace(
+            context,
+            transactional=transactional,
+            keeps_order=self._source.replayable and self._source.keeps_order,
+        )
         self._position: Json = None
         self._sink_positions: JsonObject = {}
         self._saved_read: int | None = None
@@ -121,20 +122,21 @@ class _Attempt:
 
     def _loop(self, adviser: Adviser) -> None:
         batch = self._deployment.settings.batch
-        limit = min(_FIRST_BATCH, batch.size)
+        size = BatchSize(batch.size)
+        learn = self._pipeline.learn
         has_ended = False
         while not self._options.stopping.is_set():
-            chunk = self._source.read(limit, batch.wait)
+            chunk = self._source.read(size.limit, batch.wait)
             if has_ended := chunk is None:
                 break
             if chunk:
                 began = time.perf_counter()
+                spent = learn.per_record_seconds()
                 self._process(chunk)
                 self._source.commit(chunk)
                 seconds = time.perf_counter() - began
                 self._status.note_batch(seconds)
-                affordable = int(len(chunk) * _BATCH_SECONDS / seconds) + 1
-                limit = min(batch.size, 8 * limit, max(affordable, limit // 2, 1))
+                size.note(len(chunk), seconds, learn.per_record_seconds() - spent)
                 adviser.watch(chunk)
             if self._checkpoint_is_due():
                 self._checkpoint()
@@ -142,7 +144,7 @@ class _Attempt:
         if has_ended and self._checkpoints is None:
             self._publish(self._pipeline.finish())
         if has_ended:
-            self._pipeline.read.stop_if_all_rejected(self._pipeline.counts)
+            self._pipeline.stop_if_nothing_came_of_it()
         self._checkpoint()
         adviser.look(is_final=True)
 
@@ -214,8 +216,8 @@ class _Attempt:
         with self._status.exclusive():
             self._status.pipeline = self._pipeline
             self._status.source = self._source
-        if self._status.read_at_start is None:
-            self._status.read_at_start = self._pipeline.counts.read
+            if self._status.read_at_start is None:
+                self._status.note_start(self._pipeline)
         self._checkpoint()
         self._status.phase = None
 

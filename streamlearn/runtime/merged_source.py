@@ -57,7 +57,7 @@ class _Side:
                 self._next_position = chunk.position
                 self.take(0)
             elif replayed is None:
-                return self.source.lag() != 0
+                return not self.source.is_idle()
         return not self.has_ended
 
     def times(self) -> Floats:
@@ -98,9 +98,12 @@ class MergedSource(Source):
         self, events: Source, labels: Source, times: Timekeeper, of_labels: Expectations
     ) -> None:
         self._events = _Side(events, times)
-        self._labels = _Side(labels, times)
+        self._labels = _Side(
+            labels, lambda chunk: times(replace(chunk, is_label=np.ones(len(chunk), np.bool_)))
+        )
         self._sides = (self._events, self._labels)
         self._of_labels = of_labels
+        self.keeps_order = events.keeps_order
         self.replayable = events.replayable and labels.replayable
 
     def open(self, context: Context, position: Json) -> None:

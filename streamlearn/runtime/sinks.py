@@ -1,6 +1,7 @@
 """A run's sinks, taken together."""
 
 import contextlib
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,12 +13,15 @@ from streamlearn.contracts.output import Output
 from streamlearn.contracts.source import Source
 from streamlearn.runtime.status import Status
 
+log = logging.getLogger("streamlearn")
+
 
 class Sinks:
     def __init__(self, deployment: Deployment, source: Source, status: Status) -> None:
         self._types = {role: recipe.type for role, recipe in deployment.sinks.items()}
         self._sinks = deployment.build_sinks()
         self._status = status
+        self._stops_on_error = deployment.settings.on_error == "stop"
         is_exact = deployment.settings.guarantee != "at_least_once"
         self.in_transaction = {
             role for role, sink in self._sinks.items() if is_exact and sink.joins(source)
@@ -41,10 +45,19 @@ class Sinks:
             self._handle_refusal(role, output, refused)
 
     def _handle_refusal(self, role: str, output: Output, reasons: Mapping[int, str]) -> None:
-        if output.refuse is None or "dead_letters" not in self._sinks:
-            reason = next(iter(reasons.values()))
-            raise StreamlearnError(f"The {role} sink refused a record: {reason}.")
-        self.write("dead_letters", output.refuse(reasons))
+        """A refusal would come again at every start, so unless asked to, it stops nothing."""
+        reason = next(iter(reasons.values()))
+        if output.refuse is None:
+            log.warning("The %s sink left out %d records: %s.", role, len(reasons), reason)
+            return
+        letters = output.refuse(reasons)
+        position = letters.dicts()[0]["position"]
+        if self._stops_on_error:
+            raise StreamlearnError(f"{position}: {reason} (on_error: stop)")
+        log.warning(
+            "The %s sink left out %d records, as for %s: %s.", role, len(reasons), position, reason
+        )
+        self.write("dead_letters", letters)
 
     def prepare(self) -> JsonObject:
         return {role: [self._types[role], sink.prepare()] for role, sink in self._sinks.items()}

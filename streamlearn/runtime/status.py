@@ -25,6 +25,8 @@ class Status:
         """Why the pipeline is not ready, or None if it is."""
         self.checkpoint_time: float | None = None
         self.read_at_start: int | None = None
+        self._at_start: dict[str, int] = {}
+        self._since_start: dict[str, int] = {}
         self.dead_letters: collections.deque[JsonObject] = collections.deque(maxlen=_RECENT_LETTERS)
         self.latency_counts = [0] * (len(LATENCY_BOUNDS) + 1)
         self.latency_sum = 0.0
@@ -40,6 +42,17 @@ class Status:
             yield
         finally:
             self._lock.release()
+
+    def note_start(self, pipeline: Pipeline) -> None:
+        self.read_at_start = pipeline.counts.read
+        self._at_start = pipeline.totals()
+
+    def since_start(self, pipeline: Pipeline) -> dict[str, int]:
+        """Counts that start at 0 and never fall, even when a lost connection undoes some work."""
+        for name, total in pipeline.totals().items():
+            gained = total - self._at_start.get(name, 0)
+            self._since_start[name] = max(gained, self._since_start.get(name, 0))
+        return dict(self._since_start)
 
     def problem(self) -> str | None:
         source = self.source

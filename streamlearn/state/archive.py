@@ -12,7 +12,7 @@ from streamlearn.aliases import Json, State
 from streamlearn.columnar.arrays import Array
 from streamlearn.contracts.errors import StreamlearnError
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "manifest.json"
 
 
@@ -22,7 +22,8 @@ class Damaged(Exception):
 
 def write(file: IO[bytes], state: State) -> None:
     arrays: list[Array] = []
-    manifest = {"format": FORMAT, "streamlearn": __version__, "state": _encode(state, arrays)}
+    content = {key: value for key, value in state.items() if key != "format"}
+    manifest = {"format": FORMAT, "streamlearn": __version__, "state": _encode(content, arrays)}
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
         for number, array in enumerate(arrays):
@@ -31,7 +32,7 @@ def write(file: IO[bytes], state: State) -> None:
 
 
 def read(content: bytes, source: object) -> State:
-    """`source` names it in messages."""
+    """With its `format`, as it was written. `source` names it in messages."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if (name := archive.testzip()) is not None:
@@ -42,7 +43,7 @@ def read(content: bytes, source: object) -> State:
                     f"{source} has checkpoint format {manifest['format']}, from streamlearn "
                     f"{manifest['streamlearn']}. This version reads up to {FORMAT}: upgrade it."
                 )
-            return dict(_decode(manifest["state"], archive))
+            return dict(_decode(manifest["state"], archive), format=manifest["format"])
     except (MemoryError, StreamlearnError, Damaged):
         raise
     # Damage to a zip's own records surfaces as almost any kind of error.

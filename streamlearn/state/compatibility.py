@@ -9,6 +9,7 @@ from streamlearn.aliases import JsonObject, State
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.state.migrations import migrate
 from streamlearn.text.folding import class_key, fold
 from streamlearn.text.wording import quote
 
@@ -19,12 +20,10 @@ def fingerprint(deployment: Deployment) -> State:
     """The settings that give the models their meaning, and those that give the rest its own."""
     settings = deployment.settings
     label = deployment.settings.label
-    wait = label.join.wait if label.join else label.delay
     stream: JsonObject = {
         "label.column": label.column,
         "label.join": label.join is not None,
         "label.delay": label.delay and list(label.delay),
-        "label.join.wait is a duration": bool(label.join and wait and wait.in_time),
         "scale": settings.scale,
     }
     if label.join:
@@ -71,6 +70,7 @@ def restore(
     models_only: bool = False,
 ) -> None:
     """With `models_only`, what was learned seeds a new stream."""
+    migrate(saved, pipeline.deployment)
     if found := conflicts(saved, pipeline, models_only):
         listed = "".join(f"\n  - {difference}" for difference in found)
         raise ConfigError(

@@ -23,6 +23,7 @@ _SCORES = (
 _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, tuple[str, ...]]] = {
     "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),
     "learned": (CounterMetricFamily, "Records learned from.", ()),
+    "learner_failures": (CounterMetricFamily, "Steps on which a learner raised.", ("learner",)),
     "score": (GaugeMetricFamily, "A learner's score.", ("learner", "metric", "span")),
     "published_score": (GaugeMetricFamily, "The score of what was published.", ("metric", "span")),
     "baseline_score": (GaugeMetricFamily, "A baseline's score.", ("baseline", "metric", "span")),
@@ -66,14 +67,16 @@ class BoardCollector(Collector):
 
 def _samples(status: Status) -> Iterator[Sample]:
     with status.exclusive():
-        summary = status.pipeline.summary() if status.pipeline else None
-    if summary is None:
-        return
+        if status.pipeline is None:
+            return
+        summary = status.pipeline.summary()
+        counts = status.since_start(status.pipeline)
     for outcome in ("predicted", "joined", "skipped", "rejected"):
-        yield "records", (outcome,), summary[outcome]
-    yield "learned", (), summary["learned"]
+        yield "records", (outcome,), counts[outcome]
+    yield "learned", (), counts["learned"]
     for name, card in summary["learners"].items():
         yield from _scores("score", (name,), card)
+        yield "learner_failures", (name,), counts[f"failures/{name}"]
         yield "champion", (name,), name == summary["champion"]
     for name, card in summary["baselines"].items():
         yield from _scores("baseline_score", (name,), card)
@@ -81,7 +84,7 @@ def _samples(status: Status) -> Iterator[Sample]:
     join = summary.get("join", {})
     yield "pending_labels", (), join.get("pending", 0)
     for outcome in sorted(join.keys() - {"pending", "early_labels"}):
-        yield "join", (outcome,), join[outcome]
+        yield "join", (outcome,), counts[f"join/{outcome}"]
     yield "consumer_lag", (), lag_of([status])
     yield (
         "checkpoint_age_seconds",

@@ -68,12 +68,12 @@ def test_options_and_help_come_from_the_constructor(tmp_path):
         assert "Added to each count." in cli(command, config).stdout
 
 
-def test_a_learner_that_raises_is_named_and_nothing_half_learned_is_saved(tmp_path):
+def test_on_error_stop_names_a_learner_that_raises_and_saves_nothing_half_learned(tmp_path):
     rows = events(100)
     rows[57]["color"] = "poison"
     config = deployment(tmp_path, rows, batch={"size": 25}, state={"path": "state", "every": "0s"})
     (tmp_path / "mine.py").write_text(PLUGIN)
-    failed = cli("run", config)
+    failed = cli("run", config, "--set", "on_error=stop")
     assert failed.returncode == 1
     assert all(words in failed.stderr for words in ("'prior'", "e.csv:59", "Traceback", "mine.py"))
     assert Checkpoints.in_folder(tmp_path / "state").load()["pipeline"]["counts"]["learned"] == 50

@@ -57,7 +57,7 @@ def test_only_the_id_time_and_label_of_a_label_record_are_read():
 
 
 def test_value_and_otherwise():
-    rows = [event("a", 0), event("b", 1), label("a", 5, "anything"), event("c", 20)]
+    rows = [event("a", 0), event("b", 1), label("a", 5, "anything"), event("c", 15)]
     found = joined(rows, wait="10s", value="fraud", otherwise="ok")
     assert supports(found) == {"ok": 2, "fraud": 1}
     assert [p["learned"] for p in found.predictions] == [0, 0, 2]
@@ -67,7 +67,7 @@ def test_value_and_otherwise():
     ("settle", "kept", "learned"), [("first", "spam", 1), ("at_expiry", "ham", 0)]
 )
 def test_settling(settle, kept, learned):
-    rows = [event("a", 0), label("a", 1), label("a", 2, "ham"), event("b", 3), event("c", 30)]
+    rows = [event("a", 0), label("a", 1), label("a", 2, "ham"), event("b", 3), event("c", 13)]
     found = joined(rows, wait="10s", settle=settle)
     assert (supports(found), found.predictions[1]["learned"]) == ({kept: 1}, learned)
     counted = "unmatched_labels" if settle == "first" else "repeated_labels"

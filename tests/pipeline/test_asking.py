@@ -50,7 +50,8 @@ def state_bytes(session):
 def held_bytes(session):
     """Also what a checkpoint leaves out, such as caches."""
     pipeline = session._pipeline
-    return pickle.dumps((pipeline.read.reader, pipeline.encode.encoders._vocabulary))
+    encoders = pipeline.encode.encoders
+    return pickle.dumps((pipeline.read.reader, encoders._vocabulary, encoders._buckets))
 
 
 @pytest.mark.parametrize("label", [LABELS[0], LABELS[1], LABELS[3]], ids=str)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 
 import pytest
@@ -67,6 +68,10 @@ def test_a_kafka_deployment_replays_its_journal_and_resumes(case, kafka, tmp_pat
     saved = json.loads((folder / "broker.json").read_text())
     restore_broker(kafka, name, saved, read_jsonl(folder / "events.jsonl"))
     monkeypatch.setenv("BROKERS", kafka.address)
+    # Each case is resumed by the client that did not write its notes.
+    text = (folder / "config.yaml").read_text()
+    other = "kafka-python" if "client: confluent" in text else "confluent"
+    (folder / "config.yaml").write_text(re.sub(r"client: .*", f"client: {other}", text))
     streamlearn.run(folder / "config.yaml")
     published = kafka.values(f"{name}-predictions")
     assert published == close_to(read_jsonl(folder / "expected.jsonl"))

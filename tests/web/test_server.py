@@ -73,6 +73,19 @@ def test_metrics_predictions_and_refusals(serve):
     assert client.post("/predict?top=x", json={}).status_code == 400
 
 
+def test_counters_start_from_zero_after_a_restart(serve):
+    client = serve(events(300), state="s")
+    wait_until_learned(client, 300)
+    client.process.terminate()
+    assert client.process.wait(30) == 0
+    client = serve(events(320), state="s")
+    wait_for(lambda: samples(client)["streamlearn_learned_total",] >= 20)
+    found = samples(client)
+    assert (
+        found["streamlearn_learned_total",] == found["streamlearn_records_total", "predicted"] == 20
+    )
+
+
 def test_other_sites_cannot_read_or_post(serve):
     client = serve(events(9))
     for headers in (

@@ -1,7 +1,6 @@
 """A file's content as blocks of UTF-8."""
 
 import codecs
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import IO
 
 import pyarrow as pa
 
+from streamlearn.connectors.files.followed import FollowedFile
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.formats.choice import codec_of
 
@@ -20,7 +20,9 @@ _POLL_SECONDS = 0.005
 class Blocks:
     """Reads a file, or standard input for None. An empty block means that nothing is there yet."""
 
-    def __init__(self, path: Path | None, encoding: str, keep_waiting: Callable[[], bool]) -> None:
+    def __init__(
+        self, path: Path | None, encoding: str, keep_waiting: Callable[[], bool] | None = None
+    ) -> None:
         self._path = path
         self._encoding = encoding
         self._keep_waiting = keep_waiting
@@ -34,7 +36,9 @@ class Blocks:
             # Undecodable bytes pass through, so that they cost only the record that holds them.
             decoder = codecs.getincrementaldecoder(self._encoding)("surrogateescape")
             for block in self._raw():
-                yield decoder.decode(block).encode(errors="surrogateescape")
+                text = decoder.decode(block).encode(errors="surrogateescape")
+                if text or not block:
+                    yield text
             yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
         except UnicodeError as error:
             message = f"{self._path} is not {self._encoding} text ({error}). Check `encoding`."
@@ -48,26 +52,18 @@ class Blocks:
         with open(target, "rb", buffering=0, closefd=self._path is not None) as file:
             codec = codec_of(self._path) if self._path else None
             stream: IO[bytes] = pa.CompressedInputStream(file, codec) if codec else file
+            followed = None
+            if self._path and self._keep_waiting and not codec:
+                followed = FollowedFile(self._path, file.fileno())
             while True:
                 if block := stream.read(BLOCK):
                     self.bytes_read = file.tell() if file.seekable() else 0
+                    if followed:
+                        followed.accept(block)
                     yield block
-                elif self._path and not codec and self._keep_waiting():
-                    self._check_same_file(self._path, file.fileno())
+                elif followed and self._keep_waiting and self._keep_waiting():
+                    followed.accept(b"")
                     yield b""
                     time.sleep(_POLL_SECONDS)
                 else:
                     return
-
-    def _check_same_file(self, path: Path, descriptor: int) -> None:
-        now = path.stat()
-        was_cut = path.is_file() and now.st_size < self.bytes_read
-        if was_cut or not os.path.samestat(now, os.fstat(descriptor)):
-            raise replaced(str(path))
-
-
-def replaced(name: str) -> StreamlearnError:
-    return StreamlearnError(
-        f"{name} was replaced or edited: the part already read is not the same. Put the old "
-        "content back, give new data a new file name under a glob, or start over with --fresh."
-    )

@@ -13,12 +13,17 @@ from streamlearn.aliases import Json
 from streamlearn.columnar.arrays import Bytes
 from streamlearn.columnar.frames import Frames
 from streamlearn.columnar.records import Records
-from streamlearn.connectors.files.blocks import BLOCK, Blocks, replaced
+from streamlearn.connectors.files.blocks import BLOCK, Blocks
+from streamlearn.connectors.files.followed import replaced
 from streamlearn.contracts.chunk import Chunk, kept_bytes
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
 from streamlearn.contracts.format import Format
+from streamlearn.formats.guarded import parse_each
 
 log = logging.getLogger("streamlearn")
+# Some work is done for each column of each chunk, so wide rows need more than one block.
+_FEWEST_ROWS = 512
+_MOST_BYTES = 6 * BLOCK
 _CONTINUED = "this is the rest of a line that an earlier run read before it was complete"
 
 
@@ -33,11 +38,18 @@ class Mark:
 
 class TextReader:
     def __init__(
-        self, name: str, format: Format, blocks: Iterable[bytes], saved: Json, durable: bool
+        self,
+        name: str,
+        format: Format,
+        blocks: Iterable[bytes],
+        saved: Json,
+        durable: bool,
+        on_idle: Callable[[], object] = lambda: None,
     ) -> None:
         self._name = name
         self._format = format
         self._durable = durable
+        self._on_idle = on_idle
         self._limits = format.expected.limits
         self._blocks = iter(blocks)
         self._saved = Mark(**saved) if saved else None
@@ -51,9 +63,12 @@ class TextReader:
             self._skip_to(self._saved)
         while len(self._data) or not self._final:
             if len(self._data) < BLOCK // 2 and self._more_is_ready:
-                self._fill()
+                self._fill(waits=False)
             frames = self._format.frame(self._data, self._final, limit())
-            if len(frames.starts):
+            is_few = len(frames.starts) < min(_FEWEST_ROWS, limit())
+            if is_few and self._more_is_ready and len(self._data) < _MOST_BYTES:
+                self._fill(waits=False)
+            elif len(frames.starts):
                 yield self._chunk(frames)
             elif frames.used_bytes:
                 self._consume(frames.used_bytes, frames.used_lines)
@@ -67,12 +82,16 @@ class TextReader:
             what = "has a header but no records" if self._preamble > 3 else "is empty"
             log.warning("%s %s.", self._name, what)
 
-    def _fill(self) -> None:
+    def _fill(self, waits: bool = True) -> None:
         block = b""
         while not block and not self._final:
             found = next(self._blocks, None)
             block = found or b""
             self._final = found is None
+            if not waits:
+                break
+            if not block:
+                self._on_idle()
         self._more_is_ready = len(block) >= BLOCK // 2
         self._data = np.concatenate((self._data, np.frombuffer(block, np.uint8)))
 
@@ -114,7 +133,7 @@ class TextReader:
         data = self._data[: frames.used_bytes]
         name = self._name
         first_line = self._mark.line + 1
-        records = self._format.parse(data, frames.starts, frames.ends)
+        records = parse_each(self._format, data, frames.starts, frames.ends)
         if self._line_is_open and frames.starts[0] == 0:
             records = replace(records, faults=records.faults | {0: _CONTINUED})
         self._consume(frames.used_bytes, frames.used_lines)
@@ -142,7 +161,7 @@ def table_chunks(
 ) -> Iterator[Chunk]:
     """For a format that reads whole files. Its position counts rows."""
     mark = Mark()
-    for block in Blocks(path, "utf-8", lambda: False):
+    for block in Blocks(path, "utf-8"):
         mark.checksum = zlib.crc32(block, mark.checksum)
     if saved and saved["checksum"] != mark.checksum:
         raise replaced(name)

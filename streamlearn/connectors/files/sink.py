@@ -2,20 +2,24 @@
 
 import collections
 import contextlib
-import io
+import itertools
 import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 
-from streamlearn.aliases import Json
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.arrays import Bytes
+from streamlearn.columnar.strings import Strings
+from streamlearn.connectors.files.output_file import OutputFile
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.formats.choice import (
@@ -24,6 +28,7 @@ from streamlearn.formats.choice import (
     codec_of,
     format_by_extension,
 )
+from streamlearn.formats.guarded import render_each
 from streamlearn.formats.json.format import JsonLinesFormat
 
 log = logging.getLogger("streamlearn")
@@ -50,11 +55,11 @@ class FileSink(Sink):
         self._options = {"delimiter": checked_delimiter(delimiter)}
         self._is_stdout = str(path) == "-"
         self.rewinds = not self._is_stdout and (self.path.is_file() or not self.path.exists())
-        self._file: io.FileIO | None = None
+        self._file: OutputFile | None = None
         self._writer = ThreadPoolExecutor(1, "writer")
         self._writes: collections.deque[Future[None]] = collections.deque()
         self._header: str | None = None
-        self._size = 0
+        self._has_printed = False
         self._failed = False
 
     def open(self, context: Context, position: Json) -> None:
@@ -74,35 +79,60 @@ class FileSink(Sink):
                 raise ConfigError(f"The {name} format needs a plain file, not {self.path}.")
         if self._is_stdout:
             return
+        is_spool = self._target != self.path
+        is_same_file = position is not None and bool(set(position["names"]) & set(self._names))
         with self._explaining():
-            self._target.parent.mkdir(parents=True, exist_ok=True)
-            self._file = io.FileIO(self._target, "a")
-            if self.rewinds:
-                self._size = self._resumed_size(position)
-                # ext4 flushes a file on closing if it was ever cut to nothing.
-                if self._size < self._target.stat().st_size:
-                    self._file.truncate(self._size)
+            if (
+                is_spool
+                and position is not None
+                and self.path.exists()
+                and not self._target.exists()
+            ):
+                position = self._respool(position if is_same_file else None)
+            self._file = OutputFile(self._target, context.durable, is_spool)
+            if position is None:
+                self._file.start_afresh()
+            elif is_same_file:
+                self._file.resume(position, context.keeps_order)
+                self._header = position["header"] if self._file.size else None
+            else:
+                self._file.continue_at_the_end()
 
-    def _resumed_size(self, position: Json) -> int:
-        found = self._target.stat().st_size
-        if position is None:
-            return 0
-        if not set(position["names"]) & set(self._names):
-            return found
-        if found < position["size"]:
+    def _respool(self, position: JsonObject | None) -> JsonObject:
+        """Makes a lost spool again from the finished file. Returns the position at its end."""
+        wanted: int = (position or {}).get("records", 0)
+        unfinished = self.path.with_name(f".{self.path.name}.partial")
+        count = 0
+        try:
+            with unfinished.open("wb") as spool:
+                for line in itertools.islice(self._format.read_back(self.path), wanted or None):
+                    spool.write(line)
+                    count += 1
+                os.fsync(spool.fileno())
+        except NotImplementedError:
+            raise StreamlearnError(
+                f"{self._target} is gone, so writing {self.path} would lose its earlier rows. "
+                "Put the spool back, or move the file away."
+            ) from None
+        unfinished.replace(self._target)
+        if count < wanted:
             log.warning(
-                "%s is shorter than at the last checkpoint. What was removed is not written again.",
-                self.path,
+                "%s was removed, and with it the last %d rows.", self._target, wanted - count
             )
-        self._header = position["header"] if found else None
-        return int(min(found, position["size"]))
+        return {"size": self._target.stat().st_size, "records": count, "header": None}
 
-    def write(self, output: Output) -> None:
+    def write(self, output: Output) -> Mapping[int, str]:
         while self._writes and (self._writes[0].done() or len(self._writes) >= _WRITES_AHEAD):
             self._writes.popleft().result()
-        self._writes.append(self._writer.submit(self._write, output))
+        # A format that encodes a record at a time may refuse some, which the caller must be told.
+        if type(self._lines).render is Format.render:
+            lines, refused = render_each(self._lines, output)
+            self._writes.append(self._writer.submit(self._write, output, lines))
+            return refused
+        self._writes.append(self._writer.submit(self._write, output, None))
+        return {}
 
-    def _write(self, output: Output) -> None:
+    def _write(self, output: Output, lines: Strings | None) -> None:
         if self._failed:
             return
         self._failed = True
@@ -110,28 +140,32 @@ class FileSink(Sink):
         if self._header not in (None, header.decode()):
             raise ConfigError(f"{self.path} has other columns than the sink. Give it a new path.")
         self._header = header.decode()
-        content: bytes | memoryview = self._lines.render(output).data.data
-        if header and not self._size:
-            content = header + content
-        if self._codec:
-            content = pa.compress(content, self._codec, asbytes=True)
+        lines = self._lines.render(output) if lines is None else lines
         with self._explaining():
             if self._file is None:
-                _print(bytes(content))
+                _print(bytes(self._packed(b"" if self._has_printed else header, lines.data)))
+                self._has_printed = True
             else:
-                rest = memoryview(content)
-                while rest:
-                    rest = rest[self._file.write(rest) :]
-        self._size += len(content)
+                self._file.follow_the_path()
+                data = lines.data[lines.offsets[min(self._file.already_out, len(lines))] :]
+                is_first = len(data) and not self._file.size
+                self._file.append(self._packed(header if is_first else b"", data), len(lines))
         self._failed = False
+
+    def _packed(self, header: bytes, data: Bytes) -> bytes | memoryview:
+        content = header + data.tobytes() if header else data.data
+        return (
+            bytes(pa.compress(content, self._codec, asbytes=True))
+            if self._codec and content
+            else content
+        )
 
     def prepare(self) -> Json:
         while self._writes:
             self._writes.popleft().result()
-        if self._file and self.rewinds and self._durable:
-            with self._explaining():
-                os.fsync(self._file.fileno())
-        return {"names": self._names, "size": self._size, "header": self._header}
+        with self._explaining():
+            position = self._file.checkpoint() if self._file else {"size": 0}
+        return {"names": self._names, "header": self._header, **position}
 
     def abort(self) -> None:
         self._writer.shutdown()
@@ -141,7 +175,8 @@ class FileSink(Sink):
         self._writer.shutdown()
         if self._file is None:
             return
-        self._file.close()
+        with self._explaining():
+            self._file.close(self._failed)
         if self._target != self.path and not self._failed:
             unfinished = self.path.with_name(f".{self.path.name}.partial")
             with self._explaining():

@@ -6,6 +6,7 @@ import glob
 import os
 import queue
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from streamlearn.formats.choice import (
 from streamlearn.text.wording import did_you_mean
 
 _CHUNKS_AHEAD = 4
+_SILENT_SECONDS = 1.0
 
 
 class FileSource(Source):
@@ -72,6 +74,8 @@ class FileSource(Source):
         )
         self._thread: threading.Thread | None = None
         self._progress: float | None = None
+        self._has_caught_up = threading.Event()
+        self._last_heard = time.monotonic()
 
     def identity(self) -> JsonObject:
         return {"columns": self._options["columns"]}
@@ -93,6 +97,7 @@ class FileSource(Source):
             # A daemon, since nothing can interrupt its read from a silent pipe.
             self._thread = threading.Thread(target=self._read_ahead, name="reader", daemon=True)
             self._thread.start()
+            self._last_heard = time.monotonic()
         try:
             item = self._queue.get(timeout=0.1)
         except queue.Empty:
@@ -103,8 +108,14 @@ class FileSource(Source):
             self._queue.put(None)
             return None
         chunk, self._progress = item
+        self._last_heard = time.monotonic()
         self._idle = replace(self._idle, position=chunk.position)
         return chunk
+
+    def is_idle(self) -> bool:
+        # A read from a pipe blocks, so there only silence tells.
+        is_silent = not self.replayable and time.monotonic() - self._last_heard > _SILENT_SECONDS
+        return (is_silent or self._has_caught_up.is_set()) and self._queue.empty()
 
     def progress(self) -> float | None:
         return self._progress
@@ -134,6 +145,7 @@ class FileSource(Source):
             self._hand_over(error)
 
     def _hand_over(self, item: tuple[Chunk, float | None] | BaseException | None) -> bool:
+        self._has_caught_up.clear()
         while not self._closed.is_set():
             with contextlib.suppress(queue.Full):
                 self._queue.put(item, timeout=0.05)
@@ -151,10 +163,15 @@ class FileSource(Source):
             done = 0
             for path in files:
                 opened.add(path)
+                self._has_caught_up.clear()
                 for chunk, size in self._read_file(path, opened):
                     yield chunk, (done + size) / total if total and not self.follow else None
                 done += path.stat().st_size
-            if not self.follow or self._closed.wait(0.05):
+            if not self.follow:
+                return
+            if not files:
+                self._has_caught_up.set()
+            if self._closed.wait(0.05):
                 return
 
     def _read_file(self, path: Path | None, opened: set[Path]) -> Iterator[tuple[Chunk, int]]:
@@ -170,11 +187,18 @@ class FileSource(Source):
         saved = self._position.get(key) or self._saved_under_another_key(names)
 
         def keep_waiting() -> bool:
-            return self.follow and not self._closed.is_set() and opened.issuperset(self._files())
+            return not self._closed.is_set() and opened.issuperset(self._files())
 
-        blocks = Blocks(path, self.encoding, keep_waiting)
+        blocks = Blocks(path, self.encoding, keep_waiting if self.follow else None)
         if not format.reads_whole_files:
-            reader = TextReader(name, format, blocks, saved and saved["mark"], context.durable)
+            reader = TextReader(
+                name,
+                format,
+                blocks,
+                saved and saved["mark"],
+                context.durable,
+                self._has_caught_up.set if self.follow else lambda: None,
+            )
             chunks = reader.chunks(lambda: self._limit)
         elif path:
             chunks = table_chunks(name, path, format, saved and saved["mark"], lambda: self._limit)

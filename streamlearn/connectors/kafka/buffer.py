@@ -37,11 +37,13 @@ class MessageBuffer:
         self._held: dict[Lane, list[Message]] = {lane: [] for lane in offsets}
         self._times = {lane: np.empty(0) for lane in offsets}
         self._positions = dict(offsets)
+        self._behind_since: dict[Lane, float] = {}
         consumer.assign(offsets)
 
     def _poll(self, limit: int, seconds: float, needed: frozenset[Lane] = frozenset()) -> int:
         full = {lane for lane, held in self._held.items() if len(held) > _HELD_PER_LANE}
-        self._consumer.pause_only((full | set(filter(self._has_stopped, self.lanes))) - needed)
+        paused = (full | set(filter(self._has_stopped, self.lanes))) - needed
+        self._consumer.pause_only(paused)
         polled = self._consumer.poll(limit, seconds)
         for lane, messages in polled.items():
             if self._stops and messages[-1][0] >= self._stops[lane]:
@@ -49,6 +51,10 @@ class MessageBuffer:
             self._held[lane] += messages
         for lane in self.lanes:
             position = self._consumer.position(lane)
+            if position != self._positions[lane] or position >= self.ends[lane] or lane in paused:
+                self._behind_since.pop(lane, None)
+            else:
+                self._behind_since.setdefault(lane, time.monotonic())
             self._positions[lane] = min(position, self._stops[lane]) if self._stops else position
             self.ends[lane] = max(self.ends[lane], self._consumer.high_water(lane) or 0)
         return sum(map(len, polled.values()))
@@ -58,6 +64,11 @@ class MessageBuffer:
 
     def is_finished(self) -> bool:
         return all(self._has_stopped(lane) and not self._held[lane] for lane in self.lanes)
+
+    def stalled_lane(self, seconds: float) -> Lane | None:
+        """One that has had unread records for this long, and given none of them."""
+        waits = list(self._behind_since.items())
+        return next((lane for lane, since in waits if time.monotonic() - since > seconds), None)
 
     def lag(self) -> int:
         unread = sum(max(0, self.ends[lane] - self._positions[lane]) for lane in self.lanes)

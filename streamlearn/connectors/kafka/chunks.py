@@ -13,6 +13,7 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.connectors.kafka.client import Lane, Message
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.format import Format
+from streamlearn.formats.guarded import parse_each
 
 
 def chunk_of(
@@ -62,5 +63,5 @@ def _parsed(values: list[bytes | None], format: Format) -> Records:
     # A producer that sends lines often leaves their ends on.
     for line_end in b"\n\r" if format.is_text and len(strings.data) else b"":
         ends = ends - ((ends > starts) & (strings.data.take(ends - 1) == line_end))
-    records = format.parse(strings.data, starts, ends)
+    records = parse_each(format, strings.data, starts, ends)
     return replace(records, skipped=records.skipped | tombstones)

@@ -1,6 +1,7 @@
 """The little that streamlearn needs of a Kafka client library."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 Lane = tuple[str, int]
@@ -13,6 +14,10 @@ REQUEST_SECONDS = 5
 TRANSACTION_SECONDS = 15
 # Back-to-back transactions are often told to retry, and each retry waits this long.
 RETRY_MILLISECONDS = 5
+DEFAULT_BATCH_BYTES = 1_000_000
+# The most that the format adds to a batch, and to a record without headers.
+BATCH_OVERHEAD = 61
+RECORD_OVERHEAD = 28
 
 
 class Outgoing(NamedTuple):
@@ -20,6 +25,43 @@ class Outgoing(NamedTuple):
     values: Sequence[bytes]
     keys: Sequence[bytes | None]
     partitions: Sequence[int | None]
+    largest_batch: int = DEFAULT_BATCH_BYTES
+
+    def pieces(self) -> Iterator["Outgoing"]:
+        """Flushing after each keeps a partition's batch within a limit below the clients' own."""
+        if self.largest_batch >= DEFAULT_BATCH_BYTES:
+            yield self
+            return
+        start = 0
+        sizes: Counter[int | None] = Counter()
+        for row, (value, key, partition) in enumerate(
+            zip(self.values, self.keys, self.partitions, strict=True)
+        ):
+            size = len(value) + len(key or b"") + RECORD_OVERHEAD
+            if row > start and sizes[partition] + size > self.largest_batch - BATCH_OVERHEAD:
+                yield self.slice(start, row)
+                start = row
+                sizes.clear()
+            sizes[partition] += size
+        yield self.slice(start, len(self.values))
+
+    def slice(self, start: int, stop: int) -> "Outgoing":
+        return self._replace(
+            values=self.values[start:stop],
+            keys=self.keys[start:stop],
+            partitions=self.partitions[start:stop],
+        )
+
+
+class TopicAdmin(Protocol):
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
+        """Of those that exist, if the broker is recent enough to have ids."""
+
+    def largest_batch(self, topic: str) -> int | None:
+        """The topic's `max.message.bytes`, if this user may see it."""
+
+    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None: ...
+    def close(self) -> None: ...
 
 
 class OffsetGone(Exception):
@@ -78,4 +120,4 @@ class Client(Protocol):
         self, group: str | None, transactional_id: str | None, largest: int
     ) -> Producer: ...
     def member(self, group: str, topic: str, session_seconds: float) -> Member: ...
-    def create_topic(self, topic: str, partitions: int) -> None: ...
+    def admin(self) -> TopicAdmin: ...

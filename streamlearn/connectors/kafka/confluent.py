@@ -1,8 +1,11 @@
 """The client interface on confluent-kafka."""
 
+import contextlib
 import logging
+import struct
 import time
-from collections.abc import Collection, Mapping, Sequence
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import confluent_kafka as kafka
@@ -21,13 +24,20 @@ from streamlearn.connectors.kafka.client import (
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.security import Security
 
+_ELECTING = (
+    KafkaError._WAIT_COORD,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
+
 
 def _security_options(security: Security) -> JsonObject:
     options = {
         "security.protocol": security.scheme,
         "ssl.ca.location": security.ca_file,
         "ssl.certificate.location": security.cert_file,
-        "ssl.key.location": security.key_file,
+        "ssl.key.location": security.key_file or security.cert_file,
         "ssl.key.password": security.key_password and security.key_password.get_secret_value(),
         "ssl.endpoint.identification.algorithm": "https" if security.check_hostname else "none",
         "sasl.mechanism": security.username and security.mechanism,
@@ -100,6 +110,7 @@ class ConfluentClient:
         session = int(session_seconds * 1000)
         options = {
             "session.timeout.ms": session,
+            "max.poll.interval.ms": max(300_000, session),
             "heartbeat.interval.ms": min(1000, session // 4),
             "partition.assignment.strategy": "range",
             "topic.metadata.refresh.interval.ms": 10_000,
@@ -108,14 +119,59 @@ class ConfluentClient:
         consumer.subscribe([topic])
         return _Member(consumer)
 
-    def create_topic(self, topic: str, partitions: int) -> None:
-        client = admin.AdminClient(self._common)
-        wanted = admin.NewTopic(topic, partitions)  # type: ignore[attr-defined]
-        try:
-            client.create_topics([wanted], request_timeout=REQUEST_SECONDS)[topic].result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise
+    def admin(self) -> "_Admin":
+        return _Admin(admin.AdminClient(self._common))
+
+
+class _Admin:
+    def __init__(self, client: admin.AdminClient) -> None:
+        self._client = client
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
+        asked = self._client.describe_topics(
+            kafka.TopicCollection(list(topics)), request_timeout=REQUEST_SECONDS
+        )
+        ids = {}
+        for topic, answer in asked.items():
+            with _passing_over(KafkaError.UNKNOWN_TOPIC_OR_PART):
+                found = answer.result().topic_id
+                halves = found.get_most_significant_bits(), found.get_least_significant_bits()
+                if any(halves):
+                    ids[topic] = str(uuid.UUID(bytes=struct.pack(">qq", *halves)))
+        return ids
+
+    def largest_batch(self, topic: str) -> int | None:
+        wanted = admin.ConfigResource("topic", topic)  # type: ignore[attr-defined]
+        with _passing_over(KafkaError.TOPIC_AUTHORIZATION_FAILED):
+            asked = self._client.describe_configs([wanted], request_timeout=REQUEST_SECONDS)
+            if entry := asked[wanted].result().get("max.message.bytes"):
+                return int(entry.value)
+        return None
+
+    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        wanted = admin.NewTopic(topic, partitions, config=dict(config))  # type: ignore[attr-defined]
+        with _passing_over(KafkaError.TOPIC_ALREADY_EXISTS):
+            self._client.create_topics([wanted], request_timeout=REQUEST_SECONDS)[topic].result()
+
+    def close(self) -> None:
+        del self._client
+
+
+@contextlib.contextmanager
+def _passing_over(code: int) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        if error.args[0].code() != code:
+            raise
+
+
+def _note_of(part: TopicPartition) -> str:
+    """The library reads on past the end of a note that another client wrote, into any bytes."""
+    try:
+        return part.metadata or ""
+    except UnicodeDecodeError as error:
+        return error.object[: error.start].decode()
 
 
 class _Consumer:
@@ -152,12 +208,10 @@ class _Consumer:
                 break
             except KafkaException as error:
                 # A new cluster is still electing the group's coordinator.
-                if "COORDINATOR" not in error.args[0].name() or time.monotonic() > deadline:
+                if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
-        return {
-            (p.topic, p.partition): (p.offset, p.metadata or "") for p in found if p.offset >= 0
-        }
+        return {(p.topic, p.partition): (p.offset, _note_of(p)) for p in found if p.offset >= 0}
 
     def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
         self._consumer.commit(offsets=_parts(offsets, note), asynchronous=False)
@@ -221,8 +275,13 @@ class _Producer:
     def send(self, batch: Outgoing) -> None:
         produce = self._producer.produce
         topic = batch.topic
-        for value, key, partition in zip(*batch[1:], strict=True):
-            produce(topic, value, key, -1 if partition is None else partition)
+        for piece in batch.pieces():
+            if piece is not batch:
+                self.flush()
+            for value, key, partition in zip(
+                piece.values, piece.keys, piece.partitions, strict=True
+            ):
+                produce(topic, value, key, -1 if partition is None else partition)
 
     def flush(self) -> None:
         undelivered = self._producer.flush(2 * TRANSACTION_SECONDS)

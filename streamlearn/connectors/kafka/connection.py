@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from streamlearn.connectors.kafka.client import Consumer
+from streamlearn.connectors.kafka.failures import is_a_clients, remedy_for
 from streamlearn.connectors.kafka.security import Security
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.text.wording import did_you_mean
 
+TOPIC_NAME_RULE = "may hold only letters, digits, '.', '_' and '-', up to 249 of them"
 ClientName = Literal["kafka-python", "confluent"]
-_LASTING = re.compile(r"authori[sz]|authenticat|too_?large|invalid_?record|unsupported", re.I)
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,18 @@ class Connection:
             # confluent-kafka runs callbacks with a fatal error pending, which Python then wraps.
             while isinstance(error, SystemError) and error.__cause__:
                 error = error.__cause__
-            library = type(error).__module__.partition(".")[0]
-            if not isinstance(error, OSError) and library not in ("kafka", "cimpl"):
+            if not is_a_clients(error):
                 raise
+            if doing == "connect" and self.security and self.security.scheme.startswith("SASL"):
+                from streamlearn.connectors.kafka.login import refusal_of
+
+                error = refusal_of(self.brokers[0], self.security) or error
             message = f"Kafka at {self}: cannot {doing} ({str(error).rstrip('.')})."
-            if _LASTING.search(repr(error)):
-                raise StreamlearnError(message) from None
-            hint = " Check that the broker is up, and `brokers` and `security`." * (
-                doing == "connect"
-            )
-            raise Disconnected(message + hint) from None
+            if remedy := remedy_for(error):
+                raise StreamlearnError(f"{message} {remedy}") from None
+            if doing == "connect":
+                message += " Check that the broker is up, and `brokers` and `security`."
+            raise Disconnected(message) from None
 
     def partition_count(self, consumer: Consumer, topic: str) -> int:
         if count := consumer.partition_count(topic):
@@ -67,6 +70,10 @@ class Connection:
         raise StreamlearnError(f"Kafka at {self} has no topic {topic!r}. {hint}")
 
 
+def is_topic_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w.-]{1,249}", name, re.ASCII)) and name not in (".", "..")
+
+
 def check_topic_name(topic: str) -> None:
-    if not re.fullmatch(r"[\w.-]{1,249}", topic, re.ASCII):
-        raise ValueError(f"`topic`: {topic!r} may hold only letters, digits, '.', '_' and '-'")
+    if not is_topic_name(topic):
+        raise ValueError(f"`topic`: {topic!r} {TOPIC_NAME_RULE}")

@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 import kafka
 from kafka import errors
+from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.future import Future
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import (
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
@@ -21,21 +21,8 @@ from streamlearn.connectors.kafka.client import (
     Outgoing,
 )
 from streamlearn.connectors.kafka.connection import Connection
-from streamlearn.connectors.kafka.security import Security
 
 _REQUEST_MS = REQUEST_SECONDS * 1000
-
-
-def _security_options(security: Security, tls: ssl.SSLContext | None) -> JsonObject:
-    options: JsonObject = {"security_protocol": security.scheme}
-    if security.scheme.endswith("SSL"):
-        # A context of our own, since the library mishandles some of its TLS options.
-        options |= {"ssl_context": tls, "ssl_check_hostname": security.check_hostname}
-    if security.password:
-        options["sasl_mechanism"] = security.mechanism
-        options["sasl_plain_username"] = security.username
-        options["sasl_plain_password"] = security.password.get_secret_value()
-    return options
 
 
 def _offsets(offsets: Mapping[Lane, int], note: str) -> dict[TopicPartition, OffsetAndMetadata]:
@@ -48,7 +35,7 @@ class KafkaPythonClient:
             "bootstrap_servers": list(connection.brokers),
             "client_id": "streamlearn",
             "bootstrap_timeout_ms": _REQUEST_MS,
-            **(_security_options(connection.security, tls) if connection.security else {}),
+            **(connection.security.for_kafka_python(tls) if connection.security else {}),
         }
 
     def _reader(self, group: str | None, **options: object) -> kafka.KafkaConsumer:
@@ -87,19 +74,44 @@ class KafkaPythonClient:
         consumer = self._reader(
             group,
             session_timeout_ms=session,
+            max_poll_interval_ms=max(300_000, session),
             heartbeat_interval_ms=min(1000, session // 4),
             partition_assignment_strategy=[RangePartitionAssignor],
         )
         consumer.subscribe([topic])
         return _Member(consumer)
 
-    def create_topic(self, topic: str, partitions: int) -> None:
-        with (
-            contextlib.closing(kafka.KafkaAdminClient(**self._common)) as admin,
-            contextlib.suppress(errors.TopicAlreadyExistsError),
-        ):
-            wanted = {topic: {"num_partitions": partitions, "replication_factor": -1}}
-            admin.create_topics(wanted, _REQUEST_MS, wait_for_metadata=True)
+    def admin(self) -> "_Admin":
+        return _Admin(kafka.KafkaAdminClient(**self._common))
+
+
+class _Admin:
+    def __init__(self, admin: kafka.KafkaAdminClient) -> None:
+        self._admin = admin
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
+        found = self._admin.describe_topics(list(topics))
+        return {
+            t["name"]: str(t["topic_id"])
+            for t in found
+            if t.get("topic_id") and not t["error_code"]
+        }
+
+    def largest_batch(self, topic: str) -> int | None:
+        wanted = ConfigResource(ConfigResourceType.TOPIC, topic, {"max.message.bytes": None})
+        try:
+            found = self._admin.describe_configs([wanted], config_filter="all")
+            return int(found["topic"][topic]["max.message.bytes"]["value"])
+        except (errors.AuthorizationError, KeyError):
+            return None
+
+    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        wanted = {"num_partitions": partitions, "replication_factor": -1, "configs": dict(config)}
+        with contextlib.suppress(errors.TopicAlreadyExistsError):
+            self._admin.create_topics({topic: wanted}, _REQUEST_MS, wait_for_metadata=True)
+
+    def close(self) -> None:
+        self._admin.close()
 
 
 class _Consumer:
@@ -170,10 +182,15 @@ class _Producer:
     def send(self, batch: Outgoing) -> None:
         send = self._producer.send
         topic = batch.topic
-        self._unconfirmed += [
-            send(topic, value, key, partition=partition)
-            for value, key, partition in zip(*batch[1:], strict=True)
-        ]
+        for piece in batch.pieces():
+            if piece is not batch:
+                self.flush()
+            self._unconfirmed += [
+                send(topic, value, key, partition=partition)
+                for value, key, partition in zip(
+                    piece.values, piece.keys, piece.partitions, strict=True
+                )
+            ]
 
     def flush(self) -> None:
         self._producer.flush(timeout=2 * TRANSACTION_SECONDS)
@@ -184,6 +201,16 @@ class _Producer:
                 raise future.exception
 
     def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+        try:
+            self._transact(batches, offsets, note)
+        except errors.KafkaError as error:
+            # After a fatal error, each call raises a plain one that gives the cause only as text.
+            cause = self._producer._transaction_manager.last_error
+            raise cause if type(error) is errors.KafkaError and cause else error from None
+
+    def _transact(
+        self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str
+    ) -> None:
         self._producer.begin_transaction()
         for batch in batches:
             self.send(batch)

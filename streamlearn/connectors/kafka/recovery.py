@@ -1,8 +1,9 @@
 """Works out where a Kafka source starts, from its checkpoint, its group and its journal."""
 
 import logging
+import re
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import Lane
@@ -23,20 +24,32 @@ class Progress:
     run: str = field(default_factory=lambda: secrets.token_hex(6))
     batch: int = 0
     journal: int | None = None
-    """No entry after `batch` is below this offset."""
+    """Of a claim, or of an entry up to `batch`. Those after `batch` come later."""
+    topic_ids: dict[str, str] = field(default_factory=dict)
+    gone: dict[str, int] = field(default_factory=dict)
+    """For a topic that was made again: the last batch that read the old one."""
 
     @classmethod
     def from_json(cls, saved: JsonObject) -> "Progress":
         offsets = {(topic, partition): at for topic, partition, at in saved["offsets"]}
-        return cls(offsets, saved["run"], saved["batch"], saved["journal"])
+        return cls(
+            offsets,
+            saved["run"],
+            saved["batch"],
+            saved["journal"],
+            dict(saved.get("topic_ids", {})),
+            dict(saved.get("gone", {})),
+        )
 
     def to_json(self) -> JsonObject:
-        return vars(self) | {"offsets": [[*lane, at] for lane, at in sorted(self.offsets.items())]}
+        return asdict(replace(self, offsets={})) | {
+            "offsets": [[*lane, at] for lane, at in sorted(self.offsets.items())]
+        }
 
     @property
     def note(self) -> str:
-        """The metadata of committed offsets."""
-        return f"{_NOTE_PREFIX}{self.run}:{self.batch}"
+        """The metadata of committed offsets. A client may read stray bytes after its end mark."""
+        return f"{_NOTE_PREFIX}{self.run}:{self.batch};"
 
 
 def first_progress(
@@ -54,23 +67,38 @@ def first_progress(
 
 
 def check_offsets(
-    progress: Progress, bounds: dict[Lane, tuple[int, int]], skips_gaps: bool
-) -> None:
-    """Starts new partitions from their beginning, and refuses to pass over lost records."""
+    progress: Progress,
+    bounds: dict[Lane, tuple[int, int]],
+    topic_ids: dict[str, str],
+    skips_gaps: bool,
+) -> set[str]:
+    """Starts new partitions from their beginning, and refuses to pass over lost records.
+
+    Returns the topics that have been deleted and made again.
+    """
+    recreated = {
+        topic for topic, saved in progress.topic_ids.items() if topic_ids.get(topic, saved) != saved
+    }
+    for topic in sorted(recreated):
+        _note_gap(
+            f"{topic} was deleted and recreated, so its saved offsets mean nothing",
+            "its start",
+            skips_gaps,
+        )
+    progress.topic_ids = topic_ids
+    progress.offsets = {
+        lane: at for lane, at in progress.offsets.items() if lane[0] not in recreated
+    }
     for lane, (first, end) in bounds.items():
         offset = progress.offsets.setdefault(lane, first)
-        name = f"{lane[0]}:{lane[1]}"
         if first <= offset <= end:
             continue
+        name = f"{lane[0]}:{lane[1]}"
         problem = f"{name} ends at offset {end}, before the saved {offset}: it was recreated or cut"
         if offset < first:
             problem = f"{name} has lost {first - offset} needed offsets, {offset} to {first - 1}"
             problem += ", to retention or deletion"
-        if not skips_gaps:
-            raise StreamlearnError(
-                f"{problem}. To go on from {first}, set the source's `on_gap: skip`."
-            )
-        log.warning("%s. Going on from %d (on_gap: skip).", problem, first)
+        _note_gap(problem, first, skips_gaps)
         progress.offsets[lane] = first
     for lane in progress.offsets.keys() - bounds.keys():
         if not skips_gaps:
@@ -78,6 +106,23 @@ def check_offsets(
                 f"{lane[0]} has lost partition {lane[1]}: it was recreated. {_WAYS_OUT}"
             )
         del progress.offsets[lane]
+    return recreated
+
+
+def _note_gap(problem: str, way_on: object, skips_gaps: bool) -> None:
+    if not skips_gaps:
+        raise StreamlearnError(
+            f"{problem}. To go on from {way_on}, set the source's `on_gap: skip`."
+        )
+    log.warning("%s. Going on from %s (on_gap: skip).", problem, way_on)
+
+
+def _batch_in(note: str, run: str, expected: int) -> int | None:
+    found = re.match(rf"{_NOTE_PREFIX}{run}:(\d+)([;\0]?)", note)
+    if found is None:
+        return None
+    # A note of format 1 has no end mark, so librdkafka may have read stray digits after it.
+    return expected if not found[2] and found[1].startswith(str(expected)) else int(found[1])
 
 
 def check_journal(
@@ -89,9 +134,9 @@ def check_journal(
             f"This group has since been run from another state folder. {_WAYS_OUT}"
         )
     entries = [entry for entry in entries if entry.batch > progress.batch]
-    prefix = f"{_NOTE_PREFIX}{progress.run}:"
     notes = [note for _, note in committed.values()]
-    done = max((int(n.removeprefix(prefix)) for n in notes if n.startswith(prefix)), default=None)
+    batches = [_batch_in(note, progress.run, progress.batch + len(entries)) for note in notes]
+    done = max((batch for batch in batches if batch is not None), default=None)
     if done is not None and done < progress.batch and not entries:
         raise StreamlearnError(
             f"The checkpoint is at batch {progress.batch}, ahead of the {done} that Kafka holds as "

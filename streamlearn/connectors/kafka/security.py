@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
+from streamlearn.aliases import JsonObject
 from streamlearn.contracts.errors import ConfigError
 
 _UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
@@ -52,6 +53,17 @@ class Security(BaseModel):
                     "and that `cert_file` and `key_file` are a matching pair of PEM files."
                 ) from None
         return context
+
+    def for_kafka_python(self, tls: ssl.SSLContext | None) -> JsonObject:
+        options: JsonObject = {"security_protocol": self.scheme}
+        if self.scheme.endswith("SSL"):
+            # A context of our own, since the library mishandles some of its TLS options.
+            options |= {"ssl_context": tls, "ssl_check_hostname": self.check_hostname}
+        if self.password:
+            options["sasl_mechanism"] = self.mechanism
+            options["sasl_plain_username"] = self.username
+            options["sasl_plain_password"] = self.password.get_secret_value()
+        return options
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:

@@ -1,9 +1,20 @@
 """The Kafka sink."""
 
-from streamlearn.aliases import Json
+import contextlib
+
+from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.strings import Strings
 from streamlearn.connectors.kafka.background import BackgroundCall, close_quietly
-from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Outgoing, Producer
+from streamlearn.connectors.kafka.client import (
+    BATCH_OVERHEAD,
+    DEFAULT_BATCH_BYTES,
+    RECORD_OVERHEAD,
+    TRANSACTION_SECONDS,
+    Consumer,
+    Outgoing,
+    Producer,
+    TopicAdmin,
+)
 from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.security import Security
@@ -13,6 +24,7 @@ from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import build_format, checked_delimiter
+from streamlearn.formats.guarded import render_each
 
 _SHORTENED_FIELDS = ("raw", "raw_base64")
 
@@ -37,8 +49,8 @@ class KafkaSink(Sink):
     delimiter
         A CSV value's separator.
     max_bytes
-        The largest message, which the topic must allow. A larger prediction becomes a dead
-        letter, and a larger dead letter is cut short.
+        The largest message, if the topic's own limit is higher or cannot be seen. A larger
+        prediction becomes a dead letter, and a larger dead letter is cut short.
     """
 
     def __init__(
@@ -72,48 +84,63 @@ class KafkaSink(Sink):
         self._format = build_format(self._format_name, self._options, context)
         self._stopping = context.stopping
         self._transaction = context.transaction
-        if self._transaction:
-            self._partitions = self._transaction.partition_count(self.topic)
-            return
-        client = client_for(self._connection)
-        consumer = None
-        try:
-            with self._connection.explaining("connect"):
-                consumer = client.consumer(None, 0.1)
-                self._partitions = self._connection.partition_count(consumer, self.topic)
-                self._producer = client.producer(None, None, self._max_bytes)
-        finally:
-            close_quietly(consumer)
+        with self._connection.explaining("connect"), contextlib.ExitStack() as stack:
+            if self._transaction:
+                self._look_up(self._transaction.consumer, self._transaction.admin)
+                return
+            client = client_for(self._connection)
+            stack.callback(close_quietly, consumer := client.consumer(None, 0.1))
+            stack.callback(close_quietly, admin := client.admin())
+            self._look_up(consumer, admin)
+            self._producer = client.producer(None, None, self._max_bytes)
 
-    def _values(self, output: Output) -> list[bytes]:
-        lines = self._format.render(output)
-        return Strings.of_spans(lines.data, lines.offsets[:-1], lines.offsets[1:] - 1).bytes_list()
+    def _look_up(self, consumer: Consumer, admin: TopicAdmin) -> None:
+        self._partitions = self._connection.partition_count(consumer, self.topic)
+        limit = admin.largest_batch(self.topic)
+        self._largest_batch = limit or self._max_bytes
+        if limit or self._max_bytes < DEFAULT_BATCH_BYTES:
+            self._max_bytes = min(
+                self._max_bytes, self._largest_batch - BATCH_OVERHEAD - RECORD_OVERHEAD
+            )
 
     def write(self, output: Output) -> dict[int, str]:
-        values = self._values(output)
-        count = self._partitions
-        keys = list(output.keys or [None] * len(values))
-        partitions = [number % count for number in output.partitions or [0] * len(values)]
-        refused = {}
+        lines, refused = render_each(self._format, output)
+        values = _without_line_ends(lines)
+        keys = list(output.keys or [None] * len(output))
+        partitions = [
+            number % self._partitions for number in output.partitions or [0] * len(output)
+        ]
+        for row in sorted(refused):
+            values.insert(row, b"")
         if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._max_bytes:
-            for row, record in reversed(list(enumerate(output.dicts()))):
+            for row, record in enumerate(output.dicts()):
                 if len(values[row]) + len(keys[row] or b"") <= self._max_bytes:
                     continue
-                if cut := {
-                    k: record[k][: self._max_bytes // 32 * 4]
-                    for k in _SHORTENED_FIELDS
-                    if k in record
-                }:
-                    short = record | cut | {"truncated": True}
-                    [values[row]] = self._values(Output(1, rows=[short], header=output.header))
+                if short := self._shortened(record, output):
+                    values[row] = short
                     keys[row] = None
                 else:
                     refused[row] = (
-                        f"its output is over {self._max_bytes} bytes (max_bytes of {self.topic})"
+                        f"its output is over {self._max_bytes} bytes (max_bytes, or the limit of "
+                        f"{self.topic})"
                     )
-                    del values[row], keys[row], partitions[row]
-        self._send(Outgoing(self.topic, values, keys, partitions))
+        for row in sorted(refused, reverse=True):
+            del values[row], keys[row], partitions[row]
+        self._send(Outgoing(self.topic, values, keys, partitions, self._largest_batch))
         return refused
+
+    def _shortened(self, record: JsonObject, output: Output) -> bytes | None:
+        """A dead letter that fits."""
+        cut = {
+            key: record[key][: self._max_bytes // 32 * 4]
+            for key in _SHORTENED_FIELDS
+            if key in record
+        }
+        if not cut:
+            return None
+        short = Output(1, rows=[record | cut | {"truncated": True}], header=output.header)
+        [value] = _without_line_ends(self._format.render(short))
+        return value if len(value) <= self._max_bytes else None
 
     def _send(self, batch: Outgoing) -> None:
         producer = self._producer
@@ -137,3 +164,7 @@ class KafkaSink(Sink):
 
     def close(self) -> None:
         close_quietly(self._producer)
+
+
+def _without_line_ends(lines: Strings) -> list[bytes]:
+    return Strings.of_spans(lines.data, lines.offsets[:-1], lines.offsets[1:] - 1).bytes_list()

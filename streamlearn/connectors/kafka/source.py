@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
@@ -20,6 +20,8 @@ from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import checked_delimiter
 from streamlearn.text.durations import parse_duration
+
+log = logging.getLogger("streamlearn")
 
 
 class KafkaSource(Source):
@@ -54,6 +56,7 @@ class KafkaSource(Source):
     """
 
     needs_state = has_times = True
+    keeps_order = False
 
     def __init__(
         self,
@@ -160,11 +163,11 @@ class KafkaSource(Source):
             consumer = None
             assigned = set[int]()
             while True:
-                with (
-                    contextlib.suppress(Disconnected),
-                    self.connection.explaining("stay in the group"),
-                ):
-                    assigned = member.assignment()
+                try:
+                    with self.connection.explaining("stay in the group"):
+                        assigned = member.assignment()
+                except Disconnected as error:
+                    log.warning("%s", error)
                 yield assigned
         finally:
             close_quietly(consumer, member)

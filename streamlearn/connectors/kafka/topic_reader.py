@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +12,7 @@ import numpy as np
 
 from streamlearn.aliases import Json
 from streamlearn.columnar.arrays import Floats, Ints
-from streamlearn.connectors.kafka import recovery
+from streamlearn.connectors.kafka import recovery, takeover
 from streamlearn.connectors.kafka.background import BackgroundCall, close_quietly
 from streamlearn.connectors.kafka.buffer import MessageBuffer
 from streamlearn.connectors.kafka.chunks import chunk_of
@@ -25,20 +24,21 @@ from streamlearn.connectors.kafka.client import (
     Message,
     OffsetGone,
 )
-from streamlearn.connectors.kafka.journal import Entry, Journal
+from streamlearn.connectors.kafka.journal import Entry
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.subscription import Subscription
 from streamlearn.connectors.kafka.transaction import Transaction
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
-from streamlearn.contracts.errors import Disconnected, StreamlearnError, Superseded
+from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.formats.choice import build_format
 
 log = logging.getLogger("streamlearn")
 _FETCH_WAIT = 0.05
 _PROBE_SECONDS = 3.0
 _OPEN_SECONDS = 90
-_LARGEST_RECORD = 1 << 26
+# Less than it takes to delete a topic, make it again and refill it.
+_ID_CHECK_SECONDS = 0.25
 # Even on kafka-python, this many are sent well within a transaction's timeout.
 _LARGEST_BATCH = 16384
 # An entry and its transaction marker. Counting, unlike asking, cannot pass a new owner's entries.
@@ -64,21 +64,45 @@ class TopicReader:
         self._to_replay: list[Entry] = []
         self._probed = time.monotonic()
         self._probing = False
+        self._ids_checked = 0.0
 
     def open(self, saved: Json) -> None:
-        with self._explaining("connect"):
-            BackgroundCall(lambda: self._open(saved)).result(self._context.stopping, _OPEN_SECONDS)
+        stopping = self._context.stopping
+        if self._context.transactional:
+            takeover.journal_topic(self._subscription, self._context)
+        try:
+            with self._explaining("connect"):
+                client = BackgroundCall(self._connect).result(stopping, _OPEN_SECONDS)
+        except Disconnected:
+            self._context.memory.pop("stuck since", None)
+            raise
+        with (
+            takeover.giving_up_on_an_open_transaction(self._context),
+            self._explaining("find where to resume"),
+        ):
+            BackgroundCall(lambda: self._resume(client, saved)).result(stopping, _OPEN_SECONDS)
 
-    def _open(self, saved: Json) -> None:
+    def _connect(self) -> Client:
+        client = client_for(self._connection)
+        self._consumer = client.consumer(self._subscription.group, _FETCH_WAIT)
+        self._counts = {
+            topic: self._connection.partition_count(self._consumer, topic) for topic in self._topics
+        }
+        self._admin = client.admin()
+        return client
+
+    def _resume(self, client: Client, saved: Json) -> None:
         subscription = self._subscription
         context = self._context
-        client = client_for(self._connection)
-        self._consumer = consumer = client.consumer(subscription.group, _FETCH_WAIT)
-        self._counts = {t: self._connection.partition_count(consumer, t) for t in self._topics}
+        consumer = self._consumer
         lanes = [(t, p) for t, count in self._counts.items() for p in range(count)]
         lanes = [lane for lane in lanes if context.partition in (None, lane[1])]
+        claim = None
         if context.transactional:
-            self._take_over(client)
+            claim = takeover.take_over(subscription, context, client, consumer, self._admin)
+            self._journal = claim.journal
+            self._transaction = context.transaction = claim.transaction
+        topic_ids = self._admin.topic_ids(self._topics)
         bounds = consumer.bounds(lanes)
         committed = consumer.committed(lanes)
         if saved is None:
@@ -88,78 +112,38 @@ class TopicReader:
             )
         else:
             self.progress = recovery.Progress.from_json(saved)
-        recovery.check_offsets(self.progress, bounds, subscription.skips_gaps)
-        if context.transactional:
-            self._read_journal(committed)
+        recreated = recovery.check_offsets(
+            self.progress, bounds, topic_ids, subscription.skips_gaps
+        )
+        if claim:
+            self._read_journal(claim, committed)
         else:
             self.progress.journal = None
+        self.progress.gone |= dict.fromkeys(recreated, self.progress.batch + len(self._to_replay))
         ends = {lane: end for lane, (_, end) in bounds.items()}
-        # A reconnection keeps the end that the run began with.
-        stops = (
-            ends | context.memory.setdefault("stops", dict(ends))
-            if subscription.stops_at_end
-            else None
-        )
+        stops = None
+        if subscription.stops_at_end:
+            # A reconnection keeps the end that the run began with.
+            first_ends = context.memory.setdefault("stops", dict(ends))
+            first_ends |= {lane: end for lane, end in ends.items() if lane[0] in recreated}
+            stops = ends | first_ends
         times = self._times if context.times else None
         self._buffer = MessageBuffer(consumer, self.progress.offsets, ends, stops, times)
 
-    def _take_over(self, client: Client) -> None:
-        """Fences any earlier owner of this input, which also settles its last transaction."""
-        context = self._context
-        consumer = self._consumer
-        group = self._subscription.group
-        topic = context.journal or f"{group}.journal"
-        events = self._subscription.events.name
-        needed = 1 if context.partition is None else self._counts[events]
-        if not consumer.partition_count(topic):
-            with self._explaining(f"create the journal topic {topic}, with {needed} partitions"):
-                client.create_topic(topic, needed)
-            deadline = time.monotonic() + REQUEST_SECONDS
-            while not consumer.partition_count(topic) and time.monotonic() < deadline:
-                time.sleep(0.05)
-        if self._connection.partition_count(consumer, topic) < needed:
-            raise StreamlearnError(
-                f"{events} now has {needed} partitions, more than its journal {topic}. "
-                "Adding partitions moves keys between models; to accept that, add as many there."
-            )
-        owner = context.memory.setdefault("owner", secrets.token_hex(6))
-        self._journal = Journal((topic, context.partition or 0), consumer, owner)
-        # Fencing back would start a duel. The pause lets a newcomer finish its claim.
-        if (
-            context.memory.get("has_claimed")
-            and not context.stopping.wait(1)
-            and self._journal.has_new_owner()
-        ):
-            raise Superseded(f"Another copy has taken over the group {group!r}, so this one stops.")
-        identity = group if context.partition is None else f"{group}.{context.partition}"
-        with self._explaining(f"take the transactional id {identity}"):
-            producer = client.producer(group, identity, _LARGEST_RECORD)
-        self._transaction = context.transaction = Transaction(
-            producer, self._connection, context.stopping, self._partition_count
-        )
-        self._token = secrets.token_hex(6)
-        self._journal_end = self._journal.bounds()[1]
-        self._transaction.add(self._journal.claim(self._token))
-        self._transaction.commit({}, "")
-        self._transaction.wait()
-        context.memory["has_claimed"] = True
-
-    def _read_journal(self, committed: recovery.Committed) -> None:
+    def _read_journal(self, claim: takeover.Claim, committed: recovery.Committed) -> None:
         first = self._journal.bounds()[0]
         saved = self.progress.journal
-        is_whole = saved is None or first <= saved <= self._journal_end
-        start = self._journal_end if saved is None else saved if is_whole else first
-        entries, claim = self._journal.entries_before(self._token, start)
+        # What is at the saved offset is not needed, so a journal may have expired up to just after.
+        is_whole = saved is None or first - _OFFSETS_PER_ENTRY <= saved <= claim.journal_end
+        start = claim.journal_end if saved is None else max(first, saved) if is_whole else first
+        entries, self._claim = self._journal.entries_before(claim.token, start)
         if saved is not None:
             self._to_replay = recovery.check_journal(
                 self.progress, entries, committed, is_whole, self._subscription.skips_gaps
             )
-        self.progress.journal = self._to_replay[0].offset if self._to_replay else claim
-        self._claim = claim
-
-    def _partition_count(self, topic: str) -> int:
-        with self._explaining("connect"):
-            return self._connection.partition_count(self._consumer, topic)
+        self.progress.journal = (
+            self._to_replay[0].offset - _OFFSETS_PER_ENTRY if self._to_replay else self._claim
+        )
 
     @contextlib.contextmanager
     def _explaining(self, doing: str) -> Iterator[None]:
@@ -173,7 +157,9 @@ class TopicReader:
     def _times(self, lane: Lane, messages: list[Message]) -> Floats:
         assert self._context.times
         order = np.zeros(len(messages), np.int64)
-        return self._context.times(chunk_of({lane: messages}, order, self._formats, None, None))
+        return self._context.times(
+            chunk_of({lane: messages}, order, self._formats, self._label_topic, None)
+        )
 
     def _chunk(self, order: Ints, ends: dict[Lane, int] | None = None) -> Chunk:
         taken = self._buffer.take(order, ends)
@@ -189,7 +175,12 @@ class TopicReader:
         if self._to_replay:
             log.info("Replaying %d batches committed since the checkpoint.", len(self._to_replay))
         for entry in self._to_replay:
-            ends = {lane: end for lane, end in entry.ends.items() if lane in lanes}
+            gone = {topic for topic, last in self.progress.gone.items() if entry.batch <= last}
+            ends = {
+                lane: end
+                for lane, end in entry.ends.items()
+                if lane in lanes and lane[0] not in gone
+            }
             with self._explaining("replay the journal"):
                 found = self._buffer.count_before(ends)
             counts = np.bincount(entry.order, minlength=len(entry.ends)).tolist()
@@ -202,7 +193,7 @@ class TopicReader:
                     f"The messages of batch {entry.batch} are not those that were committed. Is "
                     "the topic compacted or recreated? To go on anyway, set `on_gap: skip`."
                 )
-            self.progress.journal = entry.offset + 1
+            self.progress.journal = entry.offset
             yield self._chunk(order, ends)
             assert self._transaction
             self._transaction.discard()
@@ -218,6 +209,8 @@ class TopicReader:
             order = self._buffer.next_order(min(limit, _LARGEST_BATCH), wait)
             if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
                 self._probe()
+            if len(order) and time.monotonic() - self._ids_checked > _ID_CHECK_SECONDS:
+                self._check_topic_ids()
         if not len(order):
             return Chunk.of([], self.progress.to_json())
         if self.progress.journal is not None:
@@ -238,6 +231,16 @@ class TopicReader:
         self._probing = False
         if counts != self._counts:
             raise Disconnected(f"The number of partitions has changed, to {counts}.")
+        self._check_topic_ids()
+        if problem := self.problem():
+            log.warning("Reading is %s.", problem)
+
+    def _check_topic_ids(self) -> None:
+        """A topic that is made again and refilled looks to a consumer like the old one."""
+        self._ids_checked = time.monotonic()
+        asked = BackgroundCall(lambda: self._admin.topic_ids(self._topics))
+        if asked.result(self._context.stopping, 3 * REQUEST_SECONDS) != self.progress.topic_ids:
+            raise Disconnected("An input topic has been deleted.")
 
     def commit(self) -> None:
         if self._transaction:
@@ -266,8 +269,13 @@ class TopicReader:
         return self._buffer.lag()
 
     def problem(self) -> str | None:
-        is_silent = self._probing and time.monotonic() - self._probed > 1
-        return f"disconnected: Kafka at {self._connection} does not answer" if is_silent else None
+        if self._probing and time.monotonic() - self._probed > 1:
+            return f"disconnected: Kafka at {self._connection} does not answer"
+        if lane := self._buffer.stalled_lane(takeover.STUCK_SECONDS):
+            return f"stalled: {lane[0]}:{lane[1]} is held up by a producer's open transaction"
+        return None
 
     def close(self) -> None:
-        close_quietly(self._transaction, getattr(self, "_consumer", None))
+        close_quietly(
+            self._transaction, getattr(self, "_consumer", None), getattr(self, "_admin", None)
+        )

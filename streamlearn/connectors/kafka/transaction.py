@@ -1,10 +1,17 @@
 """Commits a batch's outputs, its journal entry and its offsets together."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from streamlearn.connectors.kafka.background import BackgroundCall
-from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Lane, Outgoing, Producer
+from streamlearn.connectors.kafka.client import (
+    TRANSACTION_SECONDS,
+    Consumer,
+    Lane,
+    Outgoing,
+    Producer,
+    TopicAdmin,
+)
 from streamlearn.connectors.kafka.connection import Connection
 
 
@@ -20,12 +27,15 @@ class Transaction:
         producer: Producer,
         connection: Connection,
         stopping: threading.Event,
-        partition_count: Callable[[str], int],
+        consumer: Consumer,
+        admin: TopicAdmin,
     ) -> None:
         self._producer = producer
         self._connection = connection
         self._stopping = stopping
-        self.partition_count = partition_count
+        self.consumer = consumer
+        self.admin = admin
+        """With `consumer`, for the sinks that join, to look their topics up."""
         self._batches: list[Outgoing] = []
         self._running: BackgroundCall[None] | None = None
 

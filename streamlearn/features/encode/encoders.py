@@ -13,7 +13,7 @@ from streamlearn.features.encode.binner import Binner
 from streamlearn.features.encode.expansion import expand
 from streamlearn.features.encode.naming import Naming
 from streamlearn.features.encode.scaler import Scaler
-from streamlearn.features.encode.vocabulary import Vocabulary
+from streamlearn.features.encode.vocabulary import Buckets, Vocabulary
 from streamlearn.features.schema import table as types
 from streamlearn.features.schema.columns import Columns
 from streamlearn.features.schema.table import Table
@@ -59,6 +59,7 @@ class Encoders:
 
     def __init__(self, cap: int) -> None:
         self._vocabulary = Vocabulary(cap)
+        self._buckets: Buckets = {}
         self._converters: dict[str, Scaler | Binner] = {"numeric": Scaler(), "binary": Binner()}
 
     def encode(
@@ -66,8 +67,8 @@ class Encoders:
     ) -> Batches:
         atoms = expand(table)
         naming = Naming(atoms, columns)
-        new_terms = self._vocabulary.look_up(atoms, columns, naming)
-        self._vocabulary.admit(new_terms, atoms, learn, columns, naming)
+        new_terms = self._vocabulary.look_up(atoms, columns, naming, self._buckets)
+        self._vocabulary.admit(new_terms, atoms, learn, columns, naming, self._buckets)
         raw = _raw_batch(atoms, naming, predict, learn)
         batches = {
             name: converter.apply(raw, naming.number_columns())
@@ -80,7 +81,7 @@ class Encoders:
         """Rows to predict, encoded by what has been learned. Nothing of them is kept."""
         atoms = expand(table)
         naming = Naming(atoms, columns)
-        self._vocabulary.look_up(atoms, columns, naming)
+        self._vocabulary.look_up(atoms, columns, naming, buckets={})
         predict = np.ones(len(table), np.bool_)
         raw = _raw_batch(atoms, naming, predict, ~predict)
         batches = {

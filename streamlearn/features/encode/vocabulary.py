@@ -33,6 +33,10 @@ class _Group(NamedTuple):
     type: int
 
 
+Buckets = dict[_Group, dict[int, Feature]]
+"""The hashed features that have been made so far, to spare making them again."""
+
+
 class NewTerm(NamedTuple):
     entry: int
     group: _Group
@@ -50,7 +54,9 @@ class Vocabulary:
         self._terms: dict[_Group, dict[str, Feature]] = {}
         self._reviewed: set[tuple[int, int]] = set()
 
-    def look_up(self, table: Table, columns: Columns, naming: Naming) -> list[NewTerm]:
+    def look_up(
+        self, table: Table, columns: Columns, naming: Naming, buckets: Buckets
+    ) -> list[NewTerm]:
         """Names the table's categories, items and tokens. Returns those that could be admitted."""
         is_term = (table.entry_type >= types.CATEGORY) & (table.entry_type <= types.TOKEN)
         entries = np.flatnonzero(is_term)
@@ -68,7 +74,10 @@ class Vocabulary:
             known = map(self._terms.get(group, {}).get, keys)
             stem = _stem(group, columns)
             if self._size >= self._cap:
-                features = [f or _hashed(stem, key) for f, key in zip(known, keys, strict=True)]
+                made = buckets.setdefault(group, {})
+                features = [
+                    f or _hashed(stem, key, made) for f, key in zip(known, keys, strict=True)
+                ]
             else:
                 features = []
                 for place, feature in enumerate(known):
@@ -83,13 +92,20 @@ class Vocabulary:
         return new
 
     def admit(
-        self, new: list[NewTerm], table: Table, learn: Flags, columns: Columns, naming: Naming
+        self,
+        new: list[NewTerm],
+        table: Table,
+        learn: Flags,
+        columns: Columns,
+        naming: Naming,
+        buckets: Buckets,
     ) -> None:
         """Takes in the terms of learned rows, and renames their entries from those rows on."""
         self._rows += int(np.count_nonzero(learn))
         if not new:
             return
         first_row = first_rows(table.indptr, table.cells, learn, len(table.entry_type)).tolist()
+        stems = {group: _stem(group, columns) for group in {term.group for term in new}}
         admitted_at: dict[tuple[_Group, str], int] = {}
         # The cap is checked between rows, so that the order of a record's fields cannot matter.
         last_open_row = NEVER
@@ -107,7 +123,9 @@ class Vocabulary:
                 naming.after[entry] = naming.number(term)
                 naming.switch[entry] = admitted_at[group, key]
             elif last_open_row != NEVER:
-                naming.after[entry] = naming.number(_hashed(_stem(group, columns), key))
+                naming.after[entry] = naming.number(
+                    _hashed(stems[group], key, buckets.setdefault(group, {}))
+                )
                 naming.switch[entry] = last_open_row + 1
         for group in {group for group, _ in admitted_at if group.type == types.CATEGORY}:
             self._review(group, columns)
@@ -163,8 +181,11 @@ def _term(stem: Feature, value: str) -> Feature:
     return Feature(stem.name + value, stem.column, stem.type, value)
 
 
-def _hashed(stem: Feature, key: str) -> Feature:
-    return _term(stem, f"#{zlib.crc32(key.encode()) % BUCKETS}")
+def _hashed(stem: Feature, key: str, made: dict[int, Feature]) -> Feature:
+    bucket = zlib.crc32(key.encode()) % BUCKETS
+    if bucket not in made:
+        made[bucket] = _term(stem, f"#{bucket}")
+    return made[bucket]
 
 
 def _spelled(texts: list[str], group: _Group, columns: Columns) -> tuple[list[str], list[str]]:

@@ -13,6 +13,7 @@ from streamlearn.text.folding import class_key, fold
 from streamlearn.text.wording import quote, suggest
 
 NEW = -1
+TOO_MANY = "classes (limits.classes)"
 
 
 class Classes:
@@ -93,8 +94,8 @@ class Classes:
             raise ValueError(f"the label {quote(text)} is a third class, besides {pair}")
         if not self.is_binary and len(self) >= self._limit:
             raise ValueError(
-                f"there are already {self._limit} classes (limits.classes); "
-                "for a numeric target, set `task: regression`"
+                f"there are already {self._limit} {TOO_MANY}; for a numeric target, set `task: "
+                "regression`"
             )
         return NEW
 

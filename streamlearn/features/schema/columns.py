@@ -14,7 +14,7 @@ from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
 
 # What a field can be besides a column, whose number is never negative.
-LABEL, ID, TIME, LABEL_ID, UNKNOWN, DROPPED, OVER_LIMIT = range(-1, -8, -1)
+LABEL, ID, TIME, LABEL_ID, LABEL_TIME, UNKNOWN, DROPPED, OVER_LIMIT = range(-1, -9, -1)
 
 
 def infer_type(kind: int, text: str) -> str:
@@ -33,7 +33,12 @@ class Columns:
         self._features = settings.features
         self._limit = settings.limits.fields
         join = settings.label.join
-        roles = [(join and join.id, LABEL_ID), (settings.time, TIME), (settings.id, ID)]
+        roles = [
+            (join and join.time, LABEL_TIME),
+            (join and join.id, LABEL_ID),
+            (settings.time, TIME),
+            (settings.id, ID),
+        ]
         self._special = {name: role for name, role in roles if name}
         self._special[settings.label.column] = LABEL
         self._reserved = {fold(name) for name in (*self._special, *self._features.columns)}
@@ -63,7 +68,10 @@ class Columns:
         """A column's number, or one of the negative roles."""
         if (found := self._spellings.get(spelling)) is not None:
             return found
-        if len(self._spellings) < self._limit + 4 or fold(spelling) in self._reserved:
+        if (
+            len(self._spellings) < self._limit + max(4, len(self._special))
+            or fold(spelling) in self._reserved
+        ):
             return UNKNOWN
         return OVER_LIMIT
 

@@ -18,10 +18,10 @@ from streamlearn.text.wording import quote
 
 log = logging.getLogger("streamlearn")
 
-# What an entry is to its row. A label record is spared BAD_FEATURE and NEW_TYPE.
-LABEL, ID, TIME, LABEL_ID, BAD, BAD_FEATURE, NEW_FIELD, NEW_TYPE, NEW_CLASS = range(9)
-FEATURE = 9
-NOTHING = 10
+# What an entry is to its row. A label record is spared BAD_FEATURE and NEW_TYPE, and an event is
+# spared BAD_LABEL_TIME.
+LABEL, ID, TIME, LABEL_ID, LABEL_TIME, BAD, BAD_FEATURE, BAD_LABEL_TIME = range(8)
+NEW_FIELD, NEW_TYPE, NEW_CLASS, FEATURE, NOTHING = range(8, 13)
 _UNDECIDED = 100
 _IGNORED = 101
 _TYPES = {
@@ -77,6 +77,9 @@ class Entries:
             times = np.flatnonzero(decisive & (self.column == roles.TIME))
             self.role[times] = TIME
             self._read_dates(times, BAD)
+            times = np.flatnonzero(decisive & (self.column == roles.LABEL_TIME))
+            self.role[times] = LABEL_TIME
+            self._read_dates(times, BAD_LABEL_TIME)
         listed = np.flatnonzero((records.entry_kind == Kind.ITEM) & (self.role <= LABEL_ID))
         self._reject(listed, dict.fromkeys(range(len(listed)), "is in a list"), BAD)
         self.type[self.role != FEATURE] = table.UNUSED

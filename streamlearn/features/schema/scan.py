@@ -61,6 +61,9 @@ def scan(
     numbers = np.append(entries.number, np.nan)
     labels = numbers.take(found[role.LABEL])
     ids = found[role.ID]
+    times = numbers.take(found[role.TIME])
+    if settings.reads_times and settings.time is None and chunk.times:
+        times = chunk.times()
     is_label = np.zeros(len(chunk), np.bool_)
     faults: dict[int, str] = {}
 
@@ -68,13 +71,20 @@ def scan(
         has_label = has[role.LABEL] | has[role.NEW_CLASS]
         is_label = has_label if chunk.is_label is None else has_label | chunk.is_label
         ids = np.where(is_label & has[role.LABEL_ID], found[role.LABEL_ID], ids)
+        times = np.where(
+            is_label & has[role.LABEL_TIME], numbers.take(found[role.LABEL_TIME]), times
+        )
         if join.value is None:
             faults |= _each(is_label & ~has_label, "the record has no label")
         else:
             labels = np.where(is_label, classes.implied(join.value), np.nan)
         faults |= _each(ids < 0, "the record has no id, so no label can be joined with it")
 
-    for kind, applies in ((role.BAD_FEATURE, ~is_label), (role.BAD, True)):
+    for kind, applies in (
+        (role.BAD_FEATURE, ~is_label),
+        (role.BAD_LABEL_TIME, is_label),
+        (role.BAD, True),
+    ):
         for row in np.flatnonzero(has[kind] & applies).tolist():
             faults[row] = entries.faults[int(found[kind, row])]
     faults |= records.faults
@@ -98,9 +108,7 @@ def scan(
         faults={row: faults[row] for row in sorted(faults.keys() - records.skipped)},
         labels=labels,
         ids=ids,
-        times=chunk.times()
-        if settings.reads_times and settings.time is None and chunk.times
-        else numbers.take(found[role.TIME]),
+        times=times,
         columns=columns,
         classes=classes,
         unnamed=classes.unnamed,

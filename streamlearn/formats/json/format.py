@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -106,3 +107,7 @@ class JsonFormat(JsonLinesFormat):
             for number, line in enumerate(lines):
                 out.write((b",\n" if number else b"\n") + line.rstrip())
             out.write(b"\n]\n")
+
+    def read_back(self, path: Path) -> Iterator[bytes]:
+        with path.open("rb") as file:
+            yield from (line.rstrip(b",\r\n") + b"\n" for line in file if line.startswith(b"{"))

@@ -46,7 +46,15 @@ def test_sasl_over_tls(own_broker, tmp_path, client, mechanism):
 def test_a_wrong_password(own_broker, tmp_path, client):
     stack = Stack(own_broker, tmp_path, client)
     secure(stack, "SASL_SSL", username=TRUSTED_USER, password="not-the-password")
-    assert "cannot connect" in refusal(stack)
+    assert "Invalid username or password). Check `username`, `password`" in refusal(stack)
+
+
+def test_a_certificate_and_its_key_in_one_file(own_broker, tmp_path, client):
+    stack, folder = Stack(own_broker, tmp_path, client), own_broker.folder
+    both = tmp_path / "both.pem"
+    both.write_text((folder / "client.pem").read_text() + (folder / "client.key").read_text())
+    secure(stack, "SSL", key_password=PASSWORD, cert_file=str(both))
+    assert_runs_and_keeps_the_secret(stack)
 
 
 def test_mutual_tls(own_broker, tmp_path, client):
