@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, growth, late_labels, learners, serving, soak, topics
+from benchmarks import files, growth, late_labels, learners, serving, soak, topics, windows
 
 BENCHMARKS = {
     "files": files.compare,
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "workers": topics.workers,
     "join": late_labels.compare,
     "growth": growth.compare,
+    "windows": windows.compare,
     "http": serving.compare,
     "soak": soak.compare,
 }

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamlearn.columnar.kinds import Kind as Kind
     from streamlearn.columnar.limits import RecordLimits as RecordLimits
     from streamlearn.columnar.records import Records as Records
+    from streamlearn.columnar.series import Series as Series
     from streamlearn.columnar.strings import Strings as Strings
     from streamlearn.commands.run import run as run
     from streamlearn.commands.session import Session as Session
@@ -36,17 +37,24 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import LearnerSpec as LearnerSpec
     from streamlearn.contracts.hooks import SinkSpec as SinkSpec
     from streamlearn.contracts.hooks import SourceSpec as SourceSpec
+    from streamlearn.contracts.hooks import TransformSpec as TransformSpec
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.output import Output as Output
     from streamlearn.contracts.sink import Sink as Sink
     from streamlearn.contracts.source import Source as Source
     from streamlearn.contracts.text import Text as Text
     from streamlearn.contracts.text import tokenize as tokenize
+    from streamlearn.contracts.transform import BatchTransform as BatchTransform
+    from streamlearn.contracts.transform import Derived as Derived
+    from streamlearn.contracts.transform import Events as Events
+    from streamlearn.expressions.expression import Expression as Expression
     from streamlearn.features.encoder import Encoder as Encoder
     from streamlearn.kernels.cache import load_kernels_quickly as load_kernels_quickly
     from streamlearn.kernels.decorators import inlined as inlined
     from streamlearn.kernels.decorators import kernel as kernel
     from streamlearn.kernels.decorators import lean_kernel as lean_kernel
+    from streamlearn.labels.clock import Clock as Clock
+    from streamlearn.text.durations import parse_duration as parse_duration
 
 __version__ = "0.1.0"
 
@@ -59,6 +67,7 @@ _HOMES = {
     "columnar.kinds": ["Kind"],
     "columnar.limits": ["RecordLimits"],
     "columnar.records": ["Records"],
+    "columnar.series": ["Series"],
     "columnar.strings": ["Strings"],
     "commands.run": ["run"],
     "commands.session": ["Session"],
@@ -70,14 +79,25 @@ _HOMES = {
     "contracts.errors": ["ConfigError", "Disconnected", "StreamlearnError"],
     "contracts.feature_index": ["FeatureIndex"],
     "contracts.format": ["Expectations", "Format"],
-    "contracts.hooks": ["FormatSpec", "LearnerSpec", "SinkSpec", "SourceSpec", "hookimpl"],
+    "contracts.hooks": [
+        "FormatSpec",
+        "LearnerSpec",
+        "SinkSpec",
+        "SourceSpec",
+        "TransformSpec",
+        "hookimpl",
+    ],
     "contracts.output": ["Output"],
     "contracts.sink": ["Sink"],
     "contracts.source": ["Source"],
     "contracts.text": ["Text", "tokenize"],
+    "contracts.transform": ["BatchTransform", "Derived", "Events"],
+    "expressions.expression": ["Expression"],
     "features.encoder": ["Encoder"],
     "kernels.cache": ["load_kernels_quickly"],
     "kernels.decorators": ["inlined", "kernel", "lean_kernel"],
+    "labels.clock": ["Clock"],
+    "text.durations": ["parse_duration"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -1,6 +1,7 @@
 """Writes made-up payments to data/: history.csv, payments.csv and chargebacks.csv.
 
-About 0.3% are fraud: exactly the large payments from a new device on a young account.
+About 0.3% are fraud. No field shows that: a fraud is a payment several times larger than its own
+card's usual one, and would be ordinary on a richer card.
 """
 
 import csv
@@ -9,25 +10,24 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
-COUNTRIES = ("US", "GB", "DE", "FR", "BR", "IN", "JP")
-MERCHANTS = ("grocery", "travel", "games", "fashion", "electronics")
+CARDS, MERCHANTS = 800, 200
 Row = dict[str, object]
 
 
 def payment(number: int, draw: random.Random) -> tuple[Row, datetime, bool]:
     time = START + timedelta(seconds=20 * number)
-    amount, days = round(draw.lognormvariate(3.7, 1.1), 2), draw.randint(0, 400)
-    is_new_device = draw.random() < 0.2
+    card = draw.randrange(CARDS)
+    is_fraud = draw.random() < 0.003
+    usual = 5 * 100 ** (card * 37 % CARDS / CARDS)
+    size = draw.uniform(4, 8) if is_fraud else draw.uniform(0.3, 1.7)
     row: Row = {
         "payment_id": f"p{number}",
         "time": time.isoformat(),
-        "amount": amount,
-        "account_days": days,
-        "new_device": "yes" if is_new_device else "no",
-        "country": draw.choice(COUNTRIES),
-        "merchant": draw.choice(MERCHANTS),
+        "card": f"c{card}",
+        "merchant": f"m{draw.randrange(MERCHANTS)}",
+        "amount": round(usual * size, 2),
     }
-    return row, time, is_new_device and amount > 150 and days < 50
+    return row, time, is_fraud
 
 
 def write(path: Path, rows: list[Row]) -> None:

@@ -16,13 +16,17 @@ label:
     otherwise: ok       # what two days of silence mean
     wait: 2d
     settle: at_expiry   # so that fraud is not learned sooner than the good payments around it
+transforms:
+  - {type: window, key: card, of: amount, over: [1d, 14d], stats: [count, mean]}
+  - {type: window, key: merchant, of: label, over: 7d, stats: rate}
+  - {type: derive, columns: {ratio: amount / card_amount_mean_14d}}
 features:
-  columns: {amount: number, account_days: number, new_device: flag}
+  columns: {amount: number, card: ignore, merchant: ignore}
 learners:
-  - {type: stump_boost, window: 20000, refit_every: 5000}
+  - {type: stump_boost, window: 20000, refit_every: 5000, bins: 255}
   - {type: winnow}
 champion: {metric: f1, window: 20000}
 metrics: {every: 20000, window: 20000}
 sinks:
-  predictions: {type: kafka, brokers: *brokers, topic: payment-scores, explain: 3}
+  predictions: {type: kafka, brokers: *brokers, topic: payment-scores, explain: 3, include: [ratio]}
 state: {path: state/live}

@@ -12,6 +12,7 @@ from river import base
 
 from streamlearn_river.trees import CategoryAware
 
+Spec = dict[str, Any]
 # Only these may be named. The rest of river reads files, downloads data, or wraps other libraries.
 _PACKAGES = (
     *("compose", "drift", "dummy", "ensemble", "facto", "feature_extraction", "feature_selection"),
@@ -20,9 +21,7 @@ _PACKAGES = (
 )
 
 
-def river_model(
-    model: str | list[str | dict[str, Any]], params: dict[str, Any] | None = None
-) -> base.Estimator:
+def river_model(model: str | list[str | Spec], params: Spec | None = None) -> base.Estimator:
     """Any river classifier or regressor.
 
     Parameters
@@ -43,7 +42,23 @@ def river_model(
     return built
 
 
-def _build(spec: dict[str, Any], nominal: list[str] | None = None) -> Any:
+def river_transform(model: str | list[str | Spec], params: Spec | None = None) -> base.Estimator:
+    """Any river transformer, such as `feature_extraction.Agg` or `TargetAgg`.
+
+    Parameters
+    ----------
+    model
+        A class, or a list of steps, as for a river learner.
+    params
+        The class's parameters. A nested object is `{model, params}`.
+    """
+    built: base.Estimator = _build({"model": model, "params": params})
+    if not isinstance(built, base.Transformer | base.SupervisedTransformer):
+        raise ValueError(f"`model`: {type(built).__name__} is not a transformer")
+    return built
+
+
+def _build(spec: Spec, nominal: list[str] | None = None) -> Any:
     for key in spec.keys() - {"model", "params", "args"}:
         raise ValueError(f"`model`: unknown key {key!r} beside {spec.get('model')!r}; use `params`")
     name = spec.get("model")

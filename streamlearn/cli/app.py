@@ -111,6 +111,9 @@ def run(
 def init(
     data: DataFile,
     label: Annotated[str, Option(help="The column to learn.")],
+    delay: Annotated[
+        str | None, Option(help="How late labels come: a time such as 7d, or a number of records.")
+    ] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     format: DataFormat = None,
@@ -118,19 +121,25 @@ def init(
     """Print a commented config for a data file."""
     from streamlearn.commands.starter_config import commented_config
 
-    text = commented_config(data, label, encoding=encoding, delimiter=delimiter, format=format)
+    text = commented_config(
+        data, label, delay, encoding=encoding, delimiter=delimiter, format=format
+    )
     sys.stdout.buffer.write(text.encode())
 
 
 @app.command()
 def validate(config: ConfigFile, overrides: Overrides = None) -> None:
     """Check a config, without connecting to anything."""
+    from streamlearn.commands.validate import check_needed_fields
     from streamlearn.config.loader import load
 
     deployment = load(config, overrides or ())
+    check_needed_fields(deployment)
     learners = ", ".join(learner.name for learner in deployment.learners)
     guarantee = deployment.guarantee if deployment.settings.state else "none, without `state`"
     print(f"{config} is valid. Learners: {learners}. Guarantee: {guarantee}.")
+    for note in deployment.notes:
+        print(note)
 
 
 @app.command()
@@ -231,7 +240,7 @@ def replay(
 
 @app.command()
 def plugins(config: WithPlugins = None) -> None:
-    """List the learners, sources, sinks and formats, with their options."""
+    """List the learners, transforms, sources, sinks and formats, with their options."""
     from streamlearn.cli.tables import show_plugins
     from streamlearn.config.loader import registry_of
 

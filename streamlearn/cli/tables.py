@@ -93,6 +93,11 @@ def show_inspection(pipelines: Mapping[int | None, Pipeline], top: int) -> None:
         silent = Description("this learner has no `describe` method")
         models = dict.fromkeys(pipeline.names, silent) | pipeline.describe(top)
         show_models(models, sys.stdout, "" if partition is None else f"partition {partition}, ")
+    if derived := next(iter(pipelines.values())).derive.gives:
+        console = _console(sys.stdout)
+        console.print("\nDerived columns", style="bold")
+        for name, column in derived.items():
+            console.print(printable(f"  {name}: {column.meaning}"), soft_wrap=True)
 
 
 def show_holdout(result: Mapping[str, Json]) -> None:

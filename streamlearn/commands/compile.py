@@ -39,6 +39,10 @@ def warm_up() -> None:
         for path in (table, array):
             run(classify | {"source": {"type": "file", "path": path}, "sinks": sinks})
         run(regress | {"source": {"type": "file", "path": array}})
+    window = {"type": "window", "key": "color", "of": "size", "over": "5s", "stats": "mean"}
+    session = Session(classify | {"time": "id", "transforms": [window]})
+    session.push(rows)
+    session.predict(rows[0])
     for learner in Session(classify).learners.values():
         learner.learn_one({"size": 1.0}, True)
         learner.predict_one({"size": 1.0})

@@ -15,6 +15,7 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.features.schema.reader import Reader
+from streamlearn.pipeline.filter import Filter
 from streamlearn.pipeline.pipeline import Pipeline
 
 log = logging.getLogger("streamlearn")
@@ -38,6 +39,10 @@ def evaluate(deployment: Deployment, protocol: Protocol) -> JsonObject:
     source = deployment.sources()["source"][1]
     if source.needs_state or settings.label.join or getattr(source, "follow", False):
         raise ConfigError("`evaluate` needs a labelled file or data set that has an end.")
+    if any(getattr(recipe.build(), "keys", ()) is not None for recipe in deployment.transforms):
+        raise ConfigError(
+            "`evaluate` shuffles rows, which would spoil the windows. Use `run`, with label.delay."
+        )
     undelayed = settings.label.model_copy(update={"delay": None})
     deployment = replace(deployment, settings=settings.model_copy(update={"label": undelayed}))
     context = Context(
@@ -84,6 +89,7 @@ class _Data:
     def __init__(self, deployment: Deployment, chunks: list[Chunk], drop_missing: bool) -> None:
         self._deployment = deployment
         self._reader = Reader(deployment.settings)
+        chunks = list(map(Filter(deployment).apply, chunks))
         parts = [rows for chunk in chunks or [Chunk.of([])] for rows in self._reader.read(chunk)]
         labels = np.concatenate([rows.labels for rows in parts])
         usable = np.concatenate([rows.is_event for rows in parts]) & ~np.isnan(labels)
@@ -105,6 +111,7 @@ class _Data:
     def trial(self, train: Ints, test: Ints, protocol: Protocol) -> dict[str, dict[str, float]]:
         pipeline = Pipeline(self._deployment, ())
         pipeline.read.reader.set_state(self._reader.get_state())
+        pipeline.derive.declare(pipeline.columns)
         results: dict[str, dict[str, float]] = {}
         for epoch in range(1, protocol.epochs + 1):
             list(pipeline.process(self._chunk.take(train)))

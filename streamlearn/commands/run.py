@@ -44,6 +44,8 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
     checkpoints = Checkpoints.in_folder(settings.state.path, is_shared) if settings.state else None
     with contextlib.ExitStack() as stack:
         stack.enter_context(logs.limited())
+        for note in deployment.notes:
+            log.info("%s", note)
         if settings.state and not is_shared:
             stack.enter_context(locked(settings.state.path))
         if settings.http:

@@ -1,15 +1,23 @@
 """Configs made from a sample: one to run at once, and one to edit."""
 
 import json
+import keyword
 import re
 from pathlib import Path
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.commands.history_sample import HistorySample, sample_history
 from streamlearn.commands.sample import Sample, sample
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.text.durations import parse_duration
 from streamlearn.text.wording import quote
 
 _BUILT_INS = ("winnow", "stump_boost")
+# Window lengths, by the least event time that the sample must cover for them.
+_SPANS = ((2 * 86400, ("1d", "7d", "30d")), (3600, ("1h", "6h", "1d")), (0, ("1m", "10m", "1h")))
+_MOST_CATEGORIES = 1000
+_RARE = 0.05
+_RARE_ROWS_WANTED = 1000
 _REGRESSORS = {"linear": "linear_model.LinearRegression", "tree": "tree.HoeffdingTreeRegressor"}
 
 
@@ -28,30 +36,30 @@ def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
     return config
 
 
-def commented_config(data: Path, label: str, **options: Json) -> str:
+def commented_config(data: Path, label: str, delay: str | None = None, **options: Json) -> str:
     found = sample(data, label, **options)
+    history = sample_history(data, found, **options)
+    if not found.is_regression:
+        found.classes = history.classes
+    ids = [name for name in found.ids if name not in history.keys and name != history.time]
     lines = [
-        f"# From the first {found.records:,} records of {quote(data.name)}.",
+        f"# From the first {history.records:,} records of {quote(data.name)}.",
         "# Paths are relative to this file. Check it with `streamlearn validate`.",
         "source:",
         "  type: file",
         f"  path: {_scalar(str(data))}",
         *(f"  {key}: {_scalar(value)}" for key, value in options.items() if value),
     ]
-    if found.ids:
-        lines.append(f"id: {_scalar(found.ids[0])}  # {found.notes[found.ids[0]]}")
-    lines += _label_lines(found)
-    lines += ["features:", *(f"  {key}: {json.dumps(value)}" for key, value in found.style.items())]
-    lines.append("  columns:  # number, category, flag, text, date or ignore")
-    for name, kind in found.types.items():
-        if name not in found.ids[:1]:
-            note = f"  # {found.notes[name]}" if found.notes[name] else ""
-            lines.append(f"    {_scalar(name, is_key=True)}: {kind}{note}")
-    lines.append("learners:  # all see every record, and the best one's predictions are published")
-    if found.is_regression:
-        lines += [f"  - {{type: river, name: {n}, model: {m}}}" for n, m in _REGRESSORS.items()]
-    else:
-        lines += [f"  - {{type: {name}}}" for name in _BUILT_INS]
+    if ids:
+        lines.append(f"id: {_scalar(ids[0])}  # {found.notes[ids[0]]}")
+    if history.time:
+        lines.append(
+            f"time: {_scalar(history.time)}  # rises through the file, so it is the event's time"
+        )
+    lines += _label_lines(found) + _delay_lines(delay, history)
+    lines += _transform_lines(found, history, has_delay=delay is not None)
+    lines += _feature_lines(found, history, ids[:1])
+    lines += _learner_lines(found)
     lines += [
         "sinks:",
         "  predictions: {type: file, path: out/predictions.jsonl}",
@@ -61,6 +69,98 @@ def commented_config(data: Path, label: str, **options: Json) -> str:
         "# http: {port: 8080}  # a live dashboard, Prometheus metrics and POST /predict",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _delay_lines(delay: str | None, history: HistorySample) -> list[str]:
+    if delay is None:
+        return []
+    if not delay.strip().isdecimal():
+        try:
+            parse_duration(delay)
+        except ValueError as error:
+            raise ConfigError(f"--delay: {error}, or give a number of records.") from None
+        if history.time is None:
+            raise ConfigError(
+                f"--delay {delay} needs a time column, in order, and none was found. Sort the file "
+                "by time, or give a number of records."
+            )
+    return [f"  delay: {_scalar(delay)}  # back-test as if each label came this much later"]
+
+
+def _transform_lines(found: Sample, history: HistorySample, has_delay: bool) -> list[str]:
+    if history.time is None:
+        return []
+    spans = next(own for least, own in _SPANS if history.seconds >= least)
+    over = f"over: [{', '.join(spans)}]"
+    amount = history.amount
+    derived = {
+        f"{history.time}_{part}": f"{part}({_operand(history.time)})"
+        for part in ("hour", "weekday")
+    }
+    derived = {
+        name: f"text({own})" if name.endswith("weekday") else own for name, own in derived.items()
+    }
+    lines = ["transforms:  # what each id did lately, and how its known labels turned out"]
+    for key in history.keys:
+        start = f"  - {{type: window, key: {_scalar(key)}, "
+        if amount:
+            lines.append(f"{start}of: {_scalar(amount)}, {over}, stats: [count, mean]}}")
+            derived[f"{amount}_to_{key}_mean"] = (
+                f"{_operand(amount)} / {_operand(f'{key}_{amount}_mean_{spans[-1]}')}"
+            )
+        else:
+            lines.append(f"{start}{over}, stats: [count, since_last]}}")
+        if found.is_regression or len(found.classes) == 2:
+            note = "" if has_delay else "  # set label.delay if labels come late"
+            stat = "mean" if found.is_regression else "rate"
+            lines.append(f"{start}of: label, {over}, stats: [count, {stat}]}}{note}")
+    lines += ["  - type: derive", "    columns:"]
+    lines += [
+        f"      {_scalar(name, is_key=True)}: {_scalar(own)}"
+        for name, own in derived.items()
+        if name not in found.types
+    ]
+    return lines if history.keys else ["transforms:", *lines[1:]]
+
+
+def _operand(name: str) -> str:
+    is_plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
+    return name if is_plain and name not in ("true", "false", "null") else f"col({name!r})"
+
+
+def _feature_lines(found: Sample, history: HistorySample, ids: list[str]) -> list[str]:
+    lines = ["features:", *(f"  {key}: {json.dumps(value)}" for key, value in found.style.items())]
+    lines.append("  columns:  # number, category, flag, text, date or ignore")
+    for name, kind in found.types.items():
+        note = found.notes[name]
+        if name in history.keys:
+            kind = "ignore" if history.keys[name] > _MOST_CATEGORIES else "category"
+            note = f"{history.keys[name]:,} repeated ids: a key for the windows"
+        if name not in (*ids, history.time):
+            lines.append(f"    {_scalar(name, is_key=True)}: {kind}{f'  # {note}' if note else ''}")
+    return lines
+
+
+def _learner_lines(found: Sample) -> list[str]:
+    lines = ["learners:  # all see every record, and the best one's predictions are published"]
+    if found.is_regression:
+        return lines + [
+            f"  - {{type: river, name: {n}, model: {m}}}" for n, m in _REGRESSORS.items()
+        ]
+    share = min(found.classes.values(), default=1) / max(1, found.classes.total())
+    if len(found.classes) != 2 or share > _RARE:
+        return lines + [f"  - {{type: {name}}}" for name in _BUILT_INS]
+    window = min(200_000, int(float(f"{_RARE_ROWS_WANTED / share:.1g}")))
+    return [
+        *lines,
+        f"  # Only {share:.2%} are positive, so it takes a long window, and fine bins for the "
+        "tails.",
+        f"  - {{type: stump_boost, window: {window}, refit_every: {window // 10}, bins: 255, "
+        "rounds: 300}",
+        "  - {type: winnow}",
+        f"champion: {{metric: log_loss, window: {window // 2}, margin: 0.05}}",
+        f"metrics: {{every: {window // 10}, window: {window // 2}}}",
+    ]
 
 
 def _label_lines(found: Sample) -> list[str]:

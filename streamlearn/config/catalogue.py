@@ -109,6 +109,7 @@ def config_schema(registry: Registry) -> Schema:
     for role in (sinks := top["sinks"]["properties"]):
         replace(sinks, role, component("sink", PredictionKeys if role == "predictions" else None))
     top["learners"]["items"] = {"anyOf": [component("learner", LearnerKeys), {"type": "string"}]}
+    top["transforms"]["items"] = component("transform")
     for short in ("label", "state"):
         replace(top, short, {"anyOf": [top[short], {"type": "string"}]})
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "streamlearn"}

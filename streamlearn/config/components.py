@@ -18,6 +18,12 @@ from streamlearn.config.settings import Drift, LearnerKeys
 from streamlearn.config.validation import validated
 from streamlearn.text.wording import suggest
 
+_NEEDED = {
+    "learner": ["learn_one"],
+    "transform": ["transform_one", "peek"],
+    "source": ["read"],
+    "sink": ["write"],
+}
 _INPUTS = ("raw", "numeric", "binary")
 
 
@@ -64,7 +70,7 @@ class Components:
         if arguments is None or (trial := options.build(arguments, place, self._document)) is None:
             return None
         self.trials[place] = trial
-        self._check_format(arguments.get("format") if kind != "learner" else None, place)
+        self._check_format(arguments.get("format") if kind in ("source", "sink") else None, place)
         changed = json.loads(json.dumps(options.not_default(arguments), default=_as_json))
 
         def build() -> object:
@@ -76,14 +82,14 @@ class Components:
         self, kind: str, instance: object, given: JsonObject, place: Place
     ) -> Recipe[Any] | None:
         """From Python, an object may stand in for a type's name."""
-        needed = {"learner": "learn_one", "source": "read", "sink": "write"}[kind]
-        if given or not hasattr(instance, needed):
+        needed = _NEEDED[kind]
+        if given or not any(hasattr(instance, method) for method in needed):
             self._document.complain(
                 (*place, "type"), f"should be a name, or a {kind} object alone."
             )
             return None
         self.trials[place] = instance
-        is_copied = kind == "learner"
+        is_copied = kind in ("learner", "transform")
         return Recipe(
             type(instance).__name__, lambda: copy.deepcopy(instance) if is_copied else instance, {}
         )

@@ -1,7 +1,7 @@
 """A checked config, as the recipes that the engine builds its parts from."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -12,6 +12,7 @@ from streamlearn.contracts.format import Expectations
 from streamlearn.contracts.hooks import FormatSpec
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
+from streamlearn.expressions.expression import Expression
 
 Component = TypeVar("Component")
 
@@ -47,6 +48,12 @@ class Deployment:
     """None where records are pushed in, not read."""
     label_source: Recipe[Source] | None = None
     guarantee: str = "at_least_once"
+    transforms: Sequence[Recipe[object]] = ()
+    where: Expression | None = None
+    needed_fields: Mapping[str, str] = field(default_factory=dict)
+    """The input fields that `where` and the transforms read, each with where it is named."""
+    notes: Sequence[str] = ()
+    """What is allowed, but should be known."""
 
     def build_sinks(self) -> dict[str, Sink]:
         return {role: recipe.build() for role, recipe in self.sinks.items()}
@@ -66,5 +73,7 @@ class Deployment:
         if not join or (join.value is None if of_labels else join.source is None):
             named = {"label": settings.label.column, **named}
         required = {column: setting for setting, column in named.items() if column}
+        if not of_labels:
+            required = dict(self.needed_fields) | required
         known = [settings.label.column, *settings.features.columns]
         return Expectations(settings.limits.for_records(), required, known)

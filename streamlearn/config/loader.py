@@ -7,6 +7,7 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.config import coherence
 from streamlearn.config.components import Components
 from streamlearn.config.deployment import Deployment
+from streamlearn.config.derivation import Derivation
 from streamlearn.config.document import Document
 from streamlearn.config.registry import Registry
 from streamlearn.config.settings import PredictionKeys, Settings, Sinks
@@ -32,6 +33,10 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
 
     listed = tree["learners"] if isinstance(tree.get("learners"), list) else []
     found = [components.learner(section, ("learners", n)) for n, section in enumerate(listed)]
+    sections = tree["transforms"] if isinstance(tree.get("transforms"), list) else []
+    transforms = [
+        components.recipe("transform", own, ("transforms", n)) for n, own in enumerate(sections)
+    ]
     extras_section = {k: _at(tree, "sinks", "predictions", k) for k in PredictionKeys.model_fields}
     extras = validated(PredictionKeys, extras_section, ("sinks", "predictions"), document)
     source = labels = None
@@ -53,8 +58,11 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
             problems += coherence.of_delivery(settings, components.trials)
         for problem in problems:
             document.complain(*problem)
+    derivation = (
+        Derivation(settings, components.trials, document) if settings and all(transforms) else None
+    )
     document.raise_problems()
-    assert settings and extras
+    assert settings and extras and derivation
     if settings.state:
         path = document.resolve(settings.state.path, ("state", "path"))
         state = settings.state.model_copy(update={"path": path})
@@ -63,7 +71,19 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
     guarantee = settings.guarantee or ("exactly_once" if is_exact else "at_least_once")
     formats = {name: offers[0].spec for name, offers in registry.offers["format"].items()}
     return Deployment(
-        settings, document.folder, learners, extras, formats, sinks, source, labels, guarantee
+        settings,
+        document.folder,
+        learners,
+        extras,
+        formats,
+        sinks,
+        source,
+        labels,
+        guarantee,
+        list(filter(None, transforms)),
+        derivation.where,
+        derivation.needed_fields,
+        list(derivation.notes()),
     )
 
 
@@ -96,6 +116,7 @@ def _with_sections(tree: JsonObject) -> JsonObject:
     for holder, key in holders + [(tree.get("sinks"), role) for role in Sinks.model_fields]:
         if isinstance(_at(holder, key), Source | Sink):
             holder[key] = {"type": holder[key]}
-    if isinstance(tree.get("learners"), list):
-        tree["learners"] = [x if isinstance(x, dict) else {"type": x} for x in tree["learners"]]
+    for key in ("learners", "transforms"):
+        if isinstance(tree.get(key), list):
+            tree[key] = [x if isinstance(x, dict) else {"type": x} for x in tree[key]]
     return tree

@@ -98,8 +98,10 @@ class Options:
             return self.factory(**arguments)
         except Exception as error:
             message = str(error) if isinstance(error, ValueError) else repr(error)
-            if (named := re.match(r"`(\w+)`:? ", message)) and named[1] in self.by_name:
-                place = (*place, named[1])
+            if (named := re.match(r"`(\w+)(?:\.([^`]+))?`:? ", message)) and named[
+                1
+            ] in self.by_name:
+                place = (*place, *filter(None, named.groups()))
                 message = message[named.end() :]
             document.complain(place, message if message.endswith((".", "?")) else message + ".")
             return None

@@ -19,6 +19,7 @@ from streamlearn.text.wording import suggest
 
 KINDS = {
     "learner": hooks.LearnerSpec,
+    "transform": hooks.TransformSpec,
     "source": hooks.SourceSpec,
     "sink": hooks.SinkSpec,
     "format": hooks.FormatSpec,

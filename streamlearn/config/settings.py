@@ -244,6 +244,8 @@ class Settings(Section):
         "What is predicted.", "classification"
     )
     label: Label = about("What to learn.")
+    where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
+    transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
     learners: list[JsonObject] = about("The models. All see every record.", min_length=1)
     champion: Champion = about("Which learner's predictions are published.", {})
@@ -267,4 +269,4 @@ class Settings(Section):
     def reads_times(self) -> bool:
         """Whether anything depends on event time. If not, a bad time rejects no record."""
         label = self.label
-        return label.join is not None or (label.delay is not None and label.delay.in_time)
+        return bool(label.join or self.transforms or (label.delay and label.delay.in_time))

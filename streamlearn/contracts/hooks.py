@@ -1,4 +1,4 @@
-"""The four hooks. Each is called once per pipeline, and returns a list of specs."""
+"""The five hooks. Each is called once per pipeline, and returns a list of specs."""
 
 from __future__ import annotations
 
@@ -71,6 +71,28 @@ class FormatSpec:
     name: str
     factory: Factory
     extensions: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class TransformSpec:
+    """A transform `type`. The factory returns a `BatchTransform`, or one of river's kind.
+
+    Its `transform_one(x)` returns new fields, and `learn_one(x)` or `learn_one(x, y)` updates it.
+
+    >>> class Cents:
+    ...     def transform_one(self, x):
+    ...         return {"cents": 100 * x["amount"]}
+    >>> TransformSpec("cents", Cents).factory().transform_one({"amount": 2})
+    {'cents': 200}
+    """
+
+    name: str
+    factory: Factory
+
+
+@hookspec
+def streamlearn_transforms() -> list[TransformSpec]:  # type: ignore[empty-body]
+    """The transforms that this plugin adds."""
 
 
 @hookspec

@@ -91,6 +91,9 @@ class Clock:
 
     One wrong timestamp must not end every wait, so a jump of more than `tolerance` seconds is
     believed only when three records in a row make one.
+
+    >>> Clock(60).advance(np.array([0.0, 30, 9999, 20, 40])).now.tolist()
+    [0.0, 30.0, 30.0, 30.0, 40.0]
     """
 
     def __init__(self, tolerance: float) -> None:
@@ -105,6 +108,14 @@ class Clock:
             times, self._tolerance, self._memory, self._doubted, readings.now, readings.at_most
         )
         return readings
+
+    def peek(self, times: Floats) -> Readings:
+        """What `advance` would give for each time, if it came next. Changes nothing."""
+        latest, shift, _, doubts = self._memory[0].tolist()
+        highest = max([latest, *self._doubted[:doubts].tolist()])
+        is_ordinary = times - latest <= self._tolerance
+        at_most = np.fmax(times, np.where(is_ordinary, latest, highest))
+        return Readings(np.full(len(times), latest + shift), at_most + shift)
 
     def get_state(self) -> State:
         latest, shift, behind, doubts = self._memory[0].tolist()

@@ -25,7 +25,12 @@ class Counts(NamedTuple):
         """Once the first `count` rows are in, and `learned` more events have been learned."""
         predicted = int(np.count_nonzero(rows.is_event[:count]))
         joined = int(np.count_nonzero(rows.is_label[:count]))
-        skipped = sum(row < count for row in rows.chunk.records.skipped)
+        all_skipped = rows.chunk.records.skipped
+        skipped = (
+            len(all_skipped)
+            if count == len(rows)
+            else int(np.count_nonzero(np.fromiter(all_skipped, np.int64) < count))
+        )
         return Counts(
             read=self.read + count,
             predicted=self.predicted + predicted,

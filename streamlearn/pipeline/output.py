@@ -13,11 +13,13 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import PredictionKeys
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.output import Column, Columns, Output
+from streamlearn.contracts.transform import Derived
 from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.scoreboard import PUBLISHED, learner_key
 from streamlearn.features.schema.classes import Classes
+from streamlearn.pipeline.explanations import explanations
 from streamlearn.pipeline.learn import Responses
-from streamlearn.pipeline.passed_fields import as_they_came, included_fields
+from streamlearn.pipeline.passed_fields import as_they_came, derived_fields, included_fields
 from streamlearn.pipeline.score import Scores
 from streamlearn.pipeline.steps import Steps
 
@@ -39,7 +41,10 @@ class Addressed(NamedTuple):
 class OutputStage:
     """Owns nothing. `wanted` lists the sink roles whose output is worth making."""
 
-    def __init__(self, deployment: Deployment, wanted: Collection[str]) -> None:
+    def __init__(
+        self, deployment: Deployment, wanted: Collection[str], derived: Mapping[str, Derived]
+    ) -> None:
+        self._derived = derived
         self._names = [learner.name for learner in deployment.learners]
         self._has_id = deployment.settings.id is not None
         self._is_regression = deployment.settings.task == "regression"
@@ -84,11 +89,14 @@ class OutputStage:
             "learned": (steps.before.learned + np.cumsum(steps.learn) - steps.learn)[shown],
         }
         if extras.include:
-            columns["fields"] = included_fields(chunk.records, extras.include, events)
+            columns["fields"] = {
+                **included_fields(chunk.records, extras.include, events),
+                **derived_fields(steps.derived, extras.include, shown),
+            }
         if extras.top:
             columns["top"] = Coded.of(_top(published, classes, steps.rows.unnamed, extras.top))
         if extras.explain:
-            columns["explain"] = self._explanations(responses, champions, shown)
+            columns["explain"] = explanations(steps, responses, scores, self._names, self._derived)
         if extras.learners == "all":
             columns["learners"] = {
                 name: self._answer_columns(scores.answers[learner_key(name)].take(shown), classes)
@@ -130,15 +138,6 @@ class OutputStage:
             "probability": probability,
             "score": score,
         }
-
-    def _explanations(self, responses: Responses, champions: Ints, shown: Ints) -> Coded:
-        reasons = (
-            responses[self._names[champion]].reasons[step]
-            for champion, step in zip(champions.tolist(), shown.tolist(), strict=True)
-        )
-        return Coded.of(
-            [[{"feature": name, "contribution": push} for name, push in own] for own in reasons]
-        )
 
 
 def dead_letters(chunk: Chunk, reasons: Mapping[int, str]) -> Output:

@@ -1,12 +1,15 @@
-"""Input fields that are published as they came."""
+"""The `fields` of a prediction: input fields as they came, and derived columns."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from streamlearn.columnar.arrays import Codes, Ints
 from streamlearn.columnar.coded import Coded
-from streamlearn.columnar.kinds import ITEM, NUMBER
+from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
 from streamlearn.columnar.records import Records
-from streamlearn.contracts.output import Columns
+from streamlearn.columnar.series import Series
+from streamlearn.contracts.output import Column, Columns
 from streamlearn.text.folding import fold
 
 
@@ -41,4 +44,17 @@ def included_fields(records: Records, wanted: list[str], events: Ints) -> Column
                 for row in flat
             ]
         )
+    return columns
+
+
+def derived_fields(derived: Mapping[str, Series], wanted: list[str], steps: Ints) -> Columns:
+    columns: dict[str, Column] = {}
+    for name in filter(derived.__contains__, wanted):
+        series = derived[name]
+        if series.type == "number":
+            columns[name] = series.numbers()[steps]
+        else:
+            texts, index = series.coded()
+            kinds = np.full(len(texts), BOOL if series.type == "flag" else STRING, np.int32)
+            columns[name] = Coded(texts, kinds, index[steps].astype(np.int32))
     return columns

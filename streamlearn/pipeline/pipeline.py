@@ -32,15 +32,17 @@ class Pipeline:
         self.deployment = deployment
         self.names = [learner.name for learner in deployment.learners]
         self.counts = Counts()
-        self.read = ReadStage(settings)
-        self.derive = DeriveStage()
+        self.read = ReadStage(deployment)
+        self.derive = DeriveStage(deployment)
+        self.derive.declare(self.columns)
+        self.read.reader.adopts_in_bulk = self.derive.knows_its_columns
         self.encode = EncodeStage(deployment)
         self.learn = LearnStage(
             deployment, deployment.extras.explain if "predictions" in wanted else 0
         )
         self.score = ScoreStage(settings, self.names, "metrics" in wanted, partition)
         self.schedule = ScheduleStage(settings, self.score.keys)
-        self.output = OutputStage(deployment, wanted)
+        self.output = OutputStage(deployment, wanted, self.derive.gives)
 
     def process(self, chunk: Chunk, is_last: bool = False) -> Outputs:
         for rows in self.read.run(chunk, self.counts):
@@ -64,6 +66,7 @@ class Pipeline:
     def stop_if_nothing_came_of_it(self) -> None:
         """At the end of the input, which may have been too short for the stages to tell."""
         self.read.stop_if_all_rejected(self.counts)
+        self.read.filter.finish(self.counts.read)
         self.read.stop_if_labels_are_not_classes(self.counts, at_least=1)
         self.learn.stop_if_none_has_worked(self.counts)
 
@@ -92,7 +95,8 @@ class Pipeline:
         join = self.schedule.scheduler.join_counts()
         failures = {name: own.failures.total for name, own in self.learn.learners.items()}
         figures = self.score.figures(self.classes, self.score.champion_name, join, failures)
-        return self.counts._asdict() | figures
+        transforms = {"transforms": self.derive.counts()} if self.deployment.transforms else {}
+        return self.counts._asdict() | figures | transforms
 
     def totals(self) -> dict[str, int]:
         """Every count that only grows. The names of a group's counts start with `group/`."""
@@ -114,6 +118,7 @@ class Pipeline:
                 name: count for name, count in self.counts._asdict().items() if name != "scored"
             },
             "reader": self.read.reader.get_state(),
+            "transforms": self.derive.get_state(),
             "encoders": self.encode.encoders.get_state(),
             "panel": {
                 "learners": self.learn.get_state(),
@@ -128,6 +133,8 @@ class Pipeline:
     def set_state(self, state: State, models_only: bool = False) -> None:
         """With `models_only`, what was learned seeds a new stream."""
         self.read.reader.set_state(state["reader"])
+        self.derive.declare(self.columns)
+        self.derive.set_state(state.get("transforms", {}))
         self.encode.encoders.set_state(state["encoders"], self.columns)
         self.learn.set_state(state["panel"]["learners"], is_same_stream=not models_only)
         self.score.champion.set_state(state["panel"]["champion"])

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from streamlearn.config.settings import Settings
+from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.features.schema.classes import TOO_MANY
 from streamlearn.features.schema.reader import Reader
 from streamlearn.features.schema.rows import Rows
 from streamlearn.pipeline.counts import Counts
+from streamlearn.pipeline.filter import Filter
 
 log = logging.getLogger("streamlearn")
 _EARLY_RECORDS = 1000
@@ -22,7 +23,9 @@ _PARTICULARS = re.compile(r": (['\"]).*\1 | at character \d+")
 class ReadStage:
     """Owns the column types and the classes. Stops a stream whose input is wrong as a whole."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, deployment: Deployment) -> None:
+        settings = deployment.settings
+        self.filter = Filter(deployment)
         self.reader = Reader(settings)
         self._stops_on_error = settings.on_error == "stop"
         self._early_reasons: Counter[str] = Counter()
@@ -32,7 +35,8 @@ class ReadStage:
 
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
-        for rows in self.reader.read(chunk):
+        self.filter.note_fields(chunk, counts.read)
+        for rows in self.reader.read(self.filter.apply(chunk)):
             if rows.faults and self._stops_on_error:
                 row, reason = next(iter(rows.faults.items()))
                 yield from self.reader.read(rows.chunk.slice(0, row))

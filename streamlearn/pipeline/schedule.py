@@ -1,5 +1,6 @@
 """The schedule stage: from rows to the steps that predict and learn them."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from streamlearn.config.settings import Settings
 from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.scoreboard import gives_probabilities
 from streamlearn.features.schema.rows import Rows
+from streamlearn.features.schema.table import Table
 from streamlearn.labels.delay import LabelDelay
 from streamlearn.labels.join import LabelJoin
 from streamlearn.labels.schedule import Schedule, Scheduler
@@ -65,7 +67,8 @@ class ScheduleStage:
         rows = [event.row for event in steps.left_waiting]
         own = steps.predicting[np.searchsorted(steps.row[steps.predicting], rows)]
         given = {key: each.take(own) for key, each in answers.items()}
-        packed = self.packer.pack(steps.table.take(own), given)
+        table = functools.reduce(Table.beside, steps.notes, steps.table)
+        packed = self.packer.pack(table.take(own), given)
         for event, content in zip(steps.left_waiting, packed, strict=True):
             event.packed = content
             event.row = -1

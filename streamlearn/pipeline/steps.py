@@ -1,12 +1,13 @@
 """The one table that every stage from schedule on works with."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from streamlearn.columnar.arrays import Flags, Floats, Ints
+from streamlearn.columnar.series import Series
 from streamlearn.evaluation.answers import Answers
 from streamlearn.features.schema.rows import Rows
 from streamlearn.features.schema.table import Table
@@ -35,6 +36,10 @@ class Steps:
     """What was answered for the events from earlier chunks, by scoreboard key."""
     left_waiting: Sequence[Waiting]
     join_counts: Mapping[int, JoinCounts]
+    derived: Mapping[str, Series] = field(default_factory=dict)
+    """What the transforms made, at the steps that predict."""
+    notes: Sequence[Table] = ()
+    """What transforms want kept with an event that waits."""
 
     def __len__(self) -> int:
         return len(self.row)

@@ -71,6 +71,7 @@ class Adviser:
             for field in self._fields
             for part in itertools.accumulate(field.split("."), "{}.{}".format)
         }
+        present |= set(map(fold, pipeline.columns.derived))
         for name, setting in named.items():
             if fold(name) not in present:
                 hint = suggest(name, [quote(field)[1:-1] for field in self._fields.values()])

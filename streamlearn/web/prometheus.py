@@ -24,6 +24,11 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
     "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),
     "learned": (CounterMetricFamily, "Records learned from.", ()),
     "learner_failures": (CounterMetricFamily, "Steps on which a learner raised.", ("learner",)),
+    "transform": (
+        GaugeMetricFamily,
+        "What a transform holds, and has dropped.",
+        ("position", "type", "count"),
+    ),
     "score": (GaugeMetricFamily, "A learner's score.", ("learner", "metric", "span")),
     "published_score": (GaugeMetricFamily, "The score of what was published.", ("metric", "span")),
     "baseline_score": (GaugeMetricFamily, "A baseline's score.", ("baseline", "metric", "span")),
@@ -81,6 +86,9 @@ def _samples(status: Status) -> Iterator[Sample]:
     for name, card in summary["baselines"].items():
         yield from _scores("baseline_score", (name,), card)
     yield from _scores("published_score", (), summary["published"])
+    for position, transform in enumerate(summary.get("transforms", ())):
+        for name in transform.keys() - {"type"}:
+            yield "transform", (str(position), transform["type"], name), transform[name]
     join = summary.get("join", {})
     yield "pending_labels", (), join.get("pending", 0)
     for outcome in sorted(join.keys() - {"pending", "early_labels"}):

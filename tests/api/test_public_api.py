@@ -12,7 +12,13 @@ import pytest
 import streamlearn
 from tests.support import ROOT, events, run
 
-MODULES = ("streamlearn", "streamlearn.testing", "streamlearn_winnow", "streamlearn_boost")
+MODULES = (
+    "streamlearn",
+    "streamlearn.testing",
+    "streamlearn_winnow",
+    "streamlearn_boost",
+    "streamlearn_transforms",
+)
 WITH_EXAMPLES = [
     ".".join(path.relative_to(root).with_suffix("").parts)
     for root, pattern in ((ROOT, "streamlearn/**/*.py"), (ROOT / "plugins", "**/*.py"))
@@ -24,7 +30,8 @@ WITH_EXAMPLES = [
 def signature(function):
     found = inspect.signature(function)
     bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
-    return re.sub(r"<(class )?'?([\w.]+)'?>", r"\2", str(inspect.Signature(bare)))
+    text = re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
+    return re.sub(r"<(class |function )?'?([\w.]+)'?>", r"\2", text)
 
 
 def described(name, thing):

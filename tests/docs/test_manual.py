@@ -99,6 +99,13 @@ def test_the_plugins_page(tmp_path):
     assert (summary["learned"], summary["rejected"]) == (2, 1)
 
 
+def test_the_history_page(checkout):
+    printed = follow("docs/history.md", checkout)
+    assert re.search(r"IF ratio > [\d.]+ THEN fraud", printed)
+    assert "card_amount_mean_14d: the mean amount for this card, in the last 14d" in printed
+    assert "{type: window, key: card, of: amount" in printed
+
+
 def test_the_fraud_deployment(kafka, checkout):
     kafka.topic(3, "payment-scores")
     assert "expired" in follow("docs/late-labels.md", checkout, BROKERS=kafka.address)

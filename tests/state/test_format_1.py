@@ -28,6 +28,15 @@ def close_to(value):
     return pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
 
 
+def released_part(found, expected):
+    """Later releases may add fields, and nothing else."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {key: released_part(found[key], item) for key, item in expected.items()}
+    if isinstance(found, list) and isinstance(expected, list):
+        return [released_part(*pair) for pair in zip(found, expected, strict=True)]
+    return found
+
+
 @pytest.mark.parametrize("case", names_in("files"))
 def test_a_file_deployment_resumes(case, tmp_path):
     folder = shutil.copytree(CASES / "files" / case, tmp_path / case)
@@ -35,7 +44,8 @@ def test_a_file_deployment_resumes(case, tmp_path):
     for role in ROLES:
         lines = gzip.decompress((folder / f"expected/{role}.jsonl.gz").read_bytes()).splitlines()
         expected = [json.loads(line) for line in lines]
-        assert read_jsonl(folder / f"out/{role}.jsonl") == close_to(expected)
+        found = read_jsonl(folder / f"out/{role}.jsonl")
+        assert released_part(found, expected) == close_to(expected)
     assert read_jsonl(folder / "out/predictions.jsonl")[0]["learned"] > 50
 
 

@@ -44,6 +44,7 @@ class Columns:
         self._reserved = {fold(name) for name in (*self._special, *self._features.columns)}
         self.names: list[str] = []
         self.types: list[str] = []
+        self.derived: dict[str, int] = {}
         self._declared_by_fold = {fold(key): kind for key, kind in self._features.columns.items()}
         self._case_sensitive = set(map(fold, self._features.case_sensitive))
         self._use(dict(self._special))
@@ -56,6 +57,7 @@ class Columns:
         twin = copy.copy(self)
         twin.names = list(self.names)
         twin.types = list(self.types)
+        twin.derived = dict(self.derived)
         twin._spellings = dict(self._spellings)
         twin._by_fold = dict(self._by_fold)
         return twin
@@ -101,8 +103,24 @@ class Columns:
         return self._features.default
 
     def in_use(self) -> list[str]:
-        pairs = zip(self.names, self.types, strict=True)
-        return [name for name, kind in pairs if kind not in ("ignore", "auto")]
+        """Those of the input."""
+        derived = set(self.derived.values())
+        pairs = enumerate(zip(self.names, self.types, strict=True))
+        return [
+            name for n, (name, kind) in pairs if kind not in ("ignore", "auto") and n not in derived
+        ]
+
+    def derive(self, name: str, kind: str) -> int:
+        """The number of a column that a transform makes. The config may ignore it, or retype it."""
+        if name not in self.derived:
+            self.derived[name] = len(self.names)
+            self.names.append(name)
+            declared = self._declared_by_fold.get(fold(name), "auto")
+            self.types.append(declared if declared in ("ignore", "category", "text") else kind)
+        return self.derived[name]
+
+    def input_named(self, name: str) -> int:
+        return self._by_fold.get(fold(name), UNKNOWN)
 
     def is_auto(self, name: str) -> bool:
         return self._declared(name) == "auto"
@@ -124,6 +142,7 @@ class Columns:
             "names": self.names,
             "types": self.types,
             "declared": [self._declared(name) for name in self.names],
+            "derived": self.derived,
             "spellings": {name: role for name, role in self._spellings.items() if role >= 0},
         }
 
@@ -131,4 +150,5 @@ class Columns:
         self.names = list(state["names"])
         pairs = zip(self.names, state["types"], strict=True)
         self.types = [self._declared(name) if kind == "auto" else kind for name, kind in pairs]
+        self.derived = dict(state.get("derived", {}))
         self._use(state["spellings"] | self._special)

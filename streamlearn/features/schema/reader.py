@@ -25,6 +25,7 @@ class Reader:
     """Holds the column types and the classes, which only records that are accepted can change."""
 
     def __init__(self, settings: Settings) -> None:
+        self.adopts_in_bulk = True
         self._settings = settings
         self._words = Words(settings.features.missing)
         self.columns = Columns(settings)
@@ -41,6 +42,7 @@ class Reader:
         twin = self.copy()
         plain = self._settings.label.model_copy(update={"join": None, "delay": None})
         twin._settings = self._settings.model_copy(update={"label": plain})
+        twin.adopts_in_bulk = True
         twin.columns.drop_label()
         return twin
 
@@ -57,7 +59,9 @@ class Reader:
         if len(chunk) == 1:
             yield self._read_alone(seen)
             return
-        goes_alone = seen.brings_class
+        goes_alone = (
+            seen.brings_class if self.adopts_in_bulk else seen.brings_class | seen.brings_column
+        )
         if not goes_alone.any():
             trial = self.copy()
             seen, goes_alone = trial._adopt_columns(seen)

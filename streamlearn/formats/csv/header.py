@@ -72,7 +72,10 @@ def check_names(names: Sequence[str], expected: Expectations, place: str) -> Non
                 f"{suggest(name, shown)} For a file with no header, set the source's `columns`, "
                 "and for an unusual separator its `delimiter`."
             )
-            raise ConfigError(f"{place}: there is no column {name!r} for `{setting}`. {hint}")
+            key, comma, spot = setting.partition(", ")
+            raise ConfigError(
+                f"{place}: there is no column {name!r} for `{key}`{comma}{spot}. {hint}"
+            )
 
 
 def _printable(name: str) -> str:

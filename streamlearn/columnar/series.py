@@ -1,0 +1,109 @@
+"""One column of values, as expressions and transforms take and give it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from streamlearn.columnar.arrays import Array, Bytes, Floats, Ints
+from streamlearn.columnar.keys import canonical_keys
+from streamlearn.columnar.strings import Strings
+from streamlearn.kernels.decorators import lean_kernel
+
+SeriesType = Literal["number", "flag", "category"]
+LIST_MARK = "\x1f"
+"""Stands before and after each item, in the text of a list."""
+
+
+@lean_kernel
+def _digest(data: Bytes, offsets: Ints, out: Ints) -> None:
+    for number in range(len(out)):
+        one = np.uint64(0xCBF29CE484222325)
+        other = np.uint64(0x9E3779B97F4A7C15)
+        for byte in data[offsets[number] : offsets[number + 1]]:
+            one = (one ^ np.uint64(byte)) * np.uint64(0xFF51AFD7ED558CCD)
+            one ^= one >> np.uint64(32)
+            other = (other + np.uint64(byte) + np.uint64(1)) * np.uint64(0xC4CEB9FE1A85EC53)
+            other ^= other >> np.uint64(29)
+        out[number, 0] = one
+        out[number, 1] = other | np.uint64(1)
+
+
+class Series:
+    """Numbers or flags, in which NaN is missing; or texts, in which an index of -1 is.
+
+    >>> Series.of_texts(["red", None, "red"]).tolist(), Series.of_flags([1, np.nan]).tolist()
+    (['red', None, 'red'], [True, None])
+    """
+
+    is_exact = False
+    """Whether letter case matters when its texts are compared."""
+
+    def __init__(
+        self,
+        type: SeriesType,
+        numbers: Floats | None = None,
+        texts: Strings | None = None,
+        index: Array | None = None,
+    ) -> None:
+        self.type = type
+        self._numbers = numbers
+        self._texts = texts
+        self._index = index
+
+    @classmethod
+    def of_numbers(cls, numbers: Array | Sequence[float]) -> Series:
+        """What is not finite is missing."""
+        numbers = np.asarray(numbers, np.float64)
+        return cls("number", np.where(np.isinf(numbers), np.nan, numbers))
+
+    @classmethod
+    def of_flags(cls, flags: Array | Sequence[float]) -> Series:
+        return cls("flag", np.asarray(flags, np.float64))
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str | None] | pa.Array) -> Series:
+        coded = pa.array(texts, pa.large_string()).dictionary_encode()
+        index = coded.indices.fill_null(-1).to_numpy()
+        return cls("category", None, Strings.of_arrow(coded.dictionary), index)
+
+    def __len__(self) -> int:
+        return len(self.numbers() if self._index is None else self._index)
+
+    def numbers(self) -> Floats:
+        return np.full(len(self), np.nan) if self._numbers is None else self._numbers
+
+    def seconds(self) -> Floats:
+        """The values as times, in seconds since 1970."""
+        return self.numbers()
+
+    def coded(self) -> tuple[Strings, Array]:
+        """Texts, and which of them each value is."""
+        if self._texts is not None and self._index is not None:
+            return self._texts, self._index
+        numbers = self.numbers()
+        distinct, index = np.unique(numbers + 0.0, return_inverse=True)
+        texts = pa.array(distinct != 0 if self.type == "flag" else distinct).cast(pa.large_string())
+        return Strings.of_arrow(texts), np.where(np.isnan(numbers), -1, index)
+
+    def arrow(self) -> pa.Array:
+        """The values as text."""
+        texts, index = self.coded()
+        return texts.arrow(pa.large_string()).take(pa.array(index, mask=index < 0))
+
+    def digests(self) -> Ints:
+        """Two numbers for each value, which stand for it as a key. Both are 0 if it is missing."""
+        texts, index = self.coded()
+        keys = canonical_keys(texts)
+        digests = np.zeros((len(keys) + 1, 2), np.int64)
+        _digest(keys.data, keys.offsets, digests[:-1])
+        return digests.take(index, axis=0)
+
+    def tolist(self) -> list[float | bool | str | None]:
+        if self.type == "category":
+            return list(self.arrow().to_pylist())
+        kind = bool if self.type == "flag" else float
+        return [kind(number) if number == number else None for number in self.numbers().tolist()]

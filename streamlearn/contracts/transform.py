@@ -1,0 +1,103 @@
+"""What a transform is given, and what one that takes whole batches must do."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Flags, Floats
+from streamlearn.columnar.series import Series, SeriesType
+from streamlearn.columnar.strings import Strings
+
+
+class Derived(NamedTuple):
+    """A column that a transform makes.
+
+    >>> Derived("number", "the amount, in cents").meaning
+    'the amount, in cents'
+    """
+
+    type: SeriesType
+    meaning: str = ""
+
+
+def _as_they_are(notes: Strings) -> Strings:
+    return notes
+
+
+@dataclass(frozen=True)
+class Events:
+    """Steps to be taken in order: derive an event's values if `predict`, then learn if `learn`.
+
+    An event whose label comes late has two steps. The host may cut the steps anywhere, and the
+    results must not depend on where.
+
+    >>> import numpy as np
+    >>> amounts = {"amount": Series.of_numbers([4.0])}
+    >>> events = Events(np.array([True]), np.array([False]), np.zeros(1), np.zeros(1), amounts.get)
+    >>> len(events), events.column("amount").tolist()
+    (1, [4.0])
+    """
+
+    predict: Flags
+    learn: Flags
+    labels: Floats
+    """Where `learn` is set: a regression's target, or a class number. The positive class is 1."""
+    times: Floats
+    """The time of each record, at the first step that it causes. Otherwise NaN."""
+    column: Callable[[str], Series]
+    """An input field, or what an earlier transform made. It holds values where `predict` is set."""
+    carry: Callable[[Strings], Strings] = _as_they_are
+    """Takes a note for each step that predicts, and returns each step's event's note.
+
+    That gets a key from an event to its label. Call it once, on every batch, or never.
+    """
+
+    def __len__(self) -> int:
+        return len(self.predict)
+
+
+class BatchTransform(abc.ABC):
+    """A transform that works a column at a time. Its attributes let the host check a config.
+
+    >>> class Cents(BatchTransform):
+    ...     reads = {"amount": ""}
+    ...     gives = {"cents": Derived("number")}
+    ...     def peek(self, events):
+    ...         return {"cents": Series.of_numbers(100 * events.column("amount").numbers())}
+    >>> import streamlearn
+    >>> config = {"label": "y", "transforms": [Cents()], "learners": ["winnow"]}
+    >>> session = streamlearn.Session(config | {"sinks": {"predictions": {"include": "cents"}}})
+    >>> session.push({"amount": 2.5})[0]["fields"]
+    {'cents': 250.0}
+    """
+
+    reads: Mapping[str, str]
+    """The fields that it needs, each with where its options name it."""
+    gives: Mapping[str, Derived]
+    keys: Sequence[str] | None = None
+    """If it remembers earlier events: the fields by which it groups them."""
+    needs_time = False
+    needs_positive_class = False
+    needs_numeric_label = False
+
+    @abc.abstractmethod
+    def peek(self, events: Events) -> Mapping[str, Series]:
+        """The columns for events that are only asked about. Must change nothing."""
+
+    def run(self, events: Events) -> Mapping[str, Series]:
+        """The columns, with each step taken in after its own values are made."""
+        return self.peek(events)
+
+    def counts(self) -> Mapping[str, int]:
+        """What it holds, for the summary and Prometheus."""
+        return {}
+
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> None:  # noqa: B027
+        pass

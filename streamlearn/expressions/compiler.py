@@ -1,0 +1,192 @@
+"""Turns a syntax tree into column operations, and refuses whatever is not on the list."""
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.columnar.series import Series
+from streamlearn.columnar.strings import Strings
+from streamlearn.expressions import operations
+from streamlearn.expressions.operations import ARITHMETIC, FUNCTIONS, ORDERINGS, ValueType
+from streamlearn.text.wording import suggest
+
+Lookup = Callable[[str], Series]
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+class Term(NamedTuple):
+    type: ValueType
+    compute: Callable[[Lookup, int], Series]
+
+
+class Refused(ValueError):
+    def __init__(self, node: ast.expr, reason: str) -> None:
+        super().__init__(reason)
+        self.node = node
+
+
+def _applied(kind: ValueType, operation: Callable[..., Series], *terms: Term) -> Term:
+    return Term(
+        kind, lambda lookup, count: operation(*(term.compute(lookup, count) for term in terms))
+    )
+
+
+def _constant(value: str | float | bool | None) -> Term:
+    if isinstance(value, str):
+        texts = Strings.of([value])
+        return Term(
+            "category", lambda _, count: Series("category", None, texts, np.zeros(count, np.int64))
+        )
+    number = np.nan if value is None else float(value)
+    if isinstance(value, bool):
+        return Term("flag", lambda _, count: Series.of_flags(np.full(count, number)))
+    return Term(
+        "field" if value is None else "number",
+        lambda _, count: Series.of_numbers(np.full(count, number)),
+    )
+
+
+def _common_type(terms: list[Term]) -> ValueType:
+    types = {term.type for term in terms}
+    return (
+        "category" if "category" in types else "flag" if types - {"field"} == {"flag"} else "number"
+    )
+
+
+def _is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+def _is_none(node: ast.expr) -> bool:
+    return ast.unparse(node) in ("None", "null")
+
+
+class Compiler:
+    def __init__(self) -> None:
+        self.fields: dict[str, ast.expr] = {}
+        """Each name that is read, with where it first stands."""
+
+    def term(self, node: ast.expr) -> Term:
+        match node:
+            case ast.Constant(value=str() | int() | float() | None as value):
+                return _constant(value)
+            case ast.Name(id=word) if word in _WORDS:
+                return _constant(_WORDS[word])
+            case ast.Name() | ast.Attribute():
+                return self._field(self._dotted(node), node)
+            case ast.BinOp() if type(node.op) in ARITHMETIC:
+                operation = functools.partial(operations.calculated, ARITHMETIC[type(node.op)])
+                return _applied(
+                    "number", operation, self.number(node.left), self.number(node.right)
+                )
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+                sign = np.negative if isinstance(node.op, ast.USub) else np.positive
+                return _applied(
+                    "number",
+                    functools.partial(operations.calculated, sign),
+                    self.number(node.operand),
+                )
+            case ast.UnaryOp(op=ast.Not()):
+                return _applied("flag", operations.negated, self.number(node.operand))
+            case ast.BoolOp():
+                combine = operations.all_of if isinstance(node.op, ast.And) else operations.any_of
+                return _applied("flag", combine, *map(self.number, node.values))
+            case ast.Compare():
+                pairs = zip(
+                    [node.left, *node.comparators], node.ops, node.comparators, strict=False
+                )
+                return _applied(
+                    "flag", operations.all_of, *(self._comparison(*pair) for pair in pairs)
+                )
+            case ast.IfExp():
+                branches = [self.term(node.body), self.term(node.orelse)]
+                kind = _common_type(branches)
+                return _applied(
+                    kind,
+                    functools.partial(operations.chosen, kind),
+                    self.number(node.test),
+                    *branches,
+                )
+            case ast.Call(func=ast.Name(id=name), keywords=[]):
+                return self._call(name, node)
+        raise Refused(
+            node,
+            "this is not allowed. Use arithmetic, comparisons, and, or, not, in, if-else and the "
+            "listed functions",
+        )
+
+    def number(self, node: ast.expr) -> Term:
+        term = self.term(node)
+        if term.type == "category":
+            raise Refused(node, "this is text, where a number or a condition is needed")
+        return term
+
+    def _dotted(self, node: ast.expr) -> str:
+        if isinstance(node, ast.Name):
+            return node.id
+        if isinstance(node, ast.Attribute) and not node.attr.startswith("__"):
+            return f"{self._dotted(node.value)}.{node.attr}"
+        raise Refused(node, "this is not allowed. A dot may only join the parts of a field's name")
+
+    def _field(self, name: str, node: ast.expr) -> Term:
+        self.fields.setdefault(name, node)
+        return Term("field", lambda lookup, _: lookup(name))
+
+    def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Term:
+        if type(operator) in ORDERINGS:
+            operation = functools.partial(operations.compared, ORDERINGS[type(operator)])
+            return _applied("flag", operation, self.number(left), self.number(right))
+        if isinstance(operator, ast.In | ast.NotIn):
+            term = self._membership(left, right)
+        elif _is_none(right):
+            term = _applied("flag", operations.is_missing, self.term(left))
+        elif isinstance(operator, ast.Is | ast.IsNot):
+            raise Refused(right, "only None may follow `is`. Use ==")
+        else:
+            term = self._equality(left, right)
+        is_negative = isinstance(operator, ast.NotIn | ast.NotEq | ast.IsNot)
+        return _applied("flag", operations.negated, term) if is_negative else term
+
+    def _equality(self, left: ast.expr, right: ast.expr) -> Term:
+        terms = self.term(left), self.term(right)
+        types = {term.type for term in terms}
+        if "category" in types:
+            return _applied("flag", operations.same_text, *terms)
+        if types == {"field"}:
+            return _applied("flag", operations.same_value, *terms)
+        return _applied("flag", functools.partial(operations.compared, np.equal), *terms)
+
+    def _membership(self, left: ast.expr, right: ast.expr) -> Term:
+        if isinstance(right, ast.List | ast.Tuple | ast.Set) and right.elts:
+            return _applied(
+                "flag", operations.any_of, *(self._equality(left, item) for item in right.elts)
+            )
+        if not _is_text(left):
+            raise Refused(right, 'write `x in [1, 2]`, or `"word" in field`')
+        return _applied("flag", operations.holds, self.term(right), self.term(left))
+
+    def _call(self, name: str, node: ast.Call) -> Term:
+        match name, node.args:
+            case "col", [ast.Constant(value=str() as field)]:
+                return self._field(field, node)
+            case "col", _:
+                raise Refused(node, "col takes one name, in quotes")
+            case "coalesce", [_, _, *_]:
+                terms = list(map(self.term, node.args))
+                kind = _common_type(terms)
+                return _applied(kind, functools.partial(operations.first_present, kind), *terms)
+            case "coalesce", _:
+                raise Refused(node, "coalesce takes two or more values")
+        if name not in FUNCTIONS:
+            hint = suggest(name, [*FUNCTIONS, "coalesce", "col"]).rstrip(".")
+            raise Refused(node, f"there is no function {name!r}. {hint}")
+        function = FUNCTIONS[name]
+        if not function.fewest <= len(node.args) <= function.most:
+            raise Refused(node, f"{name} cannot take {len(node.args)} values")
+        if function.takes == "a text to look for" and not _is_text(node.args[1]):
+            raise Refused(node.args[1], f"{name} looks for a text in quotes")
+        read = self.number if function.takes == "numbers" else self.term
+        return _applied(function.gives, function.compute, *map(read, node.args))

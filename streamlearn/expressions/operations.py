@@ -1,0 +1,177 @@
+"""What an expression's operators and functions do to whole columns."""
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamlearn.columnar.arrays import Array, Flags, Floats
+from streamlearn.columnar.series import LIST_MARK, Series
+
+ValueType = Literal["number", "flag", "category", "field"]
+"""A field is whichever its use calls for."""
+_DAY = 86400
+_THURSDAY = 3
+
+ARITHMETIC: dict[type[ast.AST], np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+}
+ORDERINGS: dict[type[ast.AST], np.ufunc] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+
+
+def _missing_where_any_is(result: Array, *operands: Floats) -> Floats:
+    return np.where(functools.reduce(np.logical_or, map(np.isnan, operands)), np.nan, result)
+
+
+def calculated(operation: Callable[..., Array], *operands: Series) -> Series:
+    numbers = [operand.numbers() for operand in operands]
+    return Series.of_numbers(_missing_where_any_is(operation(*numbers), *numbers))
+
+
+def compared(operation: np.ufunc, left: Series, right: Series) -> Series:
+    return Series.of_flags(calculated(operation, left, right).numbers())
+
+
+def truth(value: Series) -> Floats:
+    return np.abs(np.sign(value.numbers()))
+
+
+def negated(value: Series) -> Series:
+    return Series.of_flags(1 - truth(value))
+
+
+def all_of(*operands: Series) -> Series:
+    """As in SQL, a missing operand matters only if the others leave the answer open."""
+    truths = np.stack([truth(operand) for operand in operands])
+    return Series.of_flags(np.where((truths == 0).any(axis=0), 0, truths.min(axis=0)))
+
+
+def any_of(*operands: Series) -> Series:
+    return negated(all_of(*map(negated, operands)))
+
+
+def _comparable(*operands: Series) -> list[pa.Array]:
+    texts = [operand.arrow() for operand in operands]
+    if any(operand.is_exact for operand in operands):
+        return texts
+    return [
+        pc.utf8_normalize(pc.utf8_lower(pc.utf8_trim(text, " \t\r\n")), "NFD") for text in texts
+    ]
+
+
+def _floats(values: pa.Array) -> Floats:
+    return np.asarray(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def same_text(left: Series, right: Series) -> Series:
+    return Series.of_flags(_floats(pc.equal(*_comparable(left, right))))
+
+
+def same_value(left: Series, right: Series) -> Series:
+    """For two fields, either of which may hold numbers or text."""
+    one, other = (pc.utf8_trim(text, " ") for text in _comparable(left, right))
+    is_same_key: Flags = (left.digests() == right.digests()).all(axis=1)
+    return Series.of_flags(np.maximum(_floats(pc.equal(one, other)), is_same_key))
+
+
+def _matching(test: Callable[[pa.Array, str], pa.Array]) -> Callable[[Series, Series], Series]:
+    def match(value: Series, pattern: Series) -> Series:
+        texts, patterns = _comparable(value, pattern)
+        return Series.of_flags(_floats(test(texts, patterns[0].as_py() if len(patterns) else "")))
+
+    return match
+
+
+def _holds(texts: pa.Array, part: str) -> pa.Array:
+    as_item = pc.match_substring(texts, f"{LIST_MARK}{part}{LIST_MARK}")
+    return pc.if_else(pc.starts_with(texts, LIST_MARK), as_item, pc.match_substring(texts, part))
+
+
+holds = _matching(_holds)
+
+
+def is_missing(value: Series) -> Series:
+    is_null = value.coded()[1] < 0 if value.type == "category" else np.isnan(value.numbers())
+    return Series.of_flags(is_null)
+
+
+def chosen(kind: ValueType, condition: Series, then: Series, otherwise: Series) -> Series:
+    truths = truth(condition)
+    if kind == "category":
+        mask = pa.array(truths == 1, mask=np.isnan(truths))
+        return Series.of_texts(pc.if_else(mask, then.arrow(), otherwise.arrow()))
+    numbers = _missing_where_any_is(
+        np.where(truths == 1, then.numbers(), otherwise.numbers()), truths
+    )
+    return Series("flag" if kind == "flag" else "number", numbers)
+
+
+def first_present(kind: ValueType, *operands: Series) -> Series:
+    if kind == "category":
+        return Series.of_texts(pc.coalesce(*(operand.arrow() for operand in operands)))
+    columns = [operand.numbers() for operand in operands]
+    numbers = functools.reduce(lambda found, more: np.where(np.isnan(found), more, found), columns)
+    return Series("flag" if kind == "flag" else "number", numbers)
+
+
+def _length(value: Series) -> Series:
+    texts = value.arrow()
+    items = _floats(pc.count_substring(texts, LIST_MARK)) - 1
+    return Series.of_numbers(np.where(items > 0, items, _floats(pc.utf8_length(texts))))
+
+
+def _rounded(numbers: Floats, digits: Floats | float = 0.0) -> Floats:
+    return np.rint(numbers * 10.0**digits) / 10.0**digits
+
+
+class Function(NamedTuple):
+    compute: Callable[..., Series]
+    gives: ValueType
+    takes: Literal["numbers", "anything", "a text to look for"] = "numbers"
+    fewest: int = 1
+    most: int = 1
+
+
+def _numeric(operation: Callable[..., Array], fewest: int = 1, most: int = 1) -> Function:
+    return Function(functools.partial(calculated, operation), "number", "numbers", fewest, most)
+
+
+FUNCTIONS = {
+    "abs": _numeric(np.abs),
+    "ceil": _numeric(np.ceil),
+    "floor": _numeric(np.floor),
+    "round": _numeric(_rounded, most=2),
+    "sqrt": _numeric(np.sqrt),
+    "exp": _numeric(np.exp),
+    "log": _numeric(np.log),
+    "log1p": _numeric(np.log1p),
+    "min": _numeric(lambda *columns: np.min(columns, axis=0), 2, 20),
+    "max": _numeric(lambda *columns: np.max(columns, axis=0), 2, 20),
+    "seconds": Function(lambda value: Series.of_numbers(value.seconds()), "number"),
+    "hour": Function(lambda value: Series.of_numbers(value.seconds() % _DAY // 3600), "number"),
+    "weekday": Function(
+        lambda value: Series.of_numbers((value.seconds() // _DAY + _THURSDAY) % 7), "number"
+    ),
+    "is_missing": Function(is_missing, "flag", "anything"),
+    "len": Function(_length, "number", "anything"),
+    "text": Function(
+        lambda value: Series("category", None, *value.coded()), "category", "anything"
+    ),
+    "startswith": Function(_matching(pc.starts_with), "flag", "a text to look for", 2, 2),
+    "endswith": Function(_matching(pc.ends_with), "flag", "a text to look for", 2, 2),
+}
