@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -99,7 +100,8 @@ def _river(table: pa.Table) -> float:
             (customers[row["customer"]], row["amount"]),
         ):
             for window in windows:
-                features += [window.n, window.get()]
+                mean = cast(stats.Mean, window.obj)
+                features += [mean.n, mean.get()]
                 window.update(value, t=row["time"])
         features.append(row["amount"] / features[-1] if features[-1] else None)
     return 1e6 * (time.perf_counter() - began) / len(rows)
