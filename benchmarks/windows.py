@@ -94,7 +94,7 @@ def _river(table: pa.Table) -> float:
     rows = [row | {"time": datetime.fromtimestamp(row["time"])} for row in table.to_pylist()]
     began = time.perf_counter()
     for row in rows:
-        features = []
+        features: list[float | None] = []
         for windows, value in (
             (terminals[row["terminal"]], row["label"]),
             (customers[row["customer"]], row["amount"]),

@@ -6,6 +6,9 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from streamlearn.aliases import State as State
+    from streamlearn.aliases import X as X
+    from streamlearn.aliases import Y as Y
+    from streamlearn.columnar.arrays import Array as Array
     from streamlearn.columnar.arrow import records_of_arrow as records_of_arrow
     from streamlearn.columnar.coded import Coded as Coded
     from streamlearn.columnar.frames import Frames as Frames
@@ -59,7 +62,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "aliases": ["State"],
+    "aliases": ["State", "X", "Y"],
+    "columnar.arrays": ["Array"],
     "columnar.arrow": ["records_of_arrow"],
     "columnar.coded": ["Coded"],
     "columnar.frames": ["Frames"],

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Finding, State
+from streamlearn import Array, Batch, BatchResult, Finding, State
 from streamlearn_boost import adaptive_kernels as kernels
-from streamlearn_boost.window import GRID, Array, Window, edges_of, wording
+from streamlearn_boost.window import GRID, Window, edges_of, wording
 
 _COPIES = len(kernels.STEP_SIZES)
 

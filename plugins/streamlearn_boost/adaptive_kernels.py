@@ -7,8 +7,8 @@ the largest value in bin `i`. A category or token has one bin.
 
 import numpy as np
 
-from streamlearn import kernel, lean_kernel
-from streamlearn_boost.window import GRID, Array
+from streamlearn import Array, kernel, lean_kernel
+from streamlearn_boost.window import GRID
 
 # Between refits, a copy of the table follows the stream at each of these step sizes.
 STEP_SIZES = (0.0, 0.15, 0.6, 2.0, 6.0)

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Finding, State, lean_kernel
-from streamlearn_boost.window import GRID, Array, Columns, Window, edges_of, wording
+from streamlearn import Array, Batch, BatchResult, Finding, State, lean_kernel
+from streamlearn_boost.window import GRID, Columns, Window, edges_of, wording
 
 # A rule matches a row that holds the feature SLOT with a value from LOW to HIGH. It votes SIGN
 # for the class of its COLUMN: class 1 when there are two classes.

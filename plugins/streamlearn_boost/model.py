@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Description, State
+from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Description, State, X, Y
 from streamlearn_boost.adaptive import AdaptiveRules
 from streamlearn_boost.classic import ClassicRules
 from streamlearn_boost.window import Window
@@ -139,7 +139,7 @@ class StumpBoost(BatchClassifier):
             np.concatenate(chances), None, np.concatenate(pushes) if batch.explain else None
         )
 
-    def votes_one(self, x: dict[Any, Any]) -> dict[Any, float]:
+    def votes_one(self, x: X) -> dict[Y, float]:
         """The classic variant's sum of alpha times vote, for each class."""
         if not isinstance(self._rules, ClassicRules):
             raise ValueError("votes_one needs the classic variant; use predict_proba_one")

@@ -1,14 +1,11 @@
 """The recent rows that a refit learns from."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamlearn import Batch, Feature, FeatureIndex, State, kernel
+from streamlearn import Array, Batch, Feature, FeatureIndex, State, kernel
 
-Array = NDArray[Any]
 # Sums of multiples of 1 / GRID are exact, so the order of a record's features cannot matter.
 GRID = 2.0**30
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from river import base
 
+from streamlearn import X, Y
+
 
 class CategoryAware(base.Classifier):
     """River's compiled trees take only numbers, unless `nominal_attributes` is set from the start.
@@ -22,17 +24,17 @@ class CategoryAware(base.Classifier):
     def _multiclass(self) -> bool:
         return bool(self.model._multiclass)
 
-    def _usable(self, x: dict[Any, Any]) -> dict[Any, Any]:
+    def _usable(self, x: X) -> X:
         if self._takes_strings or {float, bool}.issuperset(map(type, x.values())):
             return x
         return dict((f"{k}={v}", 1.0) if isinstance(v, str) else (k, v) for k, v in x.items())
 
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+    def learn_one(self, x: X, y: Y) -> None:
         if self._takes_strings is None:
             names = sorted(name for name, value in x.items() if isinstance(value, str))
             self._takes_strings = bool(names)
             self.model = self.build(names) if names else self.model
         self.model.learn_one(self._usable(x), y)
 
-    def predict_proba_one(self, x: dict[Any, Any], **kwargs: object) -> dict[Any, float]:
+    def predict_proba_one(self, x: X, **kwargs: object) -> dict[Y, float]:
         return self.model.predict_proba_one(self._usable(x))  # type: ignore[no-any-return]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamlearn import State
+from streamlearn import Array, State
 from streamlearn_transforms import kernels, layout
-from streamlearn_transforms.layout import NONE, Array, Arrays, Rules, Slots, Steps
+from streamlearn_transforms.layout import NONE, Arrays, Rules, Slots, Steps
 
 __all__ = ["History", "Steps"]
 

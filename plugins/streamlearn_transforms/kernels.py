@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlearn import inlined, lean_kernel
+from streamlearn import Array, inlined, lean_kernel
 from streamlearn_transforms.layout import (
     COUNT,
     DISTINCT,
@@ -14,7 +14,6 @@ from streamlearn_transforms.layout import (
     SINCE_LAST,
     STD,
     SUM,
-    Array,
     Arrays,
     Rules,
     Slots,

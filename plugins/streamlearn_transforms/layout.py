@@ -5,12 +5,12 @@ their place in it. Each links to its key's next event. A key has a tally for eac
 covers the events from its `oldest` on.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from streamlearn import Array
+
 STATS = ("count", "sum", "mean", "min", "max", "std", "last", "distinct", "is_new", "since_last")
 COUNT, SUM, MEAN, MIN, MAX, STD, LAST, DISTINCT, IS_NEW, SINCE_LAST = range(len(STATS))
 NONE = -1

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamlearn import (
+    Array,
     BatchTransform,
     Clock,
     Derived,
@@ -16,7 +17,7 @@ from streamlearn import (
     parse_duration,
 )
 from streamlearn_transforms.history import History, Steps
-from streamlearn_transforms.layout import STATS, Array
+from streamlearn_transforms.layout import STATS
 
 log = logging.getLogger("streamlearn")
 Stat = Literal[

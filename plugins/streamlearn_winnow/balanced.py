@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamlearn import ClassWeight, Description, Finding, State
+from streamlearn import Array, ClassWeight, Description, Finding, State
 from streamlearn_winnow import balanced_kernels as kernels
-from streamlearn_winnow.base import Array, WinnowBase, strongest
+from streamlearn_winnow.base import WinnowBase, strongest
 
 _GRID = 2.0**20
 _FIRST_SLOPE = 10.0

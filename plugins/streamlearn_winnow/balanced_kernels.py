@@ -7,8 +7,8 @@ exact, so that the order of a record's features cannot change a result.
 
 import numpy as np
 
-from streamlearn import lean_kernel
-from streamlearn_winnow.base import BIAS_ROW, FIRST_ROW, PREDICT_ONLY, Array
+from streamlearn import Array, lean_kernel
+from streamlearn_winnow.base import BIAS_ROW, FIRST_ROW, PREDICT_ONLY
 
 # `fit` maps a score s to log odds SLOPE * s + SHIFT, and holds the curvature for Newton steps.
 MARGIN, IS_BALANCED, SLOPE, SHIFT, _CURVE_SS, _CURVE_S1, _CURVE_11 = range(7)

@@ -1,16 +1,24 @@
 """What both Winnows share: a table with a row for each feature, and the way records reach it."""
 
 import abc
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamlearn import Batch, BatchClassifier, BatchResult, Feature, FeatureIndex, State
+from streamlearn import (
+    Array,
+    Batch,
+    BatchClassifier,
+    BatchResult,
+    Feature,
+    FeatureIndex,
+    State,
+    X,
+    Y,
+)
 
-Array = NDArray[Any]
 # The table's first row is the bias. The second is never updated, and stands for any feature that
 # has not been learned. A feature's row is its slot plus FIRST_ROW.
 BIAS_ROW = 0
@@ -54,7 +62,7 @@ class WinnowBase(BatchClassifier):
         self._run_batch((batch.indptr, batch.indices, batch.values, slots, labels), out)
         return BatchResult(out[0], out[1], out[2] if batch.explain else None)
 
-    def _active(self, x: Mapping[Any, Any]) -> list[Hashable]:
+    def _active(self, x: X) -> list[Hashable]:
         try:
             return [name for name, value in x.items() if value > 0]
         except TypeError:
@@ -64,12 +72,12 @@ class WinnowBase(BatchClassifier):
             ]
             return numbers + [feature.name for feature in Batch.of_record(texts).features]
 
-    def row(self, x: Mapping[Any, Any]) -> Batch:
+    def row(self, x: X) -> Batch:
         names: list[Any] = self._active(x)
         numbered = Batch.of_record(dict.fromkeys(range(len(names)), True))
         return replace(numbered, features=[Feature(name, str(name), "flag") for name in names])
 
-    def _slots(self, x: Mapping[Any, Any], find: Callable[[Hashable], int]) -> Array:
+    def _slots(self, x: X, find: Callable[[Hashable], int]) -> Array:
         """The active features' slots. `find` is only asked if a name is new, or a value is text."""
         known = self._index.slots
         try:
@@ -79,13 +87,13 @@ class WinnowBase(BatchClassifier):
             self._make_room()
         return np.fromiter(slots, _SLOT, len(slots))
 
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+    def learn_one(self, x: X, y: Y) -> None:
         if y not in self.classes:
             self.add_class(y)
         slots = self._slots(x, self._index.add)
         self._run_one(slots, self.classes.index(y), np.empty(len(self.classes)))
 
-    def _predict(self, x: dict[Any, Any]) -> tuple[int, Array]:
+    def _predict(self, x: X) -> tuple[int, Array]:
         slots = self._slots(x, self._find)
         probabilities = np.empty(len(self.classes))
         return self._run_one(slots, PREDICT_ONLY, probabilities), probabilities
@@ -93,10 +101,10 @@ class WinnowBase(BatchClassifier):
     def _find(self, name: Hashable) -> int:
         return self._index.slots.get(name, -1)
 
-    def predict_one(self, x: dict[Any, Any], **kwargs: object) -> Any:
+    def predict_one(self, x: X, **kwargs: object) -> Y:
         return self.classes[self._predict(x)[0]] if self.classes else None
 
-    def predict_proba_one(self, x: dict[Any, Any], **kwargs: object) -> dict[Any, float]:
+    def predict_proba_one(self, x: X, **kwargs: object) -> dict[Y, float]:
         chances = self._predict(x)[1].tolist() if self.classes else []
         return dict(zip(self.classes, chances, strict=True))
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn import Batch, BatchResult, Description, Finding, State, kernel
-from streamlearn_winnow.base import FIRST_ROW, PREDICT_ONLY, Array, WinnowBase, strongest
+from streamlearn import Array, Batch, BatchResult, Description, Finding, State, Y, kernel
+from streamlearn_winnow.base import FIRST_ROW, PREDICT_ONLY, WinnowBase, strongest
 
 _THRESHOLD, _PROMOTION, _DEMOTION, _TIE_IS_POSITIVE = range(4)
 # A weight at zero or infinity could never move again.
@@ -151,7 +151,7 @@ class Winnow(WinnowBase):
         self.classes = [False, True]
         self._has_learned = False
 
-    def add_class(self, label: Any) -> None:
+    def add_class(self, label: Y) -> None:
         self.classes = [*self.classes, label] if self._has_learned else [label]
         blank = np.full((len(self._table), 1), self._blank)
         if len(self.classes) == 3 and self._table.shape[1] == 1:
