@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamlearn import Array, State
-from streamlearn_transforms import kernels, layout
+from streamlearn_transforms import kernels, layout, statistics
 from streamlearn_transforms.layout import NONE, Arrays, Rules, Slots, Steps
+from streamlearn_transforms.slots import SPREAD, fill_table
 
 __all__ = ["History", "Steps"]
 
@@ -27,7 +28,7 @@ def _slots(head: Array, digests: Array) -> Slots:
     slots = Slots(
         head.copy(), _resized(digests, size), np.zeros(1 << (3 * size // 2).bit_length(), np.int32)
     )
-    kernels.fill_table(slots)
+    fill_table(slots)
     return slots
 
 
@@ -84,7 +85,7 @@ class History:
 
     def peek(self, steps: Steps) -> Array:
         out = self._blank(steps)
-        kernels.peek(self._arrays, self._rules, self._keys, self._pairs, steps, *_spares(), out)
+        statistics.peek(self._arrays, self._rules, self._keys, self._pairs, steps, *_spares(), out)
         return out
 
     def _blank(self, steps: Steps) -> Array:
@@ -136,7 +137,7 @@ class History:
         if self._rules.has_extras:
             pairs = arrays.event_extras[self._held()]["pair"][is_live]
             identities = np.where(
-                pairs[:, None] == NONE, 0, self._pairs.digests[pairs] - keys * kernels.SPREAD
+                pairs[:, None] == NONE, 0, self._pairs.digests[pairs] - keys * SPREAD
             )
             identities[:, 1] |= pairs != NONE
         times = events["time"].copy()

@@ -1,9 +1,11 @@
 """Loads compiled kernels from disk, and says so when they have to be compiled instead."""
 
 import logging
+import os
 from collections.abc import Callable
 
 from numba.core import caching, event
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
 log = logging.getLogger("streamlearn")
@@ -19,10 +21,23 @@ def load_kernels_quickly(package: str) -> None:
     _quick_packages.add(package.partition(".")[0])
 
 
+def _files_behind(function: Callable[..., object], found: set[str]) -> set[str]:
+    """Its own file, and those of the kernels that are imported there."""
+    if function.__code__.co_filename not in found:
+        found.add(function.__code__.co_filename)
+        for value in function.__globals__.values():
+            if isinstance(value, Dispatcher):
+                _files_behind(value.py_func, found)
+    return found
+
+
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
         self._package = function.__module__.partition(".")[0]
+        # numba watches only the kernel's own file, and would keep a stale copy of a helper.
+        stamps = map(os.stat, sorted(_files_behind(function, set())))
+        self._cache_file._source_stamp = [(own.st_mtime, own.st_size) for own in stamps]
 
     def load_overload(self, signature: object, context: object) -> object:
         if self._package not in _quick_packages:

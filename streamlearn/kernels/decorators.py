@@ -19,18 +19,20 @@ def lean_kernel(function: F) -> F:
     """A `kernel` that neither makes nor returns an array.
 
     numba then drops its reference counting, which otherwise costs two atomic operations each time
-    a loop slices an array or hands one to a helper.
+    a loop slices an array or hands one to a helper. A kernel that calls it takes in its code.
     """
     return _compiled(function, counts_references=False)
 
 
 def _compiled(function: F, counts_references: bool) -> F:
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=counts_references)(function)
+    compiled = numba.njit(
+        nogil=True, error_model="numpy", _nrt=counts_references, forceinline=not counts_references
+    )(function)
     if not numba.config.DISABLE_JIT:
         compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
 def inlined(function: F) -> F:
-    """A helper for kernels in the same file. numba's cache misses edits made in other files."""
+    """A small helper for kernels, which is compiled as a part of each."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))

@@ -1,0 +1,79 @@
+"""Gives each key a slot: a hash table that can let keys go."""
+
+from streamlearn import inlined, lean_kernel
+from streamlearn_transforms.layout import (
+    NONE,
+    Slots,
+    Steps,
+)
+
+SPREAD = 0x2545F4914F6CDD1D
+
+
+@inlined
+def _home(slots: Slots, digest: int) -> int:
+    return (digest * SPREAD >> 32) & (len(slots.table) - 1)
+
+
+@lean_kernel
+def place_of(slots: Slots, one: int, other: int) -> int:
+    place = _home(slots, one)
+    while slots.table[place]:
+        slot = slots.table[place] - 1
+        if slots.digests[slot, 0] == one and slots.digests[slot, 1] == other:
+            break
+        place = (place + 1) & (len(slots.table) - 1)
+    return place
+
+
+@lean_kernel
+def claim(slots: Slots, place: int, one: int, other: int) -> int:
+    head = slots.head[0]
+    slot = int(head["free"])
+    if slot == NONE:
+        slot = int(head["used"])
+        head["used"] += 1
+    else:
+        head["free"] = slots.digests[slot, 0]
+    head["live"] += 1
+    slots.digests[slot, 0] = one
+    slots.digests[slot, 1] = other
+    slots.table[place] = slot + 1
+    return slot
+
+
+@lean_kernel
+def release(slots: Slots, slot: int) -> None:
+    mask = len(slots.table) - 1
+    gap = place_of(slots, slots.digests[slot, 0], slots.digests[slot, 1])
+    place = (gap + 1) & mask
+    while slots.table[place]:
+        if (place - _home(slots, slots.digests[slots.table[place] - 1, 0])) & mask >= (
+            place - gap
+        ) & mask:
+            slots.table[gap] = slots.table[place]
+            gap = place
+        place = (place + 1) & mask
+    slots.table[gap] = 0
+    head = slots.head[0]
+    slots.digests[slot, 0] = head["free"]
+    slots.digests[slot, 1] = 0
+    head["free"] = slot
+    head["live"] -= 1
+
+
+@lean_kernel
+def fill_table(slots: Slots) -> None:
+    for slot in range(slots.head[0]["used"]):
+        if slots.digests[slot, 1]:
+            slots.table[place_of(slots, slots.digests[slot, 0], slots.digests[slot, 1])] = slot + 1
+
+
+@inlined
+def is_full(slots: Slots) -> bool:
+    return bool(slots.head[0]["live"] == len(slots.digests))
+
+
+@inlined
+def pair_digest(steps: Steps, step: int, half: int) -> int:
+    return (int(steps.keys[step, half]) * SPREAD + int(steps.identities[step, half])) | half
