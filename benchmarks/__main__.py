@@ -11,6 +11,7 @@ BENCHMARKS = {
     "files": files.compare,
     "startup": files.start_up,
     "learners": learners.speed,
+    "trees": learners.trees,
     "accuracy": learners.accuracy,
     "kafka": topics.throughput,
     "latency": topics.latency,

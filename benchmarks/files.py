@@ -42,6 +42,7 @@ def compare(folder: Path) -> None:
     }
     ours = {
         "CSV": pipeline(folder, "CSV", table),
+        "CSV, linear": pipeline(folder, "CSV, linear", table, learners=["linear"]),
         "JSON Lines": pipeline(
             folder, "JSON Lines", write(folder / "rows.jsonl", generating.as_json())
         ),

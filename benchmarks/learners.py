@@ -12,10 +12,25 @@ from typing import Any
 import streamlearn
 from benchmarks import generating
 from benchmarks.measuring import PEERS, medians, pipeline, show, summary, timed, warm_up
+from benchmarks.peers import moa
+from streamlearn.cli import tune_process
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
 from streamlearn.contracts.format import Expectations
 
-DATA_SETS = ("votes", "phishing", "mushroom", "adult", "weather", "elec", "sms", "segment")
+DATA_SETS = (
+    "votes",
+    "phishing",
+    "mushroom",
+    "adult",
+    "weather",
+    "elec",
+    "sms",
+    "segment",
+    "chessboard",
+    "sea",
+    "covtype",
+)
+_OURS = ("tree_boost", "stump_boost", "linear", "winnow")
 _LONG = 1_000_000
 Pairs = list[tuple[dict[str, Any], Any]]
 
@@ -23,7 +38,7 @@ Pairs = list[tuple[dict[str, Any], Any]]
 def _path(name: str) -> Path:
     if "STREAMLEARN_DATA" not in os.environ:
         sys.exit("This needs the public data sets in $STREAMLEARN_DATA: see docs/contributing.md.")
-    return Path(os.environ["STREAMLEARN_DATA"], f"{name}.csv").absolute()
+    return next(Path(os.environ["STREAMLEARN_DATA"]).absolute().glob(f"{name}.csv*"))
 
 
 def _encoded(name: str, input: Any) -> Pairs:
@@ -69,6 +84,30 @@ def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
         ]
         theirs, *own = map(statistics.median, zip(*rounds, strict=True))
         yield name, f"{theirs:.0f}", *(f"{each:.1f} ({theirs / each:.0f} times)" for each in own)
+
+
+def _moa(name: str, folder: Path) -> moa.Outcome:
+    return moa.forest([x | {"label": y} for x, y in _encoded(name, "raw")], folder)
+
+
+def trees(folder: Path) -> None:
+    """One pass of each file. Ours is the whole run, from reading to scoring, without start-up."""
+    tune_process()
+    rows = []
+    for name in ("elec", "covtype"):
+        source = {"type": "file", "path": _path(name)}
+        config = {"source": source, "label": "label", "learners": ["tree_boost"]}
+        streamlearn.run(config)
+        rounds = [
+            (
+                _moa(name, folder).microseconds_a_row,
+                1e6 / streamlearn.run(config)["records_per_second"],
+            )
+            for _ in range(5)
+        ]
+        theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+        rows.append((name, f"{theirs:.0f}", f"{ours:.1f}", f"{theirs / ours:.1f}"))
+    show(("Microseconds a row", "MOA's 10-tree forest", "tree_boost", "Times"), rows)
 
 
 def speed(folder: Path) -> None:
@@ -136,30 +175,30 @@ def _vowpal_wabbit(name: str) -> float:
     return right / len(pairs)
 
 
-def _accuracy_row(name: str) -> list[str]:
-    linear = "SoftmaxRegression" if name == "segment" else "LogisticRegression"
+def _accuracy_row(name: str, folder: Path) -> list[str]:
+    has_many = name in ("segment", "chessboard", "covtype")
+    linear = "SoftmaxRegression" if has_many else "LogisticRegression"
     peers = f"linear_model.{linear}", "tree.HoeffdingTreeClassifier", "forest.ARFClassifier"
-    ours: list[Any] = ["winnow", "stump_boost"]
     config: dict[str, Any] = {"source": {"type": "file", "path": _path(name)}, "label": "label"}
     config["features"] = {"columns": {"text": "text"} if name == "sms" else {}}
     theirs = [{"type": "river", "name": model, "model": model} for model in peers]
-    plain = streamlearn.run(config | {"learners": ours + theirs})
-    late = streamlearn.run(config | {"learners": ours, "label": {"column": "label", "delay": 100}})
+    plain = streamlearn.run(config | {"learners": [*_OURS, *theirs]})
+    late = streamlearn.run(
+        config | {"learners": ["tree_boost"], "label": {"column": "label", "delay": 100}}
+    )
     cards = [*plain["baselines"].values(), *plain["learners"].values()]
-    figures = [f"{100 * card['accuracy']:.1f}" for card in cards] + [
-        f"{100 * _vowpal_wabbit(name):.1f}"
-    ]
     return [
         name,
-        *figures,
-        " / ".join(f"{100 * c['accuracy']:.1f}" for c in late["learners"].values()),
+        *(f"{100 * card['accuracy']:.1f}" for card in cards),
+        "" if name == "sms" else f"{100 * _moa(name, folder).accuracy:.1f}",
+        f"{100 * _vowpal_wabbit(name):.1f}",
+        f"{100 * late['published']['after_warm_up']['accuracy']:.1f}",
     ]
 
 
 def accuracy(folder: Path) -> None:
-    peers = "river linear", "Hoeffding tree", "10-tree forest", "Vowpal Wabbit"
-    late = "winnow / stump_boost, labels 100 late"
+    peers = "river linear", "Hoeffding tree", "river's forest", "MOA's forest", "Vowpal Wabbit"
     show(
-        ("Data", "Majority", "No change", "winnow", "stump_boost", *peers, late),
-        map(_accuracy_row, DATA_SETS),
+        ("Data", "Majority", "No change", *_OURS, *peers, "tree_boost, labels 100 late"),
+        (_accuracy_row(name, folder) for name in DATA_SETS),
     )

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.context import Context as Context
     from streamlearn.contracts.description import Description as Description
     from streamlearn.contracts.description import Finding as Finding
+    from streamlearn.contracts.description import Rule as Rule
     from streamlearn.contracts.errors import ConfigError as ConfigError
     from streamlearn.contracts.errors import Disconnected as Disconnected
     from streamlearn.contracts.errors import StreamlearnError as StreamlearnError
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import TransformSpec as TransformSpec
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.output import Output as Output
+    from streamlearn.contracts.regressor import BatchRegressor as BatchRegressor
     from streamlearn.contracts.sink import Sink as Sink
     from streamlearn.contracts.source import Source as Source
     from streamlearn.contracts.text import Text as Text
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.transform import Derived as Derived
     from streamlearn.contracts.transform import Events as Events
     from streamlearn.expressions.expression import Expression as Expression
+    from streamlearn.features.encode.scaler import Scaler as Scaler
     from streamlearn.features.encoder import Encoder as Encoder
     from streamlearn.kernels.cache import load_kernels_quickly as load_kernels_quickly
     from streamlearn.kernels.decorators import inlined as inlined
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     from streamlearn.kernels.decorators import lean_kernel as lean_kernel
     from streamlearn.labels.clock import Clock as Clock
     from streamlearn.text.durations import parse_duration as parse_duration
+    from streamlearn.text.wording import rounded as rounded
 
 __version__ = "0.1.0"
 
@@ -79,7 +83,7 @@ _HOMES = {
     "contracts.chunk": ["Chunk"],
     "contracts.classifier": ["BatchClassifier", "ClassWeight"],
     "contracts.context": ["Context"],
-    "contracts.description": ["Description", "Finding"],
+    "contracts.description": ["Description", "Finding", "Rule"],
     "contracts.errors": ["ConfigError", "Disconnected", "StreamlearnError"],
     "contracts.feature_index": ["FeatureIndex"],
     "contracts.format": ["Expectations", "Format"],
@@ -92,16 +96,19 @@ _HOMES = {
         "hookimpl",
     ],
     "contracts.output": ["Output"],
+    "contracts.regressor": ["BatchRegressor"],
     "contracts.sink": ["Sink"],
     "contracts.source": ["Source"],
     "contracts.text": ["Text", "tokenize"],
     "contracts.transform": ["BatchTransform", "Derived", "Events"],
     "expressions.expression": ["Expression"],
+    "features.encode.scaler": ["Scaler"],
     "features.encoder": ["Encoder"],
     "kernels.cache": ["load_kernels_quickly"],
     "kernels.decorators": ["inlined", "kernel", "lean_kernel"],
     "labels.clock": ["Clock"],
     "text.durations": ["parse_duration"],
+    "text.wording": ["rounded"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -23,8 +23,8 @@ transforms:
 features:
   columns: {amount: number, card: ignore, merchant: ignore}
 learners:
-  - {type: stump_boost, window: 20000, refit_every: 5000, bins: 255}
-  - {type: winnow}
+  - {type: tree_boost}
+  - {type: linear}
 champion: {metric: f1, window: 20000}
 metrics: {every: 20000, window: 20000}
 sinks:

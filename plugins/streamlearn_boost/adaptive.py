@@ -1,14 +1,19 @@
 """The adaptive variant: confidence-rated stumps, nudged by every row between refits."""
 
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from streamlearn import Array, Batch, BatchResult, Finding, State
 from streamlearn_boost import adaptive_kernels as kernels
-from streamlearn_boost.window import GRID, Window, edges_of, wording
+from streamlearn_boost.binner import edges_of
+from streamlearn_boost.loss import LOG_LOSS, Fit, odds_of, spread
+from streamlearn_boost.rules import Claim, Range
+from streamlearn_boost.window import GRID, Window, wording
 
 _COPIES = len(kernels.STEP_SIZES)
+_MOST_FEATURES_READ = 100
 
 
 class AdaptiveRules:
@@ -41,17 +46,18 @@ class AdaptiveRules:
         cells = columns.starts, columns.rows, bins
 
         tables = []
-        recent = self._window.recent_labels()
+        recent = self._window.recent
+        unordered = np.where(sizes == 1, offsets[:-1], -1)
         for label in [1] if class_count <= 2 else range(class_count):
-            targets = (columns.labels == label).astype(np.float64)
+            is_class = columns.labels == label
             table = np.zeros(offsets[-1])
-            odds = np.full(count, _odds(targets))
+            odds = np.full(count, odds_of(is_class, columns.weights))
             # A rare class's reserve overstates it, which shifts only the bias.
-            table[0] = np.log(_odds(recent == label))
-            if targets.any() and not targets.all():
-                rules = self._rounds, self._rate
-                kernels.boost(cells, offsets, targets, *rules, table, odds)
-                kernels.spread(cells, offsets, targets, table, odds)
+            table[0] = np.log(odds_of(is_class[recent], columns.weights[recent]))
+            if is_class.any() and not is_class.all():
+                fit = Fit(LOG_LOSS, is_class.astype(np.float64), columns.weights, odds, np.ones(1))
+                kernels.boost(cells, offsets, fit, self._rounds, self._rate, table)
+                spread(fit, columns.starts, columns.rows, unordered, table)
             tables.append(np.rint(table * GRID) / GRID)
         self._tables = np.repeat(np.column_stack(tables)[:, :, None], _COPIES, axis=2)
         self._counts = np.pad(self._counts, (0, class_count - len(self._counts)))
@@ -67,7 +73,7 @@ class AdaptiveRules:
         out = np.empty((len(batch), len(self._counts))), np.zeros(len(slots) * batch.explain)
         model = self._offsets, self._edges, self._tables, self._errors, per_class
         room = np.zeros(len(slots) + 1, np.int64), np.empty(self._tables.shape[1:])
-        rows = batch.indptr, slots, batch.values, labels
+        rows = batch.indptr, slots, batch.values, labels, self._window.relative_weights(batch)
         kernels.follow(rows, *model, weights is None, room, out)
         self._counts = per_class[0]
         return BatchResult(out[0], None, out[1] if batch.explain else None)
@@ -110,6 +116,27 @@ class AdaptiveRules:
             findings.append(Finding(condition, classes[label], abs(jump) / 2, error))
         return int(np.count_nonzero(impact)), findings
 
+    def claims(self, class_count: int) -> Iterator[Claim]:
+        """Neighbouring bins that lean the same way are one range."""
+        columns = self._window.columns()
+        starts = self._offsets[: len(columns.features) + 1]
+        fitted = self._tables[: starts[-1], :, 0]
+        sway = np.abs(fitted).max(axis=1)
+        merits = (
+            np.maximum.reduceat(sway, starts[:-1]) * np.sqrt(np.diff(columns.starts))
+            if len(starts) > 1
+            else sway[:0]
+        )
+        for slot in np.argsort(-merits, kind="stable")[:_MOST_FEATURES_READ].tolist():
+            cuts = [-np.inf, *self._edges[starts[slot] : starts[slot + 1]].tolist()]
+            for column, own in enumerate(fitted[starts[slot] : starts[slot + 1]].T):
+                middle = (own.min() + own.max()) / 2 if len(own) > 1 else 0.0
+                for rises, run in itertools.groupby(range(len(own)), (own > middle).__getitem__):
+                    bins = list(run)
+                    if own.any() and (class_count <= 2 or rises):
+                        merged = Range(slot, cuts[bins[0]], cuts[bins[-1] + 1])
+                        yield Claim((merged,), int(rises) if class_count <= 2 else column)
+
     def get_state(self) -> State:
         newcomers = self._offsets[self._window.newcomers()]
         order = np.append(np.arange(len(self._tables) - len(newcomers)), newcomers)
@@ -123,7 +150,3 @@ class AdaptiveRules:
         self._tables = state["tables"].copy()
         self._errors = state["errors"].copy()
         self._counts = state["counts"].copy()
-
-
-def _odds(is_class: Array) -> float:
-    return float((is_class.sum() + 0.5) / (len(is_class) - is_class.sum() + 0.5))

@@ -8,6 +8,7 @@ the largest value in bin `i`. A category or token has one bin.
 import numpy as np
 
 from streamlearn import Array, kernel, lean_kernel
+from streamlearn_boost.loss import Fit, find_slopes
 from streamlearn_boost.window import GRID
 
 # Between refits, a copy of the table follows the stream at each of these step sizes.
@@ -16,8 +17,6 @@ _ERROR_MEMORY = 0.999
 _LEAF_DAMPING = 1.0
 _SURVEY_EVERY = 16
 _STUMPS_A_TURN = 4
-_RIDGE = 2.0
-_RIDGE_SWEEPS = 3
 _WIDEST_LOG_ODDS = 30.0
 
 
@@ -45,16 +44,14 @@ def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins
 
 
 @lean_kernel
-def _find_slopes(targets: Array, odds: Array, factor: float, slopes: Array) -> tuple[float, float]:
-    """Multiplies all odds, and finds each row's pull and curve: the derivatives of log loss."""
+def _find_slopes(fit: Fit, factor: float, slopes: Array) -> tuple[float, float]:
+    """Multiplies all odds, and finds each row's pull and curve, and their sums."""
+    odds = fit.fitted
     pulls = slopes[0]
     curves = slopes[1]
     for row in range(len(odds)):
-        own = odds[row] = min(max(odds[row] * factor, 1e-100), 1e100)
-        chance = own / (1 + own)
-        pulls[row] = targets[row] - chance
-        curves[row] = chance * (1 - chance)
-    # Summed apart, which lets the divisions above run many at a time.
+        odds[row] *= factor
+    find_slopes(fit, pulls, curves)
     all_pull = all_curve = 0.0
     for row in range(len(odds)):
         all_pull = all_pull + pulls[row]
@@ -88,17 +85,17 @@ def _best_stump(
 def boost(
     columns: tuple[Array, ...],
     offsets: Array,
-    targets: Array,
+    fit: Fit,
     rounds: int,
     learning_rate: float,
     table: Array,
-    odds: Array,
 ) -> None:
-    """Adds stumps by Newton steps on log loss. Keeping each row's odds spares an exp per row.
+    """Adds stumps by Newton steps on log loss.
 
     Most turns measure only the feature that promised the most when it was last measured.
     """
     starts, rows, bins = columns
+    odds = fit.fitted
     sums = np.empty((len(table), 2))
     slopes = np.empty((2, len(odds)))
     gains = np.zeros(len(offsets) - 1)
@@ -107,7 +104,7 @@ def boost(
     added = 0
     survey_at = 0
     while added < rounds and len(gains):
-        pull, curve = _find_slopes(targets, odds, np.exp(shift), slopes)
+        pull, curve = _find_slopes(fit, np.exp(shift), slopes)
         first = int(gains.argmax())
         stop = first + 1
         if added >= survey_at:
@@ -147,35 +144,7 @@ def boost(
             steps[at] = np.exp(steps[at])
         for cell in range(np.uint64(starts[slot]), np.uint64(starts[slot + 1])):
             odds[np.uint32(rows[cell])] *= steps[np.uint32(bins[cell])]
-    _find_slopes(targets, odds, np.exp(shift), slopes)
-
-
-@kernel
-def spread(
-    columns: tuple[Array, ...], offsets: Array, targets: Array, table: Array, odds: Array
-) -> None:
-    """Gives every category and token a small ridge-penalised weight.
-
-    Text holds thousands of weak clues, far more than there are rounds.
-    """
-    starts, rows, _ = columns
-    extra = np.zeros(len(offsets) - 1)
-    for _sweep in range(_RIDGE_SWEEPS):
-        for slot in range(len(extra)):
-            if offsets[slot + 1] - offsets[slot] > 1:
-                continue
-            pull = -_RIDGE * extra[slot]
-            curve = _RIDGE
-            for row in rows[starts[slot] : starts[slot + 1]]:
-                chance = odds[row] / (1 + odds[row])
-                pull = pull + targets[row] - chance
-                curve = curve + chance * (1 - chance)
-            step = min(max(pull / curve, -1.0), 1.0)
-            extra[slot] += step
-            table[offsets[slot]] += step
-            factor = np.exp(step)
-            for row in rows[starts[slot] : starts[slot + 1]]:
-                odds[row] = min(max(odds[row] * factor, 1e-100), 1e100)
+    _find_slopes(fit, np.exp(shift), slopes)
 
 
 @lean_kernel
@@ -196,7 +165,7 @@ def follow(
     `per_class` holds the counts, then the weights. `room` is for one row's entries, and its
     chances by column and copy.
     """
-    indptr, slots, values, labels = rows
+    indptr, slots, values, labels, weights = rows
     probabilities, contributions = out
     width = tables.shape[1]
     classes = probabilities.shape[1]
@@ -243,7 +212,7 @@ def follow(
             errors[copy] *= _ERROR_MEMORY
             for column in range(width):
                 error = (labels[row] == (1 if width == 1 else column)) - chances[column, copy]
-                errors[copy] += error * error
-                step = np.rint(STEP_SIZES[copy] * error / (count + 1) * GRID) / GRID
+                errors[copy] += weights[row] * error * error
+                step = np.rint(STEP_SIZES[copy] * weights[row] * error / (count + 1) * GRID) / GRID
                 for entry in entries[: count + 1]:
                     tables[entry, column, copy] += step

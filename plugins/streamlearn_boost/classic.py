@@ -1,12 +1,14 @@
 """The classic variant: AdaBoost over rules that abstain on the rows they do not match."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from streamlearn import Array, Batch, BatchResult, Finding, State, lean_kernel
-from streamlearn_boost.window import GRID, Columns, Window, edges_of, wording
+from streamlearn_boost.binner import edges_of
+from streamlearn_boost.rules import Claim, Range
+from streamlearn_boost.window import GRID, Columns, Window, wording
 
 # A rule matches a row that holds the feature SLOT with a value from LOW to HIGH. It votes SIGN
 # for the class of its COLUMN: class 1 when there are two classes.
@@ -143,6 +145,12 @@ class ClassicRules:
                 label = classes[int(sign > 0) if len(classes) <= 2 else int(column)]
                 findings.append(Finding(condition, label, alpha, error))
         return len(self._rules), findings[:top]
+
+    def claims(self, class_count: int) -> Iterator[Claim]:
+        for slot, low, high, column, sign, _, _ in self._rules.tolist():
+            if class_count <= 2 or sign > 0:
+                own = Range(int(slot), math.nextafter(low, -math.inf), high)
+                yield Claim((own,), int(sign > 0) if class_count <= 2 else int(column))
 
     def get_state(self) -> State:
         return {"rules": self._rules.copy()}

@@ -9,13 +9,14 @@ import numpy as np
 from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Description, State, X, Y
 from streamlearn_boost.adaptive import AdaptiveRules
 from streamlearn_boost.classic import ClassicRules
+from streamlearn_boost.refitting import Refitting, check_ranges
+from streamlearn_boost.rules import spoken_rules
 from streamlearn_boost.window import Window
 
 _RESERVE_SHARE = 20
-_ROWS_AFTER_NEW_CLASS = 50
 
 
-class StumpBoost(BatchClassifier):
+class StumpBoost(BatchClassifier, Refitting):
     """Boosts one-feature rules over a sliding window of recent rows.
 
     It takes numbers, flags, categories and text as they are, and tolerates missing values.
@@ -71,6 +72,7 @@ class StumpBoost(BatchClassifier):
         self.class_weight = class_weight
         self.max_error = max_error
         self._check_options()
+        self.takes_weights = variant == "adaptive"
         self._rules: AdaptiveRules | ClassicRules
         if variant == "adaptive":
             self._window = Window(window, reserve=max(1, window // _RESERVE_SHARE))
@@ -90,11 +92,7 @@ class StumpBoost(BatchClassifier):
             "rounds": (1, 10**5),
         }
         ranges |= {"bins": (2, 1024), "learning_rate": (1e-6, 1), "max_error": (1e-6, 0.5)}
-        for name, (low, high) in ranges.items():
-            if not low <= getattr(self, name) <= high:
-                raise ValueError(
-                    f"`{name}` must be from {low} to {high}, not {getattr(self, name)}"
-                )
+        check_ranges(self, ranges)
         self.check_class_weight(self.class_weight)
         if self.class_weight and self.variant == "classic":
             raise ValueError("`class_weight` needs the adaptive variant")
@@ -105,39 +103,24 @@ class StumpBoost(BatchClassifier):
 
     def on_new_class(self) -> None:
         if self.variant == "adaptive":
-            self._refit()
-            self._refit_at = min(self._refit_at, self._seen + _ROWS_AFTER_NEW_CLASS)
+            self._refit_for_new_class()
         elif len(self.classes) > 2 and self._seen >= self.refit_every:
             self._refit()
 
+    def _rows_to_next_refit(self) -> int:
+        return super()._rows_to_next_refit() if self.variant == "adaptive" else self.refit_every
+
     def step(self, batch: Batch) -> BatchResult:
+        return self._follow_and_refit(batch)
+
+    def _follow(self, part: Batch) -> BatchResult:
         weights = None if self.class_weight == "balanced" else np.ones(len(self.classes))
         if isinstance(self.class_weight, Mapping):
             weights = self.class_weights(self.class_weight)
-        learned = np.flatnonzero(batch.learn)
-        start = 0
-        results: list[BatchResult] = []
-        while start < len(batch) or not results:
-            until_refit = self._refit_at - self._seen
-            stop = int(learned[until_refit - 1]) + 1 if until_refit <= len(learned) else len(batch)
-            part = batch.slice(start, stop)
-            slots = self._window.slots(part)
-            results.append(self._rules.run(part, slots, weights))
-            self._window.extend(part, slots)
-            self._seen += min(until_refit, len(learned))
-            start = stop
-            learned = learned[until_refit:]
-            if self._seen == self._refit_at:
-                self._refit()
-                early = max(1, self._seen // 4) if self.variant == "adaptive" else self.refit_every
-                self._refit_at += min(early, self.refit_every)
-        if len(results) == 1:
-            return results[0]
-        chances = [r.probabilities for r in results if r.probabilities is not None]
-        pushes = [r.contributions for r in results if r.contributions is not None]
-        return BatchResult(
-            np.concatenate(chances), None, np.concatenate(pushes) if batch.explain else None
-        )
+        slots = self._window.slots(part)
+        result = self._rules.run(part, slots, weights)
+        self._window.extend(part, slots)
+        return result
 
     def votes_one(self, x: X) -> dict[Y, float]:
         """The classic variant's sum of alpha times vote, for each class."""
@@ -149,8 +132,11 @@ class StumpBoost(BatchClassifier):
 
     def describe(self, top: int = 10) -> Description:
         count, findings = self._rules.findings(self.classes, top)
-        rows = len(self._window.columns().labels)
-        return Description(f"{count} rules, fitted on the last {rows:,} rows", findings)
+        columns = self._window.columns()
+        rows = len(columns.labels)
+        claims = self._rules.claims(len(self.classes))
+        rules = spoken_rules(claims, columns, np.ones(rows), self.classes, top)
+        return Description(f"{count} rules, fitted on the last {rows:,} rows", findings, rules)
 
     def get_state(self) -> State:
         schedule = {"classes": list(self.classes), "seen": self._seen, "refit_at": self._refit_at}

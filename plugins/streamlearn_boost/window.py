@@ -8,6 +8,7 @@ from streamlearn import Array, Batch, Feature, FeatureIndex, State, kernel
 
 # Sums of multiples of 1 / GRID are exact, so the order of a record's features cannot matter.
 GRID = 2.0**30
+_HEAVIEST = 4.0
 
 
 @kernel
@@ -49,6 +50,7 @@ class Columns:
     rows: Array
     values: Array
     labels: Array
+    weights: Array
 
     def of(self, slot: int) -> tuple[Array, Array]:
         span = slice(self.starts[slot], self.starts[slot + 1])
@@ -57,6 +59,9 @@ class Columns:
 
 class Window:
     """Holds the last `size` rows, and older ones of any class with fewer than `reserve` there."""
+
+    # Of the first rows. Any others weigh 1.
+    _weights: Array = np.zeros(0)
 
     def __init__(self, size: int, reserve: int) -> None:
         self._size = size
@@ -82,7 +87,13 @@ class Window:
             learn = batch.learn
             cells = np.repeat(learn, lengths)
             labels = batch.labels[learn].astype(np.int32)
+            if batch.weights is not None:
+                earlier = self._all_weights(sum(len(block[0]) for block in self._blocks))
+                self._weights = np.append(earlier, batch.weights[learn])
             self._blocks.append((lengths[learn], labels, slots[cells], batch.values[cells]))
+
+    def _all_weights(self, count: int) -> Array:
+        return np.append(self._weights[:count], np.ones(max(0, count - len(self._weights))))
 
     def _joined(self) -> tuple[Array, ...]:
         return tuple(map(np.concatenate, zip(*self._blocks, strict=True)))
@@ -90,10 +101,9 @@ class Window:
     def slide(self) -> None:
         """Drops the old rows and the features that only they held, and sorts the rest by name."""
         lengths, labels, slots, values = self._joined()
-        old = max(0, len(labels) - self._size)
-        kept = np.arange(len(labels)) >= old
-        for label in np.flatnonzero(np.bincount(labels[:old])).tolist() if self._reserve else ():
-            kept[np.flatnonzero(labels == label)[-self._reserve :]] = True
+        kept = self._choose(labels)
+        if len(self._weights):
+            self._weights = self._all_weights(len(labels))[kept]
         is_used = np.zeros(len(self.features), np.bool_)
         cells = _keep_rows(lengths, kept, slots, values, is_used)
         used = sorted(np.flatnonzero(is_used).tolist(), key=lambda slot: self.features[slot].name)
@@ -105,6 +115,14 @@ class Window:
             self._use([self.features[slot] for slot in used])
         self._blocks = [(lengths[kept], labels[kept], slots, values[:cells])]
 
+    def _choose(self, labels: Array) -> Array:
+        """Which rows stay."""
+        old = max(0, len(labels) - self._size)
+        kept = np.arange(len(labels)) >= old
+        for label in np.flatnonzero(np.bincount(labels[:old])).tolist() if self._reserve else ():
+            kept[np.flatnonzero(labels == label)[-self._reserve :]] = True
+        return kept
+
     def _use(self, features: list[Feature]) -> None:
         self.features = features
         self._index = FeatureIndex(f.name for f in features)
@@ -115,10 +133,22 @@ class Window:
         starts = np.append(0, np.cumsum(np.bincount(slots)))
         out = np.empty(len(slots), np.int32), np.empty(len(slots))
         _by_feature(lengths, slots, values, starts.copy(), out)
-        return Columns(self.features[: len(starts) - 1], starts, *out, labels)
+        weights = self._all_weights(len(labels))
+        weights /= weights.mean() if len(weights) else 1
+        return Columns(self.features[: len(starts) - 1], starts, *out, labels, weights)
 
-    def recent_labels(self) -> Array:
-        return self._blocks[0][1][-self._size :]
+    @property
+    def recent(self) -> slice:
+        """The rows of `columns` that are not a reserve."""
+        return slice(-self._size, None)
+
+    def relative_weights(self, batch: Batch) -> Array:
+        """Beside those of the last `slide`, and capped so that no one row upsets the model."""
+        if batch.weights is None and not len(self._weights):
+            return np.ones(len(batch))
+        fitted = self._all_weights(len(self._blocks[0][0]))
+        given = np.ones(len(batch)) if batch.weights is None else batch.weights
+        return np.minimum(given / (fitted.mean() if len(fitted) else given), _HEAVIEST)
 
     def newcomers(self) -> Array:
         """The slots given out since the last `slide`, in name order, which batching cannot move."""
@@ -137,47 +167,17 @@ class Window:
             "labels": labels,
             "slots": np.argsort(order).astype(np.int32).take(slots),
             "values": values,
+            "weights": self._weights.copy(),
         }
 
     def set_state(self, state: State) -> None:
         self._use([Feature(*feature) for feature in state["features"]])
         rows = state["fitted_rows"]
+        self._weights = state.get("weights", np.zeros(0)).copy()
         cells = int(state["lengths"][:rows].sum())
         cuts = {"lengths": rows, "labels": rows, "slots": cells, "values": cells}
         halves = [np.split(state[name].copy(), [cut]) for name, cut in cuts.items()]
         self._blocks = list(zip(*halves, strict=True))
-
-
-@kernel
-def _mark_edges(ordered: Array, bins: int, is_edge: Array) -> None:
-    """Marks the last place of each chosen value."""
-    ends = np.empty(len(ordered), np.int64)
-    count = 0
-    for at in range(len(ordered) - 1):
-        ends[count] = at
-        count += ordered[at] != ordered[at + 1]
-    if count < bins:
-        for at in ends[:count]:
-            is_edge[at] = True
-        return
-    spare = bins - 1
-    rank = 0
-    for quantile in range(1, bins):
-        while rank < count - 1 and ends[rank] < quantile * len(ordered) // bins:
-            rank += 1
-        spare -= not is_edge[ends[rank]]
-        is_edge[ends[rank]] = True
-    # A very common value uses up many quantiles. The spare bins go to the other values.
-    for quantile in range(1, spare + 1):
-        is_edge[ends[quantile * count // (spare + 1)]] = True
-
-
-def edges_of(values: Array, bins: int) -> Array:
-    """Up to `bins - 1` values that close a bin from above."""
-    ordered = np.sort(values)
-    is_edge = np.zeros(len(values), np.bool_)
-    _mark_edges(ordered, bins, is_edge)
-    return ordered[is_edge]
 
 
 def wording(feature: Feature) -> str:

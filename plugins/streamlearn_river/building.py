@@ -15,14 +15,23 @@ from streamlearn_river.trees import CategoryAware
 Spec = dict[str, Any]
 # Only these may be named. The rest of river reads files, downloads data, or wraps other libraries.
 _PACKAGES = (
-    *("compose", "drift", "dummy", "ensemble", "facto", "feature_extraction", "feature_selection"),
+    *(
+        "anomaly",
+        "compose",
+        "drift",
+        "dummy",
+        "ensemble",
+        "facto",
+        "feature_extraction",
+        "feature_selection",
+    ),
     *("forest", "imblearn", "linear_model", "metrics", "model_selection", "multiclass"),
     *("naive_bayes", "neighbors", "optim", "preprocessing", "proba", "rules", "stats", "tree"),
 )
 
 
 def river_model(model: str | list[str | Spec], params: Spec | None = None) -> base.Estimator:
-    """Any river classifier or regressor.
+    """A river classifier, regressor or anomaly detector.
 
     Parameters
     ----------
@@ -35,10 +44,25 @@ def river_model(model: str | list[str | Spec], params: Spec | None = None) -> ba
     spec = {"model": model, "params": params}
     built = _build(spec)
     if not isinstance(built, base.Classifier | base.Regressor):
-        raise ValueError(f"`model`: {type(built).__name__} is not a classifier or a regressor")
+        return _as_detector(built)
     has_trees = "'nominal_attributes': None" in repr(built._get_params())
     if has_trees and isinstance(built, base.Classifier) and isinstance(model, str):
         return CategoryAware(built, functools.partial(_build, spec))
+    return built
+
+
+def _as_detector(built: base.Estimator) -> base.Estimator:
+    from river import anomaly, preprocessing
+
+    name = type(built).__name__
+    if not hasattr(built, "score_one") or isinstance(built, base.Transformer):
+        raise ValueError(f"`model`: {name} is not a classifier, a regressor or an anomaly detector")
+    if built._supervised:
+        raise ValueError(f"`model`: {name} scores a target, and `task: anomaly` has none")
+    # Without limits, it takes every feature to lie from 0 to 1.
+    if type(built) is anomaly.HalfSpaceTrees and not built.limits:
+        scaled: base.Estimator = preprocessing.MinMaxScaler() | built
+        return scaled
     return built
 
 

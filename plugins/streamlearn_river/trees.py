@@ -1,5 +1,6 @@
 """Lets river's classification trees take categories that nobody has listed for them."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -24,17 +25,21 @@ class CategoryAware(base.Classifier):
     def _multiclass(self) -> bool:
         return bool(self.model._multiclass)
 
+    @property
+    def takes_weights(self) -> bool:
+        return "w" in inspect.signature(self.model.learn_one).parameters
+
     def _usable(self, x: X) -> X:
         if self._takes_strings or {float, bool}.issuperset(map(type, x.values())):
             return x
         return dict((f"{k}={v}", 1.0) if isinstance(v, str) else (k, v) for k, v in x.items())
 
-    def learn_one(self, x: X, y: Y) -> None:
+    def learn_one(self, x: X, y: Y, **weight: float) -> None:
         if self._takes_strings is None:
             names = sorted(name for name, value in x.items() if isinstance(value, str))
             self._takes_strings = bool(names)
             self.model = self.build(names) if names else self.model
-        self.model.learn_one(self._usable(x), y)
+        self.model.learn_one(self._usable(x), y, **weight)
 
     def predict_proba_one(self, x: X, **kwargs: object) -> dict[Y, float]:
         return self.model.predict_proba_one(self._usable(x))  # type: ignore[no-any-return]

@@ -87,7 +87,7 @@ class WinnowBase(BatchClassifier):
             self._make_room()
         return np.fromiter(slots, _SLOT, len(slots))
 
-    def learn_one(self, x: X, y: Y) -> None:
+    def learn_one(self, x: X, y: Y) -> None:  # type: ignore[override]
         if y not in self.classes:
             self.add_class(y)
         slots = self._slots(x, self._index.add)

@@ -84,7 +84,7 @@ def run(
     ] = LogFormat.text,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False,
 ) -> None:
-    """Run a pipeline, or try both built-in learners on a data file."""
+    """Run a pipeline, or try the built-in learners on a data file."""
     from streamlearn.cli.log_setup import set_up_logs
     from streamlearn.cli.terminal_run import run_in_terminal
     from streamlearn.config.loader import load

@@ -17,15 +17,21 @@ from streamlearn.contracts.description import Description
 from streamlearn.evaluation.totals import add_up
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
+from streamlearn.text.wording import percent, rounded
 
-_HEADINGS = {"accuracy": "accuracy", "kappa": "kappa", "f1": "F1", "log_loss": "log loss"}
-_HEADINGS |= {
+_HEADINGS = {
+    "accuracy": "accuracy",
+    "kappa": "kappa",
+    "f1": "F1",
+    "log_loss": "log loss",
     "roc_auc": "ROC AUC",
+    "average_precision": "avg prec",
     "mistakes": "mistakes",
     "mae": "MAE",
     "rmse": "RMSE",
     "r2": "R²",
 }
+_RARE = 0.1
 
 
 def _console(stream: TextIO) -> Console:
@@ -43,8 +49,9 @@ def _table(first: str, others: Iterable[str]) -> Table:
 def _figure(key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    shapes = {"accuracy": "{:.2%}", "mistakes": "{:,}", "mae": "{:.4g}", "rmse": "{:.4g}"}
-    return shapes.get(key, "{:z.3f}").format(value)
+    if key in ("mae", "rmse"):
+        return rounded(value, 4)
+    return {"accuracy": "{:.2%}", "mistakes": "{:,}"}.get(key, "{:z.3f}").format(value)
 
 
 def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
@@ -70,6 +77,15 @@ def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
         rows.append(("published", summary["published"], "bold"))
     baselines = summary["baselines"].items()
     rows += [(f"{name.replace('_', ' ')} (baseline)", card, "dim") for name, card in baselines]
+    published = summary["published"]
+    warm = published.get("after_warm_up", {}).get("scored", 0)
+    # In a long back-test, what was predicted before the first label says nothing of the model.
+    if 0 < warm < 0.99 * published["scored"]:
+        console.print(
+            f"The scores leave out {published['scored'] - warm:,} events that were predicted "
+            "before any label was known."
+        )
+        rows = [(name, card["after_warm_up"], style) for name, card, style in rows]
     keys = [key for key in _HEADINGS if any(card.get(key) is not None for _, card, _ in rows)]
     table = _table("", map(_HEADINGS.__getitem__, keys))
     for name, card, style in rows:
@@ -77,13 +93,28 @@ def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
     console.print("", table)
     if len(summary["learners"]) > 1 and "champion" in summary:
         console.print("* the champion, whose predictions are published", style="dim")
+    _show_thresholds(published, console)
+
+
+def _show_thresholds(published: Mapping[str, Json], console: Console) -> None:
+    """Only for a rare class, where the threshold is the decision that is left to make."""
+    rows = published.get("thresholds")
+    ranges = published.get("calibration", ())
+    positives = sum(own["events"] * own["positive_share"] for own in ranges)
+    if not rows or positives > _RARE * published["scored"]:
+        return
+    table = _table("threshold", ("alerts", "of events", "precision", "recall"))
+    for row in rows:
+        shares = (percent(row[key]) for key in ("alert_rate", "precision", "recall"))
+        table.add_row(rounded(row["threshold"]), f"{row['alerts']:,}", *shares)
+    console.print("", table)
 
 
 def show_models(models: Mapping[str, Description], stream: TextIO, prefix: str = "") -> None:
     console = _console(stream)
     for name, found in models.items():
         console.print(printable(f"\n{prefix}{name}: {found.summary}"), style="bold")
-        for finding in found.findings:
+        for finding in found.rules or found.findings:
             console.print("  " + printable(str(finding)).replace("\n", "\\n"), soft_wrap=True)
 
 

@@ -21,6 +21,8 @@ def warm_up() -> None:
     learners: list[Json] = [
         "winnow",
         "stump_boost",
+        "tree_boost",
+        "linear",
         {"type": "winnow", "name": "a", "variant": "classic"},
         {"type": "stump_boost", "name": "b", "variant": "classic", "refit_every": 10},
     ]
@@ -28,14 +30,21 @@ def warm_up() -> None:
     classify = common | {"label": {"column": "y", "delay": 3}, "learners": learners}
     wait = {"column": "y", "join": {"wait": "1s"}}
     regress: JsonObject = common | {"label": wait, "task": "regression", "time": "size"}
-    regress["learners"] = [{"type": "river", "model": "linear_model.LinearRegression"}]
+    regress["learners"] = ["tree_boost", "linear"]
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "rows.csv")
         array = Path(folder, "rows.json")
         array.write_text(json.dumps(rows))
         with table.open("w", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows([rows[0], *map(dict.values, rows)])
-        sinks = {"predictions": {"type": "file", "path": Path(folder, "out"), "include": ["note"]}}
+        sinks = {
+            "predictions": {
+                "type": "file",
+                "path": Path(folder, "out"),
+                "include": ["note"],
+                "explain": 1,
+            }
+        }
         for path in (table, array):
             run(classify | {"source": {"type": "file", "path": path}, "sinks": sinks})
         run(regress | {"source": {"type": "file", "path": array}})

@@ -39,6 +39,8 @@ def evaluate(deployment: Deployment, protocol: Protocol) -> JsonObject:
     source = deployment.sources()["source"][1]
     if source.needs_state or settings.label.join or getattr(source, "follow", False):
         raise ConfigError("`evaluate` needs a labelled file or data set that has an end.")
+    if settings.task == "anomaly":
+        raise ConfigError("`evaluate` trains on labels, and `task: anomaly` does not. Use `run`.")
     if any(getattr(recipe.build(), "keys", ()) is not None for recipe in deployment.transforms):
         raise ConfigError(
             "`evaluate` shuffles rows, which would spoil the windows. Use `run`, with label.delay."

@@ -7,33 +7,38 @@ from pathlib import Path
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.commands.history_sample import HistorySample, sample_history
+from streamlearn.commands.learner_choice import LearnerChoice, choose_learners
 from streamlearn.commands.sample import Sample, sample
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.text.durations import parse_duration
 from streamlearn.text.wording import quote
 
-_BUILT_INS = ("winnow", "stump_boost")
 # Window lengths, by the least event time that the sample must cover for them.
 _SPANS = ((2 * 86400, ("1d", "7d", "30d")), (3600, ("1h", "6h", "1d")), (0, ("1m", "10m", "1h")))
 _MOST_CATEGORIES = 1000
-_RARE = 0.05
-_RARE_ROWS_WANTED = 1000
-_REGRESSORS = {"linear": "linear_model.LinearRegression", "tree": "tree.HoeffdingTreeRegressor"}
 
 
 def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
     source = {"type": "file", "path": data} | {key: v for key, v in options.items() if v}
-    config: JsonObject = {"source": source, "label": label, "learners": list(_BUILT_INS)}
+    config: JsonObject = {"source": source, "label": label}
     # A pipe can be read only once, so its columns are typed as they come.
-    if str(data) != "-" and not data.is_fifo():
-        found = sample(data, label, **options)
-        if found.is_regression:
-            raise ConfigError(
-                f"The label {label!r} holds {len(found.classes)} different numbers, so this looks "
-                f"like a regression. For a config, run `streamlearn init {data} --label {label}`."
-            )
-        config["features"] = {"columns": found.types, **found.style}
-    return config
+    if str(data) == "-" or data.is_fifo():
+        return config | {
+            "learners": ["tree_boost", "linear", "stump_boost", "winnow"],
+            "champion": {"evidence": 2},
+        }
+    found = sample(data, label, **options)
+    if not found.is_regression:
+        found.classes = sample_history(data, found, **options).classes
+    choice = choose_learners(found)
+    # A try costs little, so every built-in learner gets one.
+    others = ["stump_boost"] if found.is_regression else ["stump_boost", "winnow"]
+    config |= {"learners": [*choice.learners, *others], "champion": choice.champion}
+    if found.is_regression:
+        config["task"] = "regression"
+    elif choice.rare_share:
+        config["label"] = {"column": label, "positive": found.classes.most_common()[1][0]}
+    return config | {"features": {"columns": found.types, **found.style}}
 
 
 def commented_config(data: Path, label: str, delay: str | None = None, **options: Json) -> str:
@@ -56,13 +61,16 @@ def commented_config(data: Path, label: str, delay: str | None = None, **options
         lines.append(
             f"time: {_scalar(history.time)}  # rises through the file, so it is the event's time"
         )
-    lines += _label_lines(found) + _delay_lines(delay, history)
+    choice = choose_learners(found)
+    lines += _label_lines(found, choice) + _delay_lines(delay, history)
     lines += _transform_lines(found, history, has_delay=delay is not None)
     lines += _feature_lines(found, history, ids[:1])
-    lines += _learner_lines(found)
+    lines += _learner_lines(choice)
+    interval = ", interval: 0.9" if found.is_regression else ""
+    lines += ["sinks:", f"  predictions: {{type: file, path: out/predictions.jsonl{interval}}}"]
+    if delay is not None:
+        lines.append("  outcomes: {type: file, path: out/outcomes.jsonl}  # each beside its label")
     lines += [
-        "sinks:",
-        "  predictions: {type: file, path: out/predictions.jsonl}",
         "  metrics: {type: file, path: out/metrics.jsonl}",
         "  dead_letters: {type: file, path: out/rejected.jsonl}",
         "# state: {path: state}  # keep the model, and resume where the last run stopped",
@@ -141,29 +149,18 @@ def _feature_lines(found: Sample, history: HistorySample, ids: list[str]) -> lis
     return lines
 
 
-def _learner_lines(found: Sample) -> list[str]:
+def _learner_lines(choice: LearnerChoice) -> list[str]:
     lines = ["learners:  # all see every record, and the best one's predictions are published"]
-    if found.is_regression:
-        return lines + [
-            f"  - {{type: river, name: {n}, model: {m}}}" for n, m in _REGRESSORS.items()
-        ]
-    share = min(found.classes.values(), default=1) / max(1, found.classes.total())
-    if len(found.classes) != 2 or share > _RARE:
-        return lines + [f"  - {{type: {name}}}" for name in _BUILT_INS]
-    window = min(200_000, int(float(f"{_RARE_ROWS_WANTED / share:.1g}")))
-    return [
-        *lines,
-        f"  # Only {share:.2%} are positive, so it takes a long window, and fine bins for the "
-        "tails.",
-        f"  - {{type: stump_boost, window: {window}, refit_every: {window // 10}, bins: 255, "
-        "rounds: 300}",
-        "  - {type: winnow}",
-        f"champion: {{metric: log_loss, window: {window // 2}, margin: 0.05}}",
-        f"metrics: {{every: {window // 10}, window: {window // 2}}}",
-    ]
+    lines += [f"  - {_flow(learner)}" for learner in choice.learners]
+    lines.append(f"champion: {_flow(choice.champion)}  # it changes only on a clear lead")
+    return [*lines, f"metrics: {_flow(choice.metrics)}"] if choice.metrics else lines
 
 
-def _label_lines(found: Sample) -> list[str]:
+def _flow(section: JsonObject) -> str:
+    return "{" + ", ".join(f"{key}: {str(value).lower()}" for key, value in section.items()) + "}"
+
+
+def _label_lines(found: Sample, choice: LearnerChoice) -> list[str]:
     lines = ["label:", f"  column: {_scalar(found.label)}"]
     if found.is_regression:
         return ["task: regression  # the label holds many different numbers", *lines]
@@ -172,6 +169,9 @@ def _label_lines(found: Sample) -> list[str]:
         lines[1] += "  # " + ", ".join(f"{quote(name)} ({count})" for name, count in common[:6])
     if len(common) == 2:
         lines.append(f"  positive: {_scalar(common[1][0])}  # the class that `score` is for")
+    if share := choice.rare_share:
+        rate = f"{float(f'{share:.1g}'):f}".rstrip("0")
+        lines.append(f"  alert_rate: {rate}  # it is rare, so predict it for this share of events")
     return lines
 
 

@@ -41,9 +41,22 @@ def entries(registry: Registry) -> Iterator[Entry]:
                     summary, described = options.help()
                     listed = [] if kind == "format" else list(options.by_name.values())
                     schemas = {o.name: _option_schema(o, described.get(o.name, "")) for o in listed}
+                    if regressor := getattr(offer.spec, "regressor", None):
+                        _add_regressor(schemas, Options(regressor))
                     required = [option.name for option in listed if option.default is REQUIRED]
                     about = offer.plugin, summary, schemas, required, options.takes_any
                     yield Entry(kind, name, variant, number == 0, *about)
+
+
+def _add_regressor(schemas: dict[str, Schema], regressor: Options) -> None:
+    described = regressor.help()[1]
+    for name, schema in schemas.items():
+        if name not in regressor.by_name:
+            schema["description"] += " Not for a regression."
+    for name, option in regressor.by_name.items():
+        own = _option_schema(option, f"For a regression: {described.get(name, '')}")
+        if schemas.setdefault(name, own).get("default") != own.get("default"):
+            schemas[name]["description"] += f" For a regression, {own.get('default')} by default."
 
 
 def _option_schema(option: Option, description: str) -> Schema:
@@ -110,6 +123,11 @@ def config_schema(registry: Registry) -> Schema:
         replace(sinks, role, component("sink", PredictionKeys if role == "predictions" else None))
     top["learners"]["items"] = {"anyOf": [component("learner", LearnerKeys), {"type": "string"}]}
     top["transforms"]["items"] = component("transform")
+    # `task: anomaly` needs no label.
+    schema["required"].remove("label")
+    del top["label"]["required"]
+    schema["if"] = {"properties": {"task": {"const": "anomaly"}}, "required": ["task"]}
+    schema["else"] = {"required": ["label"], "properties": {"label": {"required": ["column"]}}}
     for short in ("label", "state"):
         replace(top, short, {"anyOf": [top[short], {"type": "string"}]})
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "streamlearn"}

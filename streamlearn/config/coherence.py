@@ -1,18 +1,12 @@
 """Checks that involve more than one setting."""
 
-import contextlib
-import copy
 import fnmatch
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from river import base
-
-from streamlearn.config.deployment import LearnerRecipe
 from streamlearn.config.document import Place
 from streamlearn.config.settings import Settings
-from streamlearn.contracts.estimator import TakesBatches
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
 from streamlearn.text.folding import class_key, fold
@@ -32,7 +26,7 @@ def of_labels(settings: Settings) -> Problems:
         named |= {("label", "join", key): getattr(join, key) for key in ("value", "otherwise")}
     given = {place: text for place, text in named.items() if text is not None}
     if settings.task == "regression":
-        for key in ("positive", "classes", "threshold"):
+        for key in ("positive", "classes", "threshold", "alert_rate"):
             if getattr(label, key) is not None:
                 yield ("label", key), "has no meaning with `task: regression`."
         for place, text in given.items():
@@ -47,77 +41,20 @@ def of_labels(settings: Settings) -> Problems:
                 yield place, f"{text!r} is not in label.classes. {suggest(text, label.classes)}"
     elif label.positive is not None and len(set(map(class_key, given.values()))) > 2:
         yield ("label", "positive"), "should be either `join.value` or `join.otherwise`."
-    if label.threshold is not None and label.positive is None:
-        yield ("label", "threshold"), "applies to `score`, so it needs label.positive."
+    for key in ("threshold", "alert_rate"):
+        if getattr(label, key) is not None and label.positive is None:
+            yield ("label", key), "applies to `score`, so it needs label.positive."
+    if label.threshold is not None and label.alert_rate is not None:
+        yield ("label", "alert_rate"), "takes the place of `threshold`. Remove one of them."
+    if settings.task == "anomaly" and label.positive is None:
+        yield ("label",), "needs `positive`, the class that marks an anomaly. Or leave `label` out."
     if join and label.delay is not None:
         yield ("label", "delay"), "back-tests a labelled file, so it cannot be used with `join`."
     if join and settings.id is None:
         yield ("label", "join"), "needs a top-level `id`, by which labels find their events."
-    for key in ("id", "time"):
-        if fold(getattr(settings, key) or "\0") == fold(label.column):
+    for key in ("id", "time", "weight"):
+        if (name := getattr(settings, key)) and fold(name) == fold(label.column):
             yield (key,), "cannot be the label's column."
-
-
-def of_learners(settings: Settings, learners: list[LearnerRecipe], trials: Trials) -> Problems:
-    names = [learner.name for learner in learners]
-    is_regression = settings.task == "regression"
-    for number, name in enumerate(names):
-        place: Place = ("learners", number)
-        if name in names[:number]:
-            yield place, f"another learner is called {name!r} too. Give each its own `name`."
-        if not hasattr(trials[place], "learn_one"):
-            yield place, "the plugin's factory did not return a learner with `learn_one`."
-        if isinstance(trials[place], base.Classifier if is_regression else base.Regressor):
-            fix = "use a river regressor" if is_regression else "set `task: regression`"
-            yield place, f"{name!r} does not do {settings.task}: {fix}."
-        build_detector = learners[number].build_detector
-        if (
-            is_regression
-            and build_detector
-            and isinstance(build_detector(), base.BinaryDriftDetector)
-        ):
-            yield (
-                (*place, "drift"),
-                "this detector takes only right or wrong. For a regression, use ADWIN, "
-                "PageHinkley or KSWIN.",
-            )
-    yield from _of_probabilities(settings, names, trials)
-    pin = settings.champion.pin
-    metric = settings.champion.metric
-    if pin is not None and pin not in names:
-        yield ("champion", "pin"), f"there is no learner {pin!r}. {suggest(pin, names)}"
-    if metric and (metric in ("mae", "rmse")) != is_regression:
-        yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}."
-
-
-def _of_probabilities(settings: Settings, names: list[str], trials: Trials) -> Problems:
-    by_log_loss = settings.champion.metric == "log_loss" and settings.champion.pin is None
-    if settings.task == "regression" or not (by_log_loss or settings.label.threshold is not None):
-        return
-    lacking = [
-        name
-        for number, name in enumerate(names)
-        if not _gives_probabilities(trials["learners", number])
-    ]
-    if lacking and by_log_loss:
-        yield (
-            ("champion", "metric"),
-            f"log_loss needs probabilities, and {lacking[0]!r} gives none.",
-        )
-    if len(lacking) == len(names) and settings.label.threshold is not None:
-        yield ("label", "threshold"), "applies to probabilities, and no learner gives any."
-
-
-def _gives_probabilities(model: object) -> bool:
-    if not hasattr(model, "predict_proba_one"):
-        return isinstance(model, TakesBatches)
-    # An untrained model may raise anything at an empty record, but only one error means "never".
-    with contextlib.suppress(Exception):
-        try:
-            copy.deepcopy(model).predict_proba_one({})
-        except NotImplementedError:
-            return False
-    return True
 
 
 def of_delivery(settings: Settings, trials: Trials) -> Problems:

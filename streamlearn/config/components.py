@@ -31,6 +31,7 @@ class Components:
     """Each method returns None after complaining. `trials` keeps one instance of everything."""
 
     def __init__(self, document: Document, registry: Registry) -> None:
+        self._is_regression = str(document.tree.get("task")).strip().lower() == "regression"
         self._document = document
         self._registry = registry
         self.trials: dict[Place, Any] = {}
@@ -55,6 +56,8 @@ class Components:
             complain((*place, "type"), str(error))
             return None
         factory = offer.spec.factory
+        if kind == "learner" and self._is_regression:
+            factory = offer.spec.regressor or factory
         variant = {}
         if isinstance(factory, Mapping):
             first = next(iter(factory))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from streamlearn.aliases import Json
-from streamlearn.config.settings import Drift, PredictionKeys, Settings
+from streamlearn.config.settings import NO_LABEL, Drift, PredictionKeys, Settings
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.contracts.format import Expectations
 from streamlearn.contracts.hooks import FormatSpec
@@ -70,7 +70,8 @@ class Deployment:
         if join and of_labels:
             named = {"label.join.id": join.id} if join.id else {"id": settings.id}
             named["label.join.time"] = join.time or settings.time
-        if not join or (join.value is None if of_labels else join.source is None):
+        holds_label = not join or (join.value is None if of_labels else join.source is None)
+        if holds_label and settings.label.column != NO_LABEL:
             named = {"label": settings.label.column, **named}
         required = {column: setting for setting, column in named.items() if column}
         if not of_labels:

@@ -23,6 +23,8 @@ class Derivation:
         self.where = self._check_where()
         for place, transform in self._transforms.items():
             self._check_transform(place, transform)
+        if settings.weight and settings.weight not in self._made and not self._may_be_made:
+            self.needed_fields.setdefault(settings.weight, "weight")
 
     def _check_where(self) -> Expression | None:
         if self._settings.where is None:

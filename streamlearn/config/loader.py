@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from streamlearn.aliases import Json, JsonObject
-from streamlearn.config import coherence
+from streamlearn.config import coherence, learner_fit
 from streamlearn.config.components import Components
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.derivation import Derivation
@@ -53,7 +53,9 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
     if settings:
         problems = [*coherence.of_labels(settings)]
         if len(learners) == len(found):
-            problems += coherence.of_learners(settings, learners, components.trials)
+            problems += learner_fit.of_learners(settings, learners, components.trials)
+        if extras:
+            problems += learner_fit.of_extras(settings, extras)
         if source:
             problems += coherence.of_delivery(settings, components.trials)
         for problem in problems:

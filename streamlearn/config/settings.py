@@ -59,7 +59,20 @@ AnyCase = BeforeValidator(_keyword)
 ColumnType = Annotated[
     Literal["auto", "number", "category", "flag", "text", "date", "ignore"], AnyCase
 ]
-ChampionMetric = Literal["kappa", "accuracy", "balanced_accuracy", "f1", "log_loss", "mae", "rmse"]
+ChampionMetric = Literal[
+    "kappa",
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "log_loss",
+    "roc_auc",
+    "average_precision",
+    "mae",
+    "rmse",
+]
+RANKING_METRICS = ("roc_auc", "average_precision")
+NO_LABEL = "\0"
+"""The label's column, where `task: anomaly` has none."""
 
 
 class Section(BaseModel):
@@ -99,6 +112,13 @@ class Label(Section):
     classes: Names | None = about("The only classes allowed. Any other is rejected.", None)
     threshold: float | None = about(
         "Predict the positive class when `score` is at least this.", None, ge=0, le=1
+    )
+    alert_rate: float | None = about(
+        "In place of `threshold`: predict the positive class for about this share of events, "
+        "those with the highest of the recent scores.",
+        None,
+        ge=1e-6,
+        lt=1,
     )
     delay: SpanSetting | None = about(
         "Back-test as if labels came this many records, or this much event time, later.", None
@@ -157,6 +177,12 @@ class PredictionKeys(Section):
     include: Names = about("Input fields to pass through, under `fields`.", [])
     top: int = about("Add the N most probable classes, under `top`.", 0, ge=0)
     explain: int = about("Add the N largest contributions, under `explain`.", 0, ge=0)
+    interval: float | None = about(
+        "For a regression: add `lower` and `upper`, which held this share of recent labels.",
+        None,
+        gt=0,
+        lt=1,
+    )
     learners: Annotated[Literal["champion", "all"], AnyCase] = about(
         "`all` adds every learner's answer, under `learners`.", "champion"
     )
@@ -166,18 +192,40 @@ class Sinks(Section):
     predictions: JsonObject | None = about("One record per event.", None)
     metrics: JsonObject | None = about("Reports, drifts and champion changes.", None)
     dead_letters: JsonObject | None = about("Rejected records, with the reason.", None)
+    outcomes: JsonObject | None = about(
+        "Each prediction beside its label, once that is known.", None
+    )
 
 
 class Metrics(Section):
     every: int = about("Scored records between reports.", 1000, ge=1)
     window: int = about("Scored records in the `window` figures.", 1000, ge=1, le=10_000_000)
+    detail: bool = about(
+        "Put the summary's `thresholds`, `calibration` and `after_warm_up` in every report too.",
+        False,
+    )
 
 
 class Champion(Section):
     metric: Annotated[ChampionMetric | None, AnyCase] = about(
-        "What picks the champion. By default `kappa`, or `mae` for a regression.", None
+        "What picks the champion. By default `kappa`, `mae` for a regression, or `roc_auc` for "
+        "anomalies.",
+        None,
     )
-    window: int = about("Scored records that it is judged over.", 1000, ge=1, le=10_000_000)
+    window: int | None = about(
+        "Scored records that it is judged over. By default 1000, or 50000 for `roc_auc` and "
+        "`average_precision`.",
+        None,
+        ge=1,
+        le=10_000_000,
+    )
+    evidence: float | None = about(
+        "The standard errors by which a challenger must lead. By default 0, or 2 for `roc_auc` "
+        "and `average_precision`.",
+        None,
+        ge=0,
+        le=100,
+    )
     margin: float = about(
         "The lead that a challenger needs; for a loss, as a share of the champion's.", 0.01, ge=0
     )
@@ -240,10 +288,11 @@ class Settings(Section):
     source: JsonObject = about("Where events come from.")
     id: Name | None = about("The field that identifies an event. By default, its position.", None)
     time: Name | None = about("The field that holds event time.", None)
-    task: Annotated[Literal["classification", "regression"], AnyCase] = about(
+    task: Annotated[Literal["classification", "regression", "anomaly"], AnyCase] = about(
         "What is predicted.", "classification"
     )
-    label: Label = about("What to learn.")
+    label: Label = about("What to learn. With `task: anomaly` it is optional, and only scores.")
+    weight: Name | None = about("The column that says how much a record's lesson counts.", None)
     where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
@@ -264,6 +313,15 @@ class Settings(Section):
     )
     http: Http | None = about("The dashboard, health checks, Prometheus and `/predict`.", None)
     limits: Limits = about("Sizes past which input is refused or hashed.", {})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _anomalies_need_no_label(cls, value: Json) -> Json:
+        if isinstance(value, dict) and _keyword(value.get("task")) == "anomaly":
+            label = value.get("label") or {}
+            if isinstance(label, dict) and "column" not in label:
+                return value | {"label": {"column": NO_LABEL, "positive": True} | label}
+        return value
 
     @property
     def reads_times(self) -> bool:

@@ -67,6 +67,8 @@ class Batch:
     explain: bool = False
     texts: Callable[[], Mapping[str, Sequence[str | None]]] = dict
     """Returns each text column's original text, by row."""
+    weights: Floats | None = None
+    """How much each row's lesson counts, above 0. Only a learner with `takes_weights` gets any."""
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -89,6 +91,7 @@ class Batch:
             predict=self.predict[start:stop],
             learn=self.learn[start:stop],
             labels=self.labels[start:stop],
+            weights=None if self.weights is None else self.weights[start:stop],
             texts=lambda: {name: rows[start:stop] for name, rows in self.texts().items()},
         )
 
@@ -161,4 +164,10 @@ class BatchResult:
     predictions: Array | None = None
     """A class index or -1, or a regression's value. By default the most probable class."""
     contributions: Floats | None = None
-    """With `batch.explain`: for each cell, how far it pushed towards the predicted class."""
+    """With `batch.explain`: for each cell, how far it pushed towards the predicted class, or up."""
+
+
+def as_lesson(row: Batch, labels: Array, weight: float) -> Batch:
+    """Turns a row to predict into a row to learn."""
+    weights = None if weight == 1 else np.array([weight], np.float64)
+    return replace(row, predict=row.learn, learn=row.predict, labels=labels, weights=weights)

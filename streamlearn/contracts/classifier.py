@@ -12,7 +12,7 @@ from river import base
 
 from streamlearn.aliases import X, Y
 from streamlearn.columnar.arrays import Codes, Floats
-from streamlearn.contracts.batch import Batch, BatchResult
+from streamlearn.contracts.batch import Batch, BatchResult, as_lesson
 from streamlearn.text.folding import fold
 
 ClassWeight = Literal["balanced"] | Mapping[Y, float] | None
@@ -36,6 +36,8 @@ class BatchClassifier(base.Classifier):
 
     never_raises = False
     """Spares the host from keeping a copy to go back to. If it does raise, the run stops."""
+    takes_weights = False
+    """Whether `step` heeds `batch.weights`."""
 
     def __init__(self) -> None:
         self.classes: list[Y] = []
@@ -114,14 +116,13 @@ class BatchClassifier(base.Classifier):
         """One record as a batch."""
         return Batch.of_record(x)
 
-    def learn_one(self, x: X, y: Y) -> None:
+    def learn_one(self, x: X, y: Y, w: float = 1.0) -> None:
+        if w <= 0:
+            return
         if y not in self.classes:
             self.add_class(y)
-        row = self.row(x)
         labels = np.array([self.classes.index(y)], np.int32)
-        self.step(
-            replace(row, predict=row.learn, learn=row.predict, labels=labels, classes=self.classes)
-        )
+        self.step(replace(as_lesson(self.row(x), labels, w), classes=self.classes))
 
     def predict_proba_one(self, x: X, **kwargs: object) -> dict[Y, float]:
         if not self.classes:

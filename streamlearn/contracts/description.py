@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from streamlearn.text.wording import percent, rounded
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -26,6 +28,35 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Rule:
+    """What became of the recent rows that meet a condition, as a person would say it.
+
+    >>> print(Rule("amount is above 220", "fraud", rows=340, outcome=0.98, usual=0.009))
+    When amount is above 220: 98% of 340 rows are fraud (0.9% overall)
+    >>> print(Rule("distance is above 5", None, rows=90, outcome=1532.7, usual=861.2))
+    When distance is above 5: 1,530 on average over 90 rows (861 overall)
+    """
+
+    condition: str
+    label: Hashable
+    """The class that the condition speaks for, or None in a regression."""
+    rows: int
+    outcome: float
+    """The share of those rows that have the class, or their mean target."""
+    usual: float
+    """The same, over all rows."""
+
+    def __str__(self) -> str:
+        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        if self.label is None:
+            found = f"{rounded(self.outcome)} on average over {rows}"
+        else:
+            found = f"{percent(self.outcome)} of {rows} {'is' if self.rows == 1 else 'are'} {self.label}"
+        usual = rounded(self.usual) if self.label is None else percent(self.usual)
+        return f"When {self.condition}: {found} ({usual} overall)"
+
+
+@dataclass(frozen=True)
 class Description:
     """What a learner's `describe(top)` returns: a one-line summary and its strongest findings.
 
@@ -36,6 +67,8 @@ class Description:
 
     summary: str
     findings: Sequence[Finding] = ()
+    rules: Sequence[Rule] = ()
+    """The model as people read it. If there are any, they are shown in place of the findings."""
 
     def __str__(self) -> str:
         return "\n".join([self.summary, *map(str, self.findings)])

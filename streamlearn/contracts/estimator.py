@@ -1,5 +1,6 @@
 """What the host calls on a learner. Only `Estimator` is required, and none need be inherited."""
 
+import inspect
 from typing import Protocol, runtime_checkable
 
 from streamlearn.aliases import State, X, Y
@@ -26,3 +27,25 @@ class HasState(Protocol):
 @runtime_checkable
 class Describable(Protocol):
     def describe(self, top: int) -> Description: ...
+
+
+class Detector(Protocol):
+    """For `task: anomaly`. A higher score is stranger, on any scale."""
+
+    def learn_one(self, x: X) -> object: ...
+    def score_one(self, x: X) -> float: ...
+
+
+def last_step(model: object) -> object:
+    """Of a river pipeline. Anything else is its own."""
+    while hasattr(model, "steps") and hasattr(model, "_last_step"):
+        model = model._last_step
+    return model
+
+
+def takes_weights(model: object) -> bool:
+    """A batch learner says so with an attribute, and river's models by an argument `w`."""
+    if isinstance(model, TakesBatches) or hasattr(model, "takes_weights"):
+        return bool(getattr(model, "takes_weights", False))
+    learn_one = getattr(last_step(model), "learn_one", None)
+    return learn_one is not None and "w" in inspect.signature(learn_one).parameters

@@ -19,6 +19,7 @@ class LearnerSpec:
 
     `factory` may map the values of a `variant` option to factories; the first is the default.
     `input` is "raw", "numeric" or "binary", or a function from the built learner to one of them.
+    `regressor`, if there is one, takes the place of `factory` under `task: regression`.
 
     >>> from river import linear_model
     >>> LearnerSpec("perceptron", linear_model.Perceptron, input="numeric").name
@@ -28,6 +29,7 @@ class LearnerSpec:
     name: str
     factory: Factory | Mapping[str, Factory]
     input: str | Callable[[Any], str] = "raw"
+    regressor: Factory | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Floats
 from streamlearn.config.settings import Metrics
@@ -33,10 +35,15 @@ def gives_probabilities(key: str) -> bool:
 
 
 class Scoreboard:
-    def __init__(self, task: Task, keys: Sequence[str], metrics: Metrics) -> None:
+    def __init__(
+        self, task: Task, keys: Sequence[str], metrics: Metrics, labels_are_late: bool
+    ) -> None:
         self._task = task
         self._every = metrics.every
         self.cards = {key: task.scorecard(metrics.window) for key in keys}
+        # These leave out the events that were predicted before any label was known.
+        self._warm_cards = {key: task.scorecard(1) for key in keys if labels_are_late}
+        self._has_detail = metrics.detail
         self.history = History()
 
     @property
@@ -55,13 +62,23 @@ class Scoreboard:
             card.make_room(class_count)
             if id(answers[key]) not in prepared:
                 prepared[id(answers[key])] = card.prepare(labels, answers[key])
+        for card in self._warm_cards.values():
+            card.make_room(class_count)
+        # The last label is a guess that is missing only until there has been one.
+        is_warm = ~np.isnan(answers[baseline_key(self._task.baselines[1])].predicted)
         due = range(self._every - self.scored % self._every, len(labels) + 1, self._every)
         errors = {key: self._task.errors(labels, each.predicted) for key, each in answers.items()}
         self.history.extend(errors, len(labels))
         start = 0
         for stop in (*due, None) if pause else (None,):
             for key, card in self.cards.items():
-                card.update([column[start:stop] for column in prepared[id(answers[key])]])
+                columns = [column[start:stop] for column in prepared[id(answers[key])]]
+                card.update(columns)
+                if key in self._warm_cards:
+                    warm = is_warm[start:stop]
+                    self._warm_cards[key].update(
+                        columns if warm.all() else [own[warm] for own in columns]
+                    )
             if stop is not None:
                 start = stop
                 yield stop - 1
@@ -70,14 +87,25 @@ class Scoreboard:
         report: Figures = {"learners": {}, "baselines": {}}
         for key, card in self.cards.items():
             group, _, name = key.partition("/")
-            (report[group] if name else report)[name or group] = card.report(class_names, is_brief)
+            figures = card.report(class_names, is_brief)
+            if self._has_detail or not is_brief:
+                figures |= card.tables()
+                if key in self._warm_cards:
+                    warm = self._warm_cards[key].report(class_names, is_brief=True)
+                    figures["after_warm_up"] = {
+                        k: v for k, v in warm.items() if not isinstance(v, dict)
+                    }
+            (report[group] if name else report)[name or group] = figures
         return report
 
     def get_state(self) -> State:
         cards = {key: card.get_state() for key, card in self.cards.items()}
-        return {"cards": cards, "history": self.history.get_state()}
+        warm = {key: card.get_state() for key, card in self._warm_cards.items()}
+        return {"cards": cards, "warm_cards": warm, "history": self.history.get_state()}
 
     def set_state(self, state: State) -> None:
         self.history.set_state(state["history"])
         for key in self.cards.keys() & state["cards"].keys():
             self.cards[key].set_state(state["cards"][key])
+        for key in self._warm_cards.keys() & state.get("warm_cards", {}).keys():
+            self._warm_cards[key].set_state(state["warm_cards"][key])

@@ -8,12 +8,10 @@ import numpy as np
 from streamlearn.aliases import JsonObject, State
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.evaluation.answers import NOT_ASKED, Answers
+from streamlearn.evaluation.ranking import BINS, bins_of, calibration, ranking, thresholds
 from streamlearn.evaluation.recent_rows import RecentRows
 from streamlearn.kernels.decorators import kernel
 
-# Scores are binned by their log odds, so that those of a rare class still spread out.
-_BINS = 2048
-_WIDEST_LOG_ODDS = 16.0
 _MOST_CLASSES_IN_FULL = 32
 _MOST_CONFUSIONS = 100
 Figures = JsonObject
@@ -42,21 +40,6 @@ def _tally(
             histogram[label, int(bins[row])] += 1
     loss[0] = total
     loss[1] = count
-
-
-@kernel
-def _ranking(negatives: Ints, positives: Ints) -> tuple[float, float]:
-    """ROC AUC and average precision from counts by rising score. NaN without both classes."""
-    area = precision = above_positive = above_negative = 0.0
-    for score in range(len(positives) - 1, -1, -1):
-        area += negatives[score] * (above_positive + positives[score] / 2)
-        above_positive += positives[score]
-        above_negative += negatives[score]
-        if positives[score]:
-            precision += positives[score] * above_positive / (above_positive + above_negative)
-    if not above_positive or not above_negative:
-        return np.nan, np.nan
-    return area / (above_positive * above_negative), precision / above_positive
 
 
 @kernel
@@ -97,7 +80,7 @@ class ClassificationCard:
         self._has_positive = has_positive
         self._window = RecentRows(window, 4)
         self._confusion = np.zeros((0, 1), np.int64)
-        self._histogram = np.zeros((2, _BINS), np.int64)
+        self._histogram = np.zeros((2, BINS), np.int64)
         self._loss = np.zeros(2)
 
     def make_room(self, class_count: int) -> None:
@@ -110,9 +93,7 @@ class ClassificationCard:
         bins = np.full(len(labels), np.nan)
         if width in (1, 2):
             score = answers.probabilities[:, 1] if width == 2 else 1 - answers.probabilities[:, 0]
-            with np.errstate(divide="ignore"):
-                log_odds = np.log(score / (1 - score))
-            bins = np.floor(np.clip((log_odds / _WIDEST_LOG_ODDS + 1) * (_BINS / 2), 0, _BINS - 1))
+            bins = bins_of(score)
         return [labels, answers.predicted, answers.losses(labels), bins]
 
     def update(self, columns: list[Floats]) -> None:
@@ -170,7 +151,7 @@ class ClassificationCard:
             # Without a positive class, average precision is for the rarer one.
             if not self._has_positive and actual[0] < actual[1]:
                 histogram = np.ascontiguousarray(histogram[::-1, ::-1])
-            area, precision = _ranking(histogram[0], histogram[1])
+            area, precision = ranking(histogram[0], histogram[1])
             figures |= {"roc_auc": _ratio(area, 1), "average_precision": _ratio(precision, 1)}
         if is_brief and len(shown) > _MOST_CLASSES_IN_FULL:
             matrix = _commonest_cells(confusion[:, 1:], names)
@@ -178,9 +159,17 @@ class ClassificationCard:
             matrix = {names[row]: {names[col]: rows[row][col] for col in shown} for row in shown}
         return figures | {"classes": classes, "confusion": matrix}
 
+    def tables(self) -> Figures:
+        if not self._has_positive or not self._histogram.any():
+            return {}
+        return {
+            "thresholds": thresholds(self._histogram),
+            "calibration": calibration(self._histogram),
+        }
+
     def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
-        """Each class that has occurred this often and was never predicted, with its count."""
-        actual = self._confusion.sum(axis=1)
+        """Each class that was answered this often and never predicted, with its count."""
+        actual = self._confusion[:, 1:].sum(axis=1)
         predicted = self._confusion.sum(axis=0)[1:]
         found = np.flatnonzero((actual >= at_least) & (predicted == 0))
         return list(zip(found.tolist(), actual[found].tolist(), strict=True))
@@ -232,6 +221,9 @@ class RegressionCard:
             "rmse": None if mean_squared is None else math.sqrt(mean_squared),
             "r2": None if unexplained is None else 1 - unexplained,
         }
+
+    def tables(self) -> Figures:
+        return {}
 
     def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
         return []

@@ -1,4 +1,4 @@
-"""What differs between classification and regression, when they are scored."""
+"""What differs between the tasks, when they are scored."""
 
 from typing import Protocol
 
@@ -44,6 +44,10 @@ class Classification:
         return np.not_equal(predicted, NOT_ASKED)
 
 
+class Anomaly(Classification):
+    default_metric = "roc_auc"
+
+
 class Regression:
     baselines = ("mean", "last_value")
     default_metric = "mae"
@@ -62,4 +66,6 @@ class Regression:
 def task_of(settings: Settings) -> Task:
     if settings.task == "regression":
         return Regression()
+    if settings.task == "anomaly":
+        return Anomaly(has_positive=True)
     return Classification(has_positive=settings.label.positive is not None)

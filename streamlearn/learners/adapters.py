@@ -6,16 +6,22 @@ from typing import Protocol
 import numpy as np
 
 from streamlearn.aliases import Y
-from streamlearn.columnar.arrays import Floats
+from streamlearn.columnar.arrays import Flags, Floats
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.batch import Batch, BatchResult
 from streamlearn.contracts.estimator import Estimator, TakesBatches
 from streamlearn.evaluation.answers import Answers
+from streamlearn.evaluation.recent_values import RecentValues
 from streamlearn.features.schema.classes import Classes
 from streamlearn.features.schema.rows import Rows
+from streamlearn.learners.alerts import Alerts, scores_to_remember
 
 
 class Adapter(Protocol):
+    @property
+    def recent(self) -> RecentValues | None:
+        """The scores that its decisions depend on."""
+
     def can_answer(self, classes: Classes) -> bool: ...
 
     def class_objects(self, classes: Classes) -> list[Y]:
@@ -27,11 +33,13 @@ class Adapter(Protocol):
     def checked(self, result: BatchResult, batch: Batch, classes: Classes) -> Answers:
         """The model's own answers. Raises ValueError for a result of the wrong shape."""
 
-    def decided(self, own: Answers, rows: Rows) -> Answers:
-        """The answers to publish and score."""
+    def decided(self, own: Answers, rows: Rows, is_event: Flags) -> Answers:
+        """The answers to publish and score. A question is no event, and leaves no trace."""
 
 
 class RegressorAdapter:
+    recent = None
+
     def can_answer(self, classes: Classes) -> bool:
         return True
 
@@ -45,7 +53,7 @@ class RegressorAdapter:
         values = np.asarray(result.predictions, np.float64).reshape(len(batch))
         return Answers.plain(np.where(np.isfinite(values), values, np.nan))
 
-    def decided(self, own: Answers, rows: Rows) -> Answers:
+    def decided(self, own: Answers, rows: Rows, is_event: Flags) -> Answers:
         return own
 
 
@@ -53,7 +61,11 @@ class RegressorAdapter:
 class ClassifierAdapter:
     is_binary: bool
     takes_batches: bool
-    threshold: float | None
+    alerts: Alerts
+
+    @property
+    def recent(self) -> RecentValues | None:
+        return self.alerts.recent
 
     def can_answer(self, classes: Classes) -> bool:
         return len(classes) > 0
@@ -101,21 +113,52 @@ class ClassifierAdapter:
             )
         return Answers(predicted, np.minimum(chances[:, : len(classes)], 1))
 
-    def decided(self, own: Answers, rows: Rows) -> Answers:
-        predicted = own.predicted
-        if self.threshold is not None:
-            score = own.probabilities[:, 1]
-            predicted = np.where(np.isnan(score), predicted, score >= self.threshold)
+    def decided(self, own: Answers, rows: Rows, is_event: Flags) -> Answers:
+        predicted = self.alerts.decide(own.predicted, own.probabilities, is_event)
         for number in rows.unnamed:
             predicted = np.where(predicted == number, np.nan, predicted)
         return Answers(predicted, own.probabilities)
 
 
+@dataclass(frozen=True)
+class DetectorAdapter:
+    """Detectors score on any scale, so what is published is a score's rank among recent ones."""
+
+    alerts: Alerts
+    recent: RecentValues
+
+    def can_answer(self, classes: Classes) -> bool:
+        return True
+
+    def class_objects(self, classes: Classes) -> list[Y]:
+        return [False, True]
+
+    def labelled(self, batch: Batch, labels: Floats, classes: Classes) -> Batch:
+        return batch
+
+    def checked(self, result: BatchResult, batch: Batch, classes: Classes) -> Answers:
+        """Until they are ranked, the scores stand in the place of the probabilities."""
+        scores = np.asarray(result.predictions, np.float64).reshape(len(batch), 1)
+        return Answers(np.ones(len(batch)), scores)
+
+    def decided(self, own: Answers, rows: Rows, is_event: Flags) -> Answers:
+        scores = own.probabilities[:, 0]
+        ranks = np.empty(len(scores))
+        for steps in self.recent.take_in(np.where(is_event, scores, np.nan)):
+            ranks[steps] = self.recent.ranks(scores[steps])
+        chances = np.column_stack((1 - ranks, ranks))
+        predicted = self.alerts.decide(np.full(len(ranks), np.nan), chances, is_event)
+        return Answers(np.where(np.isin(predicted, rows.unnamed), np.nan, predicted), chances)
+
+
 def adapter_for(model: Estimator, settings: Settings) -> Adapter:
     if settings.task == "regression":
         return RegressorAdapter()
+    if settings.task == "anomaly":
+        recent = RecentValues(scores_to_remember(settings.label.alert_rate))
+        return DetectorAdapter(Alerts(settings), recent)
     return ClassifierAdapter(
         is_binary=not getattr(model, "_multiclass", False),
         takes_batches=isinstance(model, TakesBatches),
-        threshold=settings.label.threshold,
+        alerts=Alerts(settings),
     )

@@ -1,5 +1,6 @@
 """One learner of a pipeline: its model, and how that is called, asked and saved."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -7,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from streamlearn.aliases import State
-from streamlearn.columnar.arrays import Floats
+from streamlearn.columnar.arrays import Flags, Floats
 from streamlearn.config.deployment import LearnerRecipe
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.batch import Batch
@@ -22,7 +23,7 @@ from streamlearn.learners import saved_model
 from streamlearn.learners.adapters import adapter_for
 from streamlearn.learners.failures import Failure, FailureCount
 from streamlearn.learners.per_batch import BatchRunner, row_by_row
-from streamlearn.learners.per_record import Attempt, run_per_record
+from streamlearn.learners.per_record import Attempt, run_detector, run_per_record
 from streamlearn.learners.reasons import Reasons, strongest
 
 # A copy may keep a little of each new name that it is asked about, so it is replaced in time.
@@ -48,6 +49,7 @@ class Learner:
         self.input = recipe.input
         self.model: Estimator = recipe.recipe.build()
         self._adapter = adapter_for(self.model, settings)
+        self._per_record = run_detector if settings.task == "anomaly" else run_per_record
         self._copy: Estimator | None = None
         self._cells_asked = 0
         self._runner = BatchRunner()
@@ -60,11 +62,11 @@ class Learner:
     def run(self, batch: Batch, labels: Floats, rows: Rows, explain: int) -> Response:
         """Predicts and learns."""
         self._copy = None
-        return self._respond(self._run_model, batch, labels, rows, explain)
+        return self._respond(self._run_model, batch, labels, rows, explain, batch.predict)
 
     def _run_model(self, batch: Batch) -> Attempt:
         if not isinstance(self.model, TakesBatches):
-            return run_per_record(self.model, batch)
+            return self._per_record(self.model, batch)
         model, attempt = self._runner.run(self.model, batch)
         self.model = cast(Estimator, model)
         return attempt
@@ -86,9 +88,16 @@ class Learner:
             self._cells_asked += len(batch.indices)
             if self._cells_asked > _CELLS_FOR_A_COPY:
                 self._copy = None
-        return self._respond(
-            lambda batch: _ask(model, batch), batch, np.zeros(len(batch)), rows, explain
-        )
+        ask = functools.partial(self._ask, model)
+        return self._respond(ask, batch, np.zeros(len(batch)), rows, explain, ~batch.predict)
+
+    def _ask(self, model: Estimator, batch: Batch) -> Attempt:
+        if not isinstance(model, TakesBatches):
+            return self._per_record(model, batch)
+        try:
+            return Attempt(model.predict_learn_batch(batch))
+        except Exception:
+            return row_by_row(model, batch)
 
     def forget_copies(self) -> None:
         """The model has been changed, or replaced, other than by `run`."""
@@ -98,6 +107,8 @@ class Learner:
     def reset(self) -> None:
         self.forget_copies()
         self.model = self._recipe.recipe.build()
+        if self._adapter.recent:
+            self._adapter.recent.clear()
         if self.watch:
             self.watch.restart()
 
@@ -108,6 +119,7 @@ class Learner:
         labels: Floats,
         rows: Rows,
         explain: int,
+        is_event: Flags,
     ) -> Response:
         classes = rows.classes
         if not len(batch) or not self._adapter.can_answer(classes):
@@ -128,7 +140,7 @@ class Learner:
             ]
             failures.sort(key=lambda failure: failure.step)
         own = self._adapter.checked(attempt.result, batch, classes)
-        answers = self._adapter.decided(own, rows)
+        answers = self._adapter.decided(own, rows, is_event)
         if not explain:
             return Response(answers, failures=failures)
         # Where the threshold overrules the model, its reasons speak against what is published.
@@ -145,10 +157,13 @@ class Learner:
         found = self.model.describe(top)
         names = dict(zip(self._adapter.class_objects(classes), classes.names, strict=False))
         findings = [replace(f, label=names.get(f.label, f.label)) for f in found.findings]
-        return replace(found, findings=findings)
+        rules = [replace(rule, label=names.get(rule.label, rule.label)) for rule in found.rules]
+        return replace(found, findings=findings, rules=rules)
 
     def get_state(self) -> State:
         state = {"model": saved_model.capture(self.model, self.name, self._recipe.recipe.code)}
+        if self._adapter.recent:
+            state["scores"] = self._adapter.recent.get_state()
         if self.failures.total:
             state["failures"] = self.failures.get_state()
         if self.watch and self._recipe.drift:
@@ -162,18 +177,11 @@ class Learner:
         self.model = saved_model.restore(
             self.model, state["model"], self.name, self._recipe.recipe.code
         )
+        if self._adapter.recent and "scores" in state:
+            self._adapter.recent.set_state(state["scores"])
         wanted = self._recipe.drift
         saved = state.get("drift") if is_same_stream else None
         if self.watch and wanted and saved and saved["settings"] == wanted.model_dump():
             self.watch.detector = saved_model.restore(
                 self.watch.detector, saved["detector"], self.name, None
             )
-
-
-def _ask(model: Estimator, batch: Batch) -> Attempt:
-    if not isinstance(model, TakesBatches):
-        return run_per_record(model, batch)
-    try:
-        return Attempt(model.predict_learn_batch(batch))
-    except Exception:
-        return row_by_row(model, batch)

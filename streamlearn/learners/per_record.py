@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from river import base
 
 from streamlearn.aliases import X, Y
 from streamlearn.contracts.batch import Batch, BatchResult
-from streamlearn.contracts.estimator import Estimator
+from streamlearn.contracts.estimator import Detector, Estimator, last_step
 from streamlearn.learners.failures import Failure
 
 
@@ -22,9 +22,24 @@ class Attempt(NamedTuple):
 
 def _decides_by_probability(learner: object) -> bool:
     """Whether `predict_one` is river's default, so that calling it would repeat the work."""
-    while hasattr(learner, "steps") and hasattr(learner, "_last_step"):
-        learner = learner._last_step
-    return getattr(type(learner), "predict_one", None) in (None, base.Classifier.predict_one)
+    own = getattr(type(last_step(learner)), "predict_one", None)
+    return own in (None, base.Classifier.predict_one)
+
+
+class _AsRegressor:
+    """Lets a detector be run like a regressor that ignores its target."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._learn_one: Callable[..., object] = detector.learn_one
+        self.predict_one: Callable[..., float] = detector.score_one
+        self.explain_one = getattr(detector, "explain_one", None)
+
+    def learn_one(self, x: X, y: Y, **weight: float) -> None:
+        self._learn_one(x, **weight)
+
+
+def run_detector(detector: Estimator, batch: Batch) -> Attempt:
+    return run_per_record(_AsRegressor(cast(Detector, detector)), batch)
 
 
 def run_per_record(learner: Estimator, batch: Batch) -> Attempt:
@@ -37,7 +52,8 @@ def run_per_record(learner: Estimator, batch: Batch) -> Attempt:
         estimate = getattr(learner, "predict_proba_one", None)
     explain = getattr(learner, "explain_one", None) if batch.explain else None
     is_default = _decides_by_probability(learner)
-    learn_one = learner.learn_one
+    learn_one: Callable[..., object] = learner.learn_one
+    weights = None if batch.weights is None else batch.weights.tolist()
     answers: list[Y] = [None] * len(batch)
     chances: list[dict[Y, float] | None] = [None] * len(batch)
     pushes: list[dict[str, float]] = [{}] * len(batch) if explain else []
@@ -63,7 +79,9 @@ def run_per_record(learner: Estimator, batch: Batch) -> Attempt:
             answers[row] = chances[row] = None
             failures.append(Failure(row, False, error))
         try:
-            if learn:
+            if learn and weights:
+                learn_one(x, targets[row], w=weights[row])
+            elif learn:
                 learn_one(x, targets[row])
         except MemoryError:
             raise

@@ -17,8 +17,9 @@ from streamlearn.config.deployment import Deployment, Recipe
 from streamlearn.contracts.transform import BatchTransform, Derived, Events
 from streamlearn.features.schema.columns import Columns
 from streamlearn.features.schema.fields import Fields
-from streamlearn.features.schema.table import NOTE, Table
+from streamlearn.features.schema.table import NOTE
 from streamlearn.features.schema.words import Words
+from streamlearn.pipeline.ids import ID_NOTE, with_ids
 from streamlearn.pipeline.steps import Steps
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
@@ -36,7 +37,8 @@ class DeriveStage:
     known. An event that waits keeps the values that it was predicted with.
     """
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, keeps_ids: bool) -> None:
+        self._keeps_ids = keeps_ids
         self._settings = deployment.settings
         self._words = Words(self._settings.features.missing)
         self._types: dict[str, str] = {}
@@ -61,8 +63,12 @@ class DeriveStage:
             columns.derive(name, derived.type)
         for identity in self.transforms:
             columns.derive(_note_name(identity), "ignore")
+        if self._keeps_ids:
+            columns.derive(ID_NOTE, "ignore")
 
     def run(self, steps: Steps) -> Steps:
+        if self._keeps_ids:
+            steps = with_ids(steps, has_id_field=self._settings.id is not None)
         return self._derive(steps, is_question=False)
 
     def peek(self, steps: Steps) -> Steps:
@@ -79,7 +85,7 @@ class DeriveStage:
         rows = np.where(steps.predict, steps.row, -1)
         fields = Fields(steps.rows.chunk.records, rows, self._settings.features, self._words)
         derived: dict[str, Series] = {}
-        notes: list[Table] = []
+        notes = list(steps.notes)
         plain = Events(
             steps.predict,
             steps.learn,

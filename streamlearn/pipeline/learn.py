@@ -99,7 +99,7 @@ class LearnStage:
         for name, response in responses.items():
             count = self.learners[name].failures
             response.failures_before = count.total
-            none_works &= count.add(response.failures, steps.predict, steps.learn)
+            none_works &= count.add(response.failures, steps.predict, steps.teach)
             if response.failures:
                 self._report(
                     name, steps.origin(response.failures[0].step), response.failures[0].error

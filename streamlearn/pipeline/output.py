@@ -1,7 +1,8 @@
-"""The output stage: predictions, metrics and dead letters, shaped for the sinks."""
+"""The output stage: predictions, outcomes, metrics and dead letters, shaped for the sinks."""
 
 import base64
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,8 +19,9 @@ from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.scoreboard import PUBLISHED, learner_key
 from streamlearn.features.schema.classes import Classes
 from streamlearn.pipeline.explanations import explanations
+from streamlearn.pipeline.ids import published_ids
 from streamlearn.pipeline.learn import Responses
-from streamlearn.pipeline.passed_fields import as_they_came, derived_fields, included_fields
+from streamlearn.pipeline.passed_fields import derived_fields, included_fields
 from streamlearn.pipeline.score import Scores
 from streamlearn.pipeline.steps import Steps
 
@@ -67,6 +69,8 @@ class OutputStage:
             outputs.append(
                 Addressed("predictions", self._predictions(steps, responses, scores, extras))
             )
+        if steps.ids and scores.judged and len(steps.learning):
+            outputs.append(Addressed("outcomes", self._outcomes(steps, steps.ids, scores.judged)))
         if scores.records:
             metrics = Output(len(scores.records), rows=scores.records, header=_METRICS_HEADER)
             outputs.append(Addressed("metrics", metrics))
@@ -82,12 +86,15 @@ class OutputStage:
         champions = scores.champions[shown]
         published = scores.answers[PUBLISHED].take(shown)
         columns: dict[str, Column | Columns] = {
-            "id": self._ids(steps, events),
+            "id": published_ids(steps, self._has_id),
             **self._answer_columns(published, classes),
             "label": self._spelled(steps.labels[shown], classes),
             "learner": Coded.of(self._names, champions),
-            "learned": (steps.before.learned + np.cumsum(steps.learn) - steps.learn)[shown],
+            "learned": (steps.before.learned + np.cumsum(steps.teach) - steps.teach)[shown],
         }
+        if scores.margins is not None:
+            columns["lower"] = published.predicted + scores.margins[shown, 0]
+            columns["upper"] = published.predicted + scores.margins[shown, 1]
         if extras.include:
             columns["fields"] = {
                 **included_fields(chunk.records, extras.include, events),
@@ -115,11 +122,14 @@ class OutputStage:
             refuse=refuse,
         )
 
-    def _ids(self, steps: Steps, events: Ints) -> Column:
-        chunk = steps.rows.chunk
-        if self._has_id:
-            return as_they_came(chunk.records, steps.rows.ids[events])
-        return Coded.of_text(chunk.ids(), events) if chunk.ids else steps.before.read + events
+    def _outcomes(self, steps: Steps, ids: Coded, judged: Answers) -> Output:
+        classes = steps.rows.classes
+        columns: dict[str, Column | Columns] = {
+            "id": replace(ids, index=ids.index[steps.learning]),
+            **self._answer_columns(judged, classes),
+            "label": self._spelled(steps.labels[steps.learning], classes),
+        }
+        return Output(len(steps.learning), columns)
 
     def _spelled(self, labels: Floats, classes: Classes) -> Column:
         return labels if self._is_regression else Coded.of(classes.values, _class_numbers(labels))
@@ -156,7 +166,7 @@ def dead_letters(chunk: Chunk, reasons: Mapping[int, str]) -> Output:
 
 
 def _class_numbers(labels: Floats) -> Ints:
-    return np.where(np.isnan(labels), -1, labels).astype(np.int64)
+    return np.where(np.isfinite(labels), labels, -1).astype(np.int64)
 
 
 def _pick(items: Sequence[Item] | None, rows: list[int]) -> list[Item] | None:

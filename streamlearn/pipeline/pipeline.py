@@ -33,14 +33,14 @@ class Pipeline:
         self.names = [learner.name for learner in deployment.learners]
         self.counts = Counts()
         self.read = ReadStage(deployment)
-        self.derive = DeriveStage(deployment)
+        self.derive = DeriveStage(deployment, keeps_ids="outcomes" in wanted)
         self.derive.declare(self.columns)
         self.read.reader.adopts_in_bulk = self.derive.knows_its_columns
         self.encode = EncodeStage(deployment)
         self.learn = LearnStage(
             deployment, deployment.extras.explain if "predictions" in wanted else 0
         )
-        self.score = ScoreStage(settings, self.names, "metrics" in wanted, partition)
+        self.score = ScoreStage(deployment, "metrics" in wanted, partition)
         self.schedule = ScheduleStage(settings, self.score.keys)
         self.output = OutputStage(deployment, wanted, self.derive.gives)
 
@@ -124,6 +124,7 @@ class Pipeline:
                 "learners": self.learn.get_state(),
                 "champion": self.score.champion.get_state(),
                 "baselines": self.score.baselines.get_state(),
+                "errors": self.score.recent_errors.get_state(),
             },
             "scoreboard": self.score.scoreboard.get_state(),
             "waiting": self.schedule.scheduler.get_state(),
@@ -139,6 +140,8 @@ class Pipeline:
         self.learn.set_state(state["panel"]["learners"], is_same_stream=not models_only)
         self.score.champion.set_state(state["panel"]["champion"])
         self.score.baselines.set_state(state["panel"]["baselines"])
+        if "errors" in state["panel"]:
+            self.score.recent_errors.set_state(state["panel"]["errors"])
         if models_only:
             self.counts = Counts(learned=state["counts"]["learned"])
             return

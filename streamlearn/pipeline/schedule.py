@@ -24,6 +24,7 @@ class ScheduleStage:
     def __init__(self, settings: Settings, answer_keys: Sequence[str]) -> None:
         self._answer_keys = answer_keys
         self.scheduler = _scheduler_for(settings)
+        self._is_supervised = settings.task != "anomaly"
         self.packer = Packer()
 
     def run(self, rows: Rows, before: Counts, is_last: bool) -> Steps:
@@ -58,6 +59,7 @@ class ScheduleStage:
             recalled=recalled,
             left_waiting=schedule.left_waiting,
             join_counts=schedule.join_counts,
+            is_supervised=self._is_supervised,
         )
 
     def hold(self, steps: Steps, answers: Mapping[str, Answers]) -> None:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.aliases import JsonObject
-from streamlearn.columnar.arrays import Ints
-from streamlearn.config.settings import Settings
+from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.config.deployment import Deployment
 from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.baselines import Baselines
 from streamlearn.evaluation.champion import Champion, Change
+from streamlearn.evaluation.recent_values import RecentValues
 from streamlearn.evaluation.scoreboard import (
     PUBLISHED,
     Scoreboard,
@@ -26,6 +27,8 @@ from streamlearn.labels.schedule import JoinCounts
 from streamlearn.pipeline.learn import Responses
 from streamlearn.pipeline.steps import Steps
 
+_ERRORS_REMEMBERED = 2000
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -35,6 +38,10 @@ class Scores:
     """For each step, by scoreboard key."""
     records: Sequence[JsonObject] = ()
     """For the metrics sink."""
+    judged: Answers | None = None
+    """For each step that learns, what was published for its event."""
+    margins: Floats | None = None
+    """For each step, what to add to a regression's prediction for its lower and upper bound."""
 
 
 class _Event(NamedTuple):
@@ -46,9 +53,9 @@ class _Event(NamedTuple):
 class ScoreStage:
     """Owns the scorecards, the baselines and the choice of champion."""
 
-    def __init__(
-        self, settings: Settings, names: Sequence[str], makes_reports: bool, partition: int | None
-    ) -> None:
+    def __init__(self, deployment: Deployment, makes_reports: bool, partition: int | None) -> None:
+        settings = deployment.settings
+        names = [learner.name for learner in deployment.learners]
         self._task = task_of(settings)
         self._names = names
         self._makes_reports = makes_reports
@@ -56,7 +63,10 @@ class ScoreStage:
         self.keys = answer_keys(self._task, names)
         self.champion = Champion(settings, self._task, names)
         self.baselines = Baselines()
-        self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics)
+        is_late = bool(settings.label.delay or settings.label.join) and settings.task != "anomaly"
+        self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics, is_late)
+        self._interval = deployment.extras.interval
+        self.recent_errors = RecentValues(_ERRORS_REMEMBERED)
 
     @property
     def champion_name(self) -> str:
@@ -100,12 +110,27 @@ class ScoreStage:
                 **self.figures(classes, champion, join, failures, is_brief=True),
             }
             records.append(self._stamped(steps, _Event(lesson, report)))
-        return Scores(champions, answers, sorted(records, key=lambda record: record["scored"]))
+        records.sort(key=lambda record: record["scored"])
+        margins = self._margins(steps, labels - judged[PUBLISHED].predicted)
+        return Scores(champions, answers, records, judged[PUBLISHED], margins)
+
+    def _margins(self, steps: Steps, errors: Floats) -> Floats | None:
+        if self._interval is None:
+            return None
+        by_step = np.full(len(steps), np.nan)
+        by_step[steps.learning] = np.where(np.isfinite(errors), errors, np.nan)
+        margins = np.empty((len(steps), 2))
+        for run in self.recent_errors.take_in(by_step):
+            margins[run] = self.recent_errors.middle(self._interval)
+        return margins
 
     def peek(self, steps: Steps, responses: Responses) -> Scores:
         answers = {learner_key(name): response.answers for name, response in responses.items()}
         answers[PUBLISHED] = responses[self.champion_name].answers
-        return Scores(np.full(len(steps), self.champion.current), answers)
+        margins = None
+        if self._interval is not None:
+            margins = np.full((len(steps), 2), self.recent_errors.middle(self._interval))
+        return Scores(np.full(len(steps), self.champion.current), answers, margins=margins)
 
     def figures(
         self,

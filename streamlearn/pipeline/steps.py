@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from streamlearn.columnar.arrays import Flags, Floats, Ints
+from streamlearn.columnar.coded import Coded
 from streamlearn.columnar.series import Series
 from streamlearn.evaluation.answers import Answers
 from streamlearn.features.schema.rows import Rows
@@ -36,13 +37,22 @@ class Steps:
     """What was answered for the events from earlier chunks, by scoreboard key."""
     left_waiting: Sequence[Waiting]
     join_counts: Mapping[int, JoinCounts]
+    is_supervised: bool
+    """If not, the models learn each event as it comes, and its label only scores them."""
     derived: Mapping[str, Series] = field(default_factory=dict)
     """What the transforms made, at the steps that predict."""
     notes: Sequence[Table] = ()
     """What transforms want kept with an event that waits."""
+    ids: Coded | None = None
+    """Each step's event's id, if outcomes are wanted."""
 
     def __len__(self) -> int:
         return len(self.row)
+
+    @property
+    def teach(self) -> Flags:
+        """Where the models learn."""
+        return self.learn if self.is_supervised else self.predict
 
     @cached_property
     def predicting(self) -> Ints:
@@ -64,10 +74,18 @@ class Steps:
 
     def counts_at(self, lesson: int) -> Counts:
         """The stream's counts once the step `learning[lesson]` is done."""
-        return self.before.after(self.rows, int(self.row[self.learning[lesson]]) + 1, lesson + 1)
+        return self._counts(int(self.row[self.learning[lesson]]) + 1, lesson + 1)
 
     def counts_after(self) -> Counts:
-        return self.before.after(self.rows, len(self.rows), len(self.learning))
+        return self._counts(len(self.rows), len(self.learning))
+
+    def _counts(self, rows: int, lessons: int) -> Counts:
+        counts = self.before.after(self.rows, rows, lessons)
+        if self.is_supervised:
+            return counts
+        return counts._replace(
+            learned=self.before.learned + counts.predicted - self.before.predicted
+        )
 
     def origin(self, step: int) -> str:
         row = int(self.row[step])

@@ -86,7 +86,7 @@ class Adviser:
             for number, count in card.never_predicted(at_least):
                 log.warning(
                     "%r has never predicted the class %s, which has occurred %d times. For a rare "
-                    "class, try `class_weight: balanced` or a lower label.threshold.",
+                    "class, set label.positive and label.alert_rate.",
                     name,
                     quote(pipeline.classes.names[number]),
                     count,

@@ -23,3 +23,24 @@ def suggest(name: object, choices: Iterable[str]) -> str:
 def quote(text: str) -> str:
     """A user's value, made short and safe for a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """A number as a person would say it.
+
+    >>> rounded(10690.4), rounded(0.012345), rounded(5e19)
+    ('10,700', '0.0123', '5e+19')
+    """
+    short = f"{value:z.{digits}g}"
+    return f"{float(short):,.15g}" if 1e-4 <= abs(value) < 1e15 else short
+
+
+def percent(share: float) -> str:
+    """It says 0% or 100% only if that is so.
+
+    >>> percent(0.5), percent(0.0087), percent(0.9993)
+    ('50%', '0.87%', '99.93%')
+    """
+    if share > 0.99:
+        return f"{100 - float(f'{100 * (1 - share):.1g}'):.15g}%"
+    return f"{rounded(100 * share, 2)}%"

@@ -58,7 +58,7 @@ def snapshot(deployment: Deployment, board: Board, partition: int | None) -> Jso
     running = {key: status for key, status in dict(board).items() if status.pipeline}
     settings = deployment.settings
     view: JsonObject = {
-        "label": settings.label.column,
+        "label": "anomalies" if settings.task == "anomaly" else settings.label.column,
         "is_regression": settings.task == "regression",
         "problem": problem_of(board),
         "partitions": sorted(key for key in running if key is not None),
@@ -88,6 +88,7 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
         name: {
             "summary": found.summary,
             "findings": [vars(f) | {"label": str(f.label)} for f in found.findings],
+            "rules": list(map(str, found.rules)),
         }
         for name, found in pipeline.describe(_SHOWN_FINDINGS).items()
     }

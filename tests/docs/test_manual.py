@@ -101,7 +101,7 @@ def test_the_plugins_page(tmp_path):
 
 def test_the_history_page(checkout):
     printed = follow("docs/history.md", checkout)
-    assert re.search(r"IF ratio > [\d.]+ THEN fraud", printed)
+    assert re.search(r"When .*ratio is above [\d.]+.*: [\d.]+% of \d+ rows are fraud", printed)
     assert "card_amount_mean_14d: the mean amount for this card, in the last 14d" in printed
     assert "{type: window, key: card, of: amount" in printed
 

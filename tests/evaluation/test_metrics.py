@@ -86,6 +86,11 @@ class Always:
         return self.answer
 
 
+class AlwaysSure(Always):
+    def predict_proba_one(self, x):
+        return {self.answer: 1.0}
+
+
 def test_a_learner_without_probabilities_and_a_class_that_is_never_predicted(caplog):
     found = run(events(200), id="id", learners=[Always("ham")])
     assert {p["probability"] for p in found.predictions} == {None}
@@ -129,10 +134,10 @@ def test_the_default_metric_does_not_crown_a_learner_that_ignores_the_rare_class
 
 @pytest.mark.parametrize("metric", ["kappa", "accuracy", "balanced_accuracy", "f1", "log_loss"])
 def test_every_metric_picks_the_better_learner_unless_one_is_pinned(metric):
-    config = {"id": "id", "label": SPAM, "learners": [Always("ham"), "winnow"]}
+    config = {"id": "id", "label": SPAM, "learners": [AlwaysSure("ham"), "winnow"]}
     assert run(events(400), champion={"metric": metric}, **config).summary["champion"] == "winnow"
-    pinned = run(events(400), champion={"metric": metric, "pin": "Always"}, **config)
-    assert {p["learner"] for p in pinned.predictions} == {"Always"}
+    pinned = run(events(400), champion={"metric": metric, "pin": "AlwaysSure"}, **config)
+    assert {p["learner"] for p in pinned.predictions} == {"AlwaysSure"}
 
 
 def test_a_drift_is_published_and_can_reset_the_learner():

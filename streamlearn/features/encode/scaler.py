@@ -62,6 +62,13 @@ def _scaled(raw: Batch, number_columns: Codes, learn: Flags, stats: Floats) -> B
 
 
 class Scaler:
+    """Turns each number into a standard score, by the rows that were learned before its own.
+
+    >>> batch = Batch.of_record({"size": 250.0})
+    >>> Scaler().apply(batch, np.array([0], np.int32)).values.tolist()
+    [0.0]
+    """
+
     def __init__(self) -> None:
         self._stats = np.zeros((0, 2, 3))
 

@@ -6,7 +6,7 @@ import copy
 
 from streamlearn.aliases import Json, State
 from streamlearn.columnar.records import json_value
-from streamlearn.config.settings import Settings
+from streamlearn.config.settings import NO_LABEL, Settings
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.features.schema.words import TRUE_WORDS
 from streamlearn.text.folding import class_key, fold
@@ -25,13 +25,15 @@ class Classes:
 
     def __init__(self, settings: Settings) -> None:
         label = self._label = settings.label
-        self._is_classification = settings.task == "classification"
+        self._is_classification = settings.task != "regression"
         self._limit = settings.limits.classes
         self._exact = fold(label.column) in map(fold, settings.features.case_sensitive)
         self.is_binary = label.positive is not None
         self.values: list[Json] = [None, label.positive] if self.is_binary else []
         self._seen = [False] * len(self.values)
         self._numbers = {self.key(label.positive): 1} if label.positive is not None else {}
+        if label.column == NO_LABEL and not label.join:
+            self.values = [False, True]
         self._declare()
 
     def _declare(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from streamlearn.aliases import State
 from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER
-from streamlearn.config.settings import Settings
+from streamlearn.config.settings import NO_LABEL, Settings
 from streamlearn.features.schema.dates import looks_like_date
 from streamlearn.features.schema.numbers import styles_that_read
 from streamlearn.text.folding import fold
@@ -41,7 +41,8 @@ class Columns:
         ]
         self._special = {name: role for name, role in roles if name}
         self._special[settings.label.column] = LABEL
-        self._reserved = {fold(name) for name in (*self._special, *self._features.columns)}
+        self._weight = fold(settings.weight or NO_LABEL)
+        self._reserved = {self._weight, *map(fold, (*self._special, *self._features.columns))}
         self.names: list[str] = []
         self.types: list[str] = []
         self.derived: dict[str, int] = {}
@@ -94,6 +95,8 @@ class Columns:
 
     def _declared(self, name: str) -> str:
         """What the config says of this field, or of the nearest object that holds it."""
+        if self.is_weight(name):
+            return "number"
         if any(name.startswith(f"{special}.") for special in self._special):
             return "ignore"
         while name:
@@ -104,7 +107,7 @@ class Columns:
 
     def in_use(self) -> list[str]:
         """Those of the input."""
-        derived = set(self.derived.values())
+        derived = {*self.derived.values(), self.weight_column}
         pairs = enumerate(zip(self.names, self.types, strict=True))
         return [
             name for n, (name, kind) in pairs if kind not in ("ignore", "auto") and n not in derived
@@ -115,12 +118,21 @@ class Columns:
         if name not in self.derived:
             self.derived[name] = len(self.names)
             self.names.append(name)
-            declared = self._declared_by_fold.get(fold(name), "auto")
+            declared = "auto" if self.is_weight(name) else self._declared_by_fold.get(fold(name))
             self.types.append(declared if declared in ("ignore", "category", "text") else kind)
         return self.derived[name]
 
     def input_named(self, name: str) -> int:
         return self._by_fold.get(fold(name), UNKNOWN)
+
+    def is_weight(self, name: str) -> bool:
+        return fold(name) == self._weight
+
+    @property
+    def weight_column(self) -> int:
+        """Negative while there is none."""
+        made = (number for name, number in self.derived.items() if self.is_weight(name))
+        return next(made, self._by_fold.get(self._weight, UNKNOWN))
 
     def is_auto(self, name: str) -> bool:
         return self._declared(name) == "auto"

@@ -68,6 +68,7 @@ class Entries:
         self.role[decisive & (self.type == _UNDECIDED)] = NEW_TYPE
         has_value = np.where(self.type >= table.CATEGORY, present, decisive)
         self.role[has_value & (self.type < _UNDECIDED)] = FEATURE
+        self._weight = columns.weight_column
         self._read_features(meaning)
         self._read_labels(np.flatnonzero(present & (self.column == roles.LABEL)), decisive, classes)
         # An id is published as it is, even if it spells a missing value.
@@ -89,6 +90,9 @@ class Entries:
             return np.flatnonzero((self.type == kind) & (self.role == FEATURE))
 
         self._read_numbers(of_type(table.NUMBER), BAD_FEATURE)
+        if self._weight >= 0:
+            negative = np.flatnonzero((self.column == self._weight) & (self.number < 0))
+            self._reject(negative, dict.fromkeys(range(len(negative)), "is below 0"), BAD_FEATURE)
         self._read_dates(of_type(table.DATE), BAD_FEATURE)
         if len(flags := of_type(table.FLAG)):
             self.number[flags] = meaning[flags] == words.TRUE
@@ -142,7 +146,9 @@ class Entries:
             entry = int(entries[position])
             name = self._records.fields[self._records.entry_field[entry]]
             reason = f"column {quote(name)}: {quote(self._records.entry_text[entry])} {fault}"
-            if role == BAD_FEATURE and fault != "is infinite":
+            if self.column[entry] == self._weight >= 0:
+                reason += ", so it cannot be a weight"
+            elif role == BAD_FEATURE and fault != "is infinite":
                 fix = f"`features: {{columns: {{{quote(name)[1:-1]}: category}}}}`"
                 reason += f". To read the column as a category, set {fix}"
             self.role[entry] = role

@@ -8,7 +8,7 @@ const percent = (value) => `${(100 * value).toFixed(1)}%`;
 const decimal = (value) => (Math.abs(value) < 100 ? (+value.toFixed(3)).toFixed(3) : value.toPrecision(4));
 const SCORES = {
   accuracy: ["accuracy", percent], kappa: ["kappa", decimal], f1: ["F1", decimal],
-  log_loss: ["log loss", decimal], roc_auc: ["ROC AUC", decimal],
+  log_loss: ["log loss", decimal], roc_auc: ["ROC AUC", decimal], average_precision: ["avg precision", decimal],
   mae: ["MAE", decimal], rmse: ["RMSE", decimal], r2: ["R²", decimal],
 };
 
@@ -66,8 +66,27 @@ function showScores(view) {
   );
 }
 
+function showTable(id, headings, rows) {
+  byId(id).closest("section").hidden = !rows.length;
+  const line = (tag, cells) => make("tr", "", ...cells.map((text) => make(tag, "", text)));
+  byId(id).replaceChildren(line("th", headings), ...rows.map((cells) => line("td", cells)));
+}
+
+function showThresholds(view) {
+  const { thresholds = [], calibration = [] } = view.summary.published;
+  const fine = (share) => `${+(100 * share).toPrecision(2)}%`;
+  showTable("thresholds", ["score from", "alerts", "of events", "precision", "recall"], thresholds.map((row) => [
+    +row.threshold.toPrecision(3), count(row.alerts), fine(row.alert_rate), percent(row.precision), percent(row.recall),
+  ]));
+  showTable("calibration", ["score", "events", "mean score", "proved positive"], calibration.map((row) => [
+    `${row.from} to ${row.to}`, count(row.events), fine(row.mean_score), fine(row.positive_share),
+  ]));
+}
+
 function showModels(view) {
-  const cards = Object.entries(view.models).map(([name, { summary, findings }]) => {
+  const cards = Object.entries(view.models).map(([name, { summary, findings, rules }]) => {
+    const heading = make("h2", "", name, " ", make("small", "", summary));
+    if (rules.length) return make("section", "", heading, make("ul", "rules", ...rules.map((rule) => make("li", "", rule))));
     const hasRules = findings.some((finding) => finding.error !== null);
     const largest = Math.max(...findings.map((finding) => Math.abs(finding.weight)));
     const headings = hasRules ? ["if", "then", "alpha", "error"] : ["feature", "speaks for", "weight"];
@@ -78,7 +97,7 @@ function showModels(view) {
       return make("tr", "", make("td", "", condition), make("td", "words", label), ...figures.map((text) => make("td", "", text)), bar);
     });
     const head = make("tr", "", ...headings.map((text, n) => make("th", n === 1 ? "words" : "", text)));
-    return make("section", "", make("h2", "", name, " ", make("small", "", summary)), make("table", "", head, ...rows));
+    return make("section", "", heading, make("table", "", head, ...rows));
   });
   byId("models").replaceChildren(...cards);
 }
@@ -113,7 +132,7 @@ function show(view) {
   byId("curve-note").textContent = `over the last ${count(view.curves.span)} records`;
   byId("confusion-card").hidden = view.is_regression;
   byId("confusion-note").textContent = view.confusion.hidden ? "of the commonest classes" : "of what was published";
-  for (const part of [showTiles, showScores, showModels, showForm, drawCurves]) part(view);
+  for (const part of [showTiles, showScores, showThresholds, showModels, showForm, drawCurves]) part(view);
   showLetters(view.dead_letters);
   if (!view.is_regression) drawConfusion(view.confusion);
   if (view.pulse) drawPulse(view.pulse);

@@ -1,0 +1,127 @@
+"""Turns what a model has fitted into rules that a person would say, and checks them on its rows."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import Array, Feature, Rule, rounded
+from streamlearn_boost.window import Columns
+
+_MOST_OVERLAP = 0.6
+
+
+class Range(NamedTuple):
+    """A feature's value is above `low` and at most `high`."""
+
+    slot: int
+    low: float = -math.inf
+    high: float = math.inf
+    or_missing: bool = False
+
+    def within(self, other: "Range") -> "Range":
+        low = max(self.low, other.low)
+        return Range(
+            self.slot, low, min(self.high, other.high), self.or_missing and other.or_missing
+        )
+
+
+class Claim(NamedTuple):
+    ranges: tuple[Range, ...]
+    label: int | None
+    """The class that it speaks for. None in a regression."""
+
+
+class _Condition(NamedTuple):
+    text: str
+    is_met: Array
+
+
+def spoken_rules(
+    claims: Iterable[Claim],
+    columns: Columns,
+    stands_for: Array,
+    classes: Sequence[Hashable],
+    top: int,
+) -> list[Rule]:
+    """The claims that the rows bear out best, less those that cover much the same rows."""
+    conditions: dict[Range, _Condition] = {}
+    found = []
+    for claim in dict.fromkeys(claims):
+        for own in claim.ranges:
+            if own not in conditions:
+                conditions[own] = _condition(own, columns)
+        parts = [conditions[own] for own in claim.ranges if not conditions[own].is_met.all()]
+        is_met = np.all([part.is_met for part in parts], axis=0)
+        if not parts or not is_met.any():
+            continue
+        outcomes = columns.labels if claim.label is None else columns.labels == claim.label
+        rule = Rule(
+            " and ".join(part.text for part in parts),
+            None if claim.label is None else classes[claim.label],
+            round(stands_for[is_met].sum()),
+            float(np.average(outcomes[is_met], weights=stands_for[is_met])),
+            float(np.average(outcomes, weights=stands_for)),
+        )
+        if claim.label is None or rule.outcome > rule.usual:
+            found.append((_evidence(rule) * 0.85 ** len(parts), rule, is_met))
+    chosen: list[tuple[Rule, Array]] = []
+    for _, rule, is_met in sorted(found, key=lambda item: -item[0]):
+        if len(chosen) == top:
+            break
+        if all((is_met & rows).sum() < _MOST_OVERLAP * (is_met | rows).sum() for _, rows in chosen):
+            chosen.append((rule, is_met))
+    return [rule for rule, _ in chosen]
+
+
+def _evidence(rule: Rule) -> float:
+    """How much better its rows are predicted with it than without."""
+    if rule.label is None:
+        return abs(rule.outcome - rule.usual) * math.sqrt(rule.rows)
+    sides = ((rule.outcome, rule.usual), (1 - rule.outcome, 1 - rule.usual))
+    return rule.rows * sum(own * math.log(own / usual) for own, usual in sides if own > 0 < usual)
+
+
+def _condition(own: Range, columns: Columns) -> _Condition:
+    feature = columns.features[own.slot]
+    rows, values = columns.of(own.slot)
+    is_met = np.full(len(columns.labels), own.or_missing)
+    if feature.type not in ("number", "flag"):
+        is_met[rows] = is_held = own.high == math.inf
+        return _Condition(_holding(feature, is_held), is_met)
+    low = _rounded_cut(own.low, values)
+    high = _rounded_cut(own.high, values)
+    is_met[rows] = inside = (values > low) & (values <= high)
+    if not inside.any():
+        return _Condition(f"{feature.column} is missing", is_met)
+    if feature.type == "flag" and not inside.all():
+        text = "true" if values[inside][0] else "false"
+    elif np.ptp(values[inside]) == 0 and not inside.all():
+        text = rounded(float(values[inside][0]), 6)
+    else:
+        bounds = [f"above {rounded(low, 15)}"] * (low > -math.inf)
+        bounds += [f"at most {rounded(high, 15)}"] * (high < math.inf)
+        text = " but ".join(bounds) or "given"
+    is_ever_missing = own.or_missing and len(rows) < len(is_met)
+    return _Condition(f"{feature.column} is {text}{' or missing' * is_ever_missing}", is_met)
+
+
+def _holding(feature: Feature, is_held: bool) -> str:
+    if feature.type == "category":
+        return f"{feature.column} is {'' if is_held else 'not '}{feature.value}"
+    return f"{feature.column} {'has' if is_held else 'lacks'} {feature.value!r}"
+
+
+def _rounded_cut(cut: float, values: Array) -> float:
+    """With as few digits as leave nearly every row on its side."""
+    if math.isinf(cut):
+        return cut
+    above = np.count_nonzero(values > cut)
+    allowed = min(above, len(values) - above) // 100
+    if above < len(values) and (values == np.rint(values)).all():
+        cut = float(values[values <= cut].max())
+    shorter = (float(f"{cut:.{digits}g}") for digits in range(2, 16))
+    return next(
+        (own for own in shorter if abs(np.count_nonzero(values > own) - above) <= allowed), cut
+    )

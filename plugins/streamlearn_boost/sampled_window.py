@@ -1,0 +1,102 @@
+"""A window that reaches further back for a rare class, and holds a sample of the common one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamlearn import Array, Batch, State
+from streamlearn_boost.window import Columns, Window
+
+_NOTE = np.dtype(
+    [
+        ("serial", "i8"),
+        ("target", "f8"),
+        # How wrong the model was on the row, just before it learned it.
+        ("error", "f8"),
+        # The chance that a row like it is still held.
+        ("chance", "f8"),
+    ]
+)
+_RARE_SHARE = 4
+_RESERVE_SHARE = 100
+_LONGEST_REACH = 100
+_COMMON_ROWS = 1.5
+
+
+class SampledWindow(Window):
+    """Reaches back `size` rows, or until a quarter that many are not of the commonest class.
+
+    That class is then thinned by priority sampling (Duffield, Lund and Thorup, 2007). The rows
+    that were hard to predict are the likeliest to stay, and each stands for those that left.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, reserve=0)
+        self._notes = [np.zeros(0, _NOTE)]
+        self._seen = 0
+
+    def add(self, batch: Batch, slots: Array, errors: Array) -> None:
+        if count := np.count_nonzero(batch.learn):
+            notes = np.empty(count, _NOTE)
+            notes["serial"] = self._seen + np.arange(count)
+            notes["target"] = batch.labels[batch.learn]
+            notes["error"] = errors[batch.learn]
+            notes["chance"] = 1
+            self._notes.append(notes)
+            self._seen += int(count)
+            self.extend(batch if batch.classes else replace(batch, labels=~batch.learn), slots)
+
+    def _choose(self, labels: Array) -> Array:
+        notes = np.concatenate(self._notes)
+        age = self._seen - notes["serial"]
+        kept = age <= self._size
+        if not kept.all() and labels.max() > labels.min():
+            is_common = labels == np.bincount(labels[kept], 1 / notes["chance"][kept]).argmax()
+            wanted = max(1, self._size // _RARE_SHARE)
+            rare_ages = age[~is_common]
+            reach = rare_ages[-wanted] if len(rare_ages) >= wanted else age[0]
+            kept = age <= np.clip(reach, self._size, _LONGEST_REACH * self._size)
+            _thin(notes, kept, np.flatnonzero(kept & is_common), int(_COMMON_ROWS * self._size))
+            for label in np.unique(labels[~kept & ~is_common]).tolist():
+                kept[np.flatnonzero(labels == label)[-max(1, self._size // _RESERVE_SHARE) :]] = (
+                    True
+                )
+        self._notes = [notes.compress(kept)]
+        found: Array = kept
+        return found
+
+    @property
+    def stands_for(self) -> Array:
+        """How many rows of the stream each row of `columns` stands for."""
+        found: Array = np.reciprocal(self._notes[0]["chance"])
+        return found
+
+    def columns(self) -> Columns:
+        return replace(super().columns(), labels=self._notes[0]["target"].copy())
+
+    def get_state(self) -> State:
+        return super().get_state() | {"notes": np.concatenate(self._notes), "seen": self._seen}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._notes = np.split(state["notes"].copy(), [state["fitted_rows"]])
+        self._seen = state["seen"]
+
+
+def _thin(notes: Array, kept: Array, rows: Array, most: int) -> None:
+    if len(rows) <= most:
+        return
+    own = notes[rows]
+    importance = own["error"] + np.average(own["error"], weights=1 / own["chance"]) + 1e-9
+    priority = importance / _luck(own["serial"])
+    bar = np.partition(priority, len(rows) - most - 1)[len(rows) - most - 1]
+    notes["chance"][rows] = np.minimum(own["chance"], importance / bar)
+    kept[rows] = priority > bar
+
+
+def _luck(serials: Array) -> Array:
+    """A number from 0 to 1 that looks random, and that a row keeps for good."""
+    mixed = serials.astype(np.uint64) + np.uint64(1)
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(factor)
+    return np.ldexp((mixed >> np.uint64(12)) + 0.5, -52)

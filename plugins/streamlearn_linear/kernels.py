@@ -1,0 +1,279 @@
+"""The arithmetic of the linear models.
+
+Each weight is a Gaussian belief, and its variance is its learning rate: a row moves the weights
+that are least certain, and never past its own label (assumed density filtering, as in Graepel
+and others, 2010). A weight is held as its mean and how far its variance has fallen below its
+prior, so that zeros are a fresh weight.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import Array, inlined, lean_kernel
+
+MEAN, CERTAINTY = range(2)
+BIAS_ROW = 0
+MOST_PAIRS = 4096
+_WIDEST_LOG_ODDS = 30.0
+# A quarter of the textbook pi / 8, since weights that are held apart overstate their joint doubt.
+_CAUTION = 0.1
+_WIDEST_ERROR = 3.0
+_ERROR_MEMORY = 200.0
+_WEIGHT_MEMORY = 10_000.0
+
+FEATURE = np.dtype(
+    [
+        ("prior", "f8"),
+        ("digest", "i8"),
+        # Its row of `weights`. One that has not been learned has a row that stays zero.
+        ("row", "i4"),
+        # Its field's row and column in `pairing`, or -1.
+        ("field", "i4"),
+    ]
+)
+RUNNING = np.dtype([("rows", "f8"), ("weight", "f8"), ("error", "f8")])
+
+
+class Rows(NamedTuple):
+    indptr: Array
+    indices: Array
+    values: Array
+    learn: Array
+    targets: Array
+    weights: Array
+    """Empty if every row weighs the same."""
+    features: Array
+    pairing: Array
+    """Whether two fields interact."""
+
+
+class Model(NamedTuple):
+    weights: Array
+    """By class, row and MEAN or CERTAINTY. Of two classes, the first keeps zeros."""
+    pairs: Array
+    """By hash and MEAN or CERTAINTY. The classes share it."""
+    running: Array
+    is_regression: bool
+    bias_prior: float
+    pair_prior: float
+    drift: float
+
+
+class Room(NamedTuple):
+    """For one row: its pairs, and each class's score with its variance."""
+
+    digests: Array
+    products: Array
+    reaches: Array
+    cells: Array
+    scores: Array
+    variances: Array
+
+
+class Answers(NamedTuple):
+    outputs: Array
+    contributions: Array
+
+
+@lean_kernel
+def _list_pairs(rows: Rows, row: int, room: Room) -> int:
+    count = 0
+    for cell in range(rows.indptr[row], rows.indptr[row + 1] if len(rows.pairing) else 0):
+        one = rows.features[rows.indices[cell]]
+        for other_cell in range(rows.indptr[row], cell if one["field"] >= 0 else 0):
+            other = rows.features[rows.indices[other_cell]]
+            if other["field"] >= 0 and rows.pairing[one["field"], other["field"]]:
+                if count == MOST_PAIRS:
+                    return count
+                room.digests[count] = one["digest"] * other["digest"]
+                room.products[count] = rows.values[cell] * rows.values[other_cell]
+                room.cells[count, 0] = cell
+                room.cells[count, 1] = other_cell
+                count += 1
+    return count
+
+
+@inlined
+def _place(model: Model, digest: int, column: int) -> int:
+    return ((digest + column) * 0x2545F4914F6CDD1D >> 32) & (len(model.pairs) - 1)
+
+
+@lean_kernel
+def _score(rows: Rows, row: int, model: Model, room: Room, pair_count: int, column: int) -> None:
+    table = model.weights[column]
+    score = table[BIAS_ROW, MEAN]
+    variance = model.bias_prior - table[BIAS_ROW, CERTAINTY]
+    for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        feature = rows.features[np.uint32(rows.indices[cell])]
+        own = np.uint32(feature["row"])
+        value = rows.values[cell]
+        score += table[own, MEAN] * value
+        variance += _reach(table, own, feature["prior"], value) * value
+    for pair in range(pair_count):
+        place = _place(model, room.digests[pair], column)
+        value = room.products[pair]
+        score += model.pairs[place, MEAN] * value
+        variance += _reach(model.pairs, place, model.pair_prior, value) * value
+    room.scores[column] = score
+    room.variances[column] = variance
+
+
+@inlined
+def _reach(table: Array, at: int | np.uint32, prior: float, value: float) -> float:
+    return float(max(prior - table[at, CERTAINTY], 0.0) * value)
+
+
+@inlined
+def _move(
+    table: Array, at: int | np.uint32, reach: float, pull: float, curve: float, drift: float
+) -> None:
+    table[at, MEAN] += reach * pull
+    table[at, CERTAINTY] = max(table[at, CERTAINTY] - drift, 0.0) + reach * reach * curve
+
+
+@lean_kernel
+def _update(
+    rows: Rows,
+    row: int,
+    model: Model,
+    room: Room,
+    pair_count: int,
+    column: int,
+    pull: float,
+    curve: float,
+) -> None:
+    table = model.weights[column]
+    _move(table, BIAS_ROW, _reach(table, BIAS_ROW, model.bias_prior, 1.0), pull, curve, model.drift)
+    for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        feature = rows.features[np.uint32(rows.indices[cell])]
+        own = np.uint32(feature["row"])
+        _move(
+            table,
+            own,
+            _reach(table, own, feature["prior"], rows.values[cell]),
+            pull,
+            curve,
+            model.drift,
+        )
+    # Two pairs may share a weight, so all are measured before any moves: then their order is moot.
+    for pair in range(pair_count):
+        place = _place(model, room.digests[pair], column)
+        room.reaches[pair] = _reach(model.pairs, place, model.pair_prior, room.products[pair])
+    for pair in range(pair_count):
+        _move(
+            model.pairs,
+            _place(model, room.digests[pair], column),
+            room.reaches[pair],
+            pull,
+            curve,
+            0.0,
+        )
+
+
+@lean_kernel
+def _explain(
+    rows: Rows,
+    row: int,
+    model: Model,
+    room: Room,
+    pair_count: int,
+    column: int,
+    factor: float,
+    out: Array,
+) -> None:
+    """A pair's part is split between its two features."""
+    for cell in range(rows.indptr[row], rows.indptr[row + 1]):
+        own = rows.features[rows.indices[cell]]["row"]
+        out[cell] = factor * model.weights[column, own, MEAN] * rows.values[cell]
+    for pair in range(pair_count):
+        push = model.pairs[_place(model, room.digests[pair], column), MEAN] * room.products[pair]
+        out[room.cells[pair, 0]] += factor * push / 2
+        out[room.cells[pair, 1]] += factor * push / 2
+
+
+@lean_kernel
+def _weight_of(rows: Rows, row: int, model: Model) -> float:
+    """Beside the mean weight so far, so that the unit does not matter."""
+    running = model.running[0]
+    running["rows"] += 1
+    if not len(rows.weights):
+        return 1.0
+    running["weight"] += (rows.weights[row] - running["weight"]) / min(
+        running["rows"], _WEIGHT_MEMORY
+    )
+    return float(rows.weights[row] / running["weight"])
+
+
+@lean_kernel
+def classify(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
+    classes = answers.outputs.shape[1]
+    first = 0 if classes > 2 else 1
+    for row in range(len(rows.learn)):
+        pair_count = _list_pairs(rows, row, room)
+        room.scores[0] = room.variances[0] = 0.0
+        highest = 0.0
+        variance = 0.0
+        for column in range(first, classes):
+            _score(rows, row, model, room, pair_count, column)
+            highest = max(highest, room.scores[column]) if column else room.scores[0]
+            variance += room.variances[column] / (classes - first)
+        # Uncertain weights make for a milder probability (MacKay, 1992).
+        mildness = 1 / np.sqrt(1 + _CAUTION * variance)
+        chances = answers.outputs[row]
+        total = 0.0
+        for column in range(classes):
+            gap = max(mildness * (room.scores[column] - highest), -_WIDEST_LOG_ODDS)
+            chances[column] = np.exp(gap) if gap else 1.0
+            total += chances[column]
+        for column in range(classes):
+            chances[column] /= total
+        if len(answers.contributions) and classes > 1:
+            predicted = chances.argmax()
+            factor = mildness if predicted >= first else -mildness
+            _explain(
+                rows,
+                row,
+                model,
+                room,
+                pair_count,
+                max(predicted, first),
+                factor,
+                answers.contributions,
+            )
+        if not rows.learn[row]:
+            continue
+        weight = _weight_of(rows, row, model)
+        for column in range(first, classes):
+            curve = mildness * mildness * chances[column] * (1 - chances[column])
+            worth = weight / (1 + weight * curve * room.variances[column])
+            pull = mildness * ((rows.targets[row] == column) - chances[column])
+            _update(rows, row, model, room, pair_count, column, worth * pull, worth * curve)
+
+
+@lean_kernel
+def regress(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
+    """Variances are in units of the noise's, so the target's own unit does not matter."""
+    running = model.running[0]
+    for row in range(len(rows.learn)):
+        pair_count = _list_pairs(rows, row, room)
+        _score(rows, row, model, room, pair_count, 0)
+        answers.outputs[row, 0] = room.scores[0] if running["rows"] else np.nan
+        if len(answers.contributions):
+            _explain(rows, row, model, room, pair_count, 0, 1.0, answers.contributions)
+        if not rows.learn[row]:
+            continue
+        weight = _weight_of(rows, row, model)
+        error = min(max(rows.targets[row], -1e150), 1e150) - room.scores[0]
+        if running["rows"] == 1:
+            model.weights[0, BIAS_ROW, MEAN] = error
+            continue
+        # A wild target counts as no more than a few usual errors, which then grow if it was right.
+        if running["error"] and running["rows"] > 10:
+            widest = _WIDEST_ERROR * running["error"] * np.sqrt(1 + room.variances[0])
+            error = min(max(error, -widest), widest)
+        running["error"] += (abs(error) - running["error"]) / min(
+            running["rows"] - 1, _ERROR_MEMORY
+        )
+        curve = 1 / (1 / weight + room.variances[0])
+        _update(rows, row, model, room, pair_count, 0, curve * error, curve)

@@ -1,0 +1,118 @@
+"""Checks that the learners can do what the rest of the config asks of them."""
+
+import contextlib
+import copy
+
+from river import base
+
+from streamlearn.config.coherence import Problems, Trials
+from streamlearn.config.deployment import LearnerRecipe
+from streamlearn.config.document import Place
+from streamlearn.config.settings import RANKING_METRICS, PredictionKeys, Settings
+from streamlearn.contracts.estimator import TakesBatches, takes_weights
+from streamlearn.text.wording import suggest
+
+_TO_DO = {
+    "classification": "choose a classifier",
+    "regression": "choose a regressor, such as tree_boost or linear",
+    "anomaly": "choose a detector, such as {type: river, model: anomaly.HalfSpaceTrees}",
+}
+
+
+def of_learners(settings: Settings, learners: list[LearnerRecipe], trials: Trials) -> Problems:
+    names = [learner.name for learner in learners]
+    for number, learner in enumerate(learners):
+        place: Place = ("learners", number)
+        if learner.name in names[:number]:
+            yield (
+                place,
+                f"another learner is called {learner.name!r} too. Give each its own `name`.",
+            )
+        yield from _of_model(settings, learner.name, place, trials[place])
+        yield from _of_drift(settings, learner, (*place, "drift"))
+    yield from _of_probabilities(settings, names, trials)
+    pin = settings.champion.pin
+    metric = settings.champion.metric
+    if pin is not None and pin not in names:
+        yield ("champion", "pin"), f"there is no learner {pin!r}. {suggest(pin, names)}"
+    if metric and (metric in ("mae", "rmse")) != (settings.task == "regression"):
+        yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}."
+    elif metric in RANKING_METRICS and settings.label.positive is None:
+        yield ("champion", "metric"), f"{metric} ranks by `score`, so it needs label.positive."
+
+
+def of_extras(settings: Settings, extras: PredictionKeys) -> Problems:
+    if extras.interval is not None and settings.task != "regression":
+        yield ("sinks", "predictions", "interval"), "needs `task: regression`."
+
+
+def _of_model(settings: Settings, name: str, place: Place, model: object) -> Problems:
+    if not hasattr(model, "learn_one"):
+        yield place, "the plugin's factory did not return a learner with `learn_one`."
+        return
+    task = _task_of(model)
+    if task != settings.task and (task or settings.task == "anomaly"):
+        other = f", or set `task: {task}`" if task else ""
+        yield place, f"{name!r} does not do {settings.task}: {_TO_DO[settings.task]}{other}."
+    if settings.weight and not takes_weights(model):
+        yield (
+            place,
+            f"{name!r} cannot weigh its records. With `weight`, choose tree_boost, stump_boost, "
+            "linear, or a model whose `learn_one` takes `w`.",
+        )
+
+
+def _task_of(model: object) -> str | None:
+    """None for a model that does not say."""
+    if isinstance(model, base.Classifier):
+        return "classification"
+    if isinstance(model, base.Regressor):
+        return "regression"
+    return "anomaly" if hasattr(model, "score_one") else None
+
+
+def _of_drift(settings: Settings, learner: LearnerRecipe, place: Place) -> Problems:
+    if not learner.build_detector:
+        return
+    if settings.task == "anomaly":
+        yield place, "watches errors, and an anomaly detector learns nothing from labels."
+    if settings.task == "regression" and isinstance(
+        learner.build_detector(), base.BinaryDriftDetector
+    ):
+        yield (
+            place,
+            "this detector takes only right or wrong. For a regression, use ADWIN, PageHinkley or "
+            "KSWIN.",
+        )
+
+
+def _of_probabilities(settings: Settings, names: list[str], trials: Trials) -> Problems:
+    metric = settings.champion.metric
+    judges_them = metric in ("log_loss", *RANKING_METRICS) and settings.champion.pin is None
+    cuts = [key for key in ("threshold", "alert_rate") if getattr(settings.label, key) is not None]
+    if settings.task != "classification" or not (judges_them or cuts):
+        return
+    lacking = [
+        name
+        for number, name in enumerate(names)
+        if not _gives_probabilities(trials["learners", number])
+    ]
+    if lacking and judges_them:
+        yield (
+            ("champion", "metric"),
+            f"{metric} needs probabilities, and {lacking[0]!r} gives none.",
+        )
+    if len(lacking) == len(names) and cuts:
+        yield ("label", cuts[0]), "applies to probabilities, and no learner gives any."
+
+
+def _gives_probabilities(model: object) -> bool:
+    if not hasattr(model, "predict_proba_one"):
+        return isinstance(model, TakesBatches)
+    # An untrained model may raise anything at an empty record, but only one error means "never".
+    with contextlib.suppress(Exception):
+        try:
+            copy.deepcopy(model).predict_proba_one({})
+        except NotImplementedError:
+            return False
+    return True

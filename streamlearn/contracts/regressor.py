@@ -1,0 +1,50 @@
+"""A base for river regressors whose one implementation is a batch method."""
+
+import abc
+import math
+from dataclasses import replace
+
+import numpy as np
+from river import base
+
+from streamlearn.aliases import X
+from streamlearn.contracts.batch import Batch, BatchResult, as_lesson
+
+
+class BatchRegressor(base.Regressor):
+    """Derives river's methods from `predict_learn_batch`.
+
+    >>> class CountsCells(BatchRegressor):
+    ...     def predict_learn_batch(self, batch):
+    ...         return BatchResult(predictions=np.diff(batch.indptr))
+    >>> CountsCells().predict_one({"size": 2.0, "color": "red"})
+    2.0
+    """
+
+    never_raises = False
+    """Spares the host from keeping a copy to go back to. If it does raise, the run stops."""
+    takes_weights = False
+    """Whether `predict_learn_batch` heeds `batch.weights`."""
+
+    @abc.abstractmethod
+    def predict_learn_batch(self, batch: Batch) -> BatchResult:
+        """Predict, then learn, each row in turn. A prediction of NaN means no answer yet."""
+
+    def learn_one(self, x: X, y: float, w: float = 1.0) -> None:
+        if not math.isfinite(y):
+            raise ValueError(f"the target must be a finite number, not {y}")
+        if w > 0:
+            self.predict_learn_batch(as_lesson(Batch.of_record(x), np.array([y], np.float64), w))
+
+    def predict_one(self, x: X) -> float:
+        """0 while there is no answer, as with river's own regressors."""
+        found = self.predict_learn_batch(Batch.of_record(x)).predictions
+        return 0.0 if found is None or np.isnan(found[0]) else float(found[0])
+
+    def explain_one(self, x: X) -> dict[str, float]:
+        """How far each feature raises the prediction."""
+        row = replace(Batch.of_record(x), explain=True)
+        pushes = self.predict_learn_batch(row).contributions
+        if pushes is None:
+            return {}
+        return dict(zip([feature.name for feature in row.features], pushes.tolist(), strict=True))
