@@ -28,13 +28,20 @@ class LogFormat(enum.StrEnum):
 
 
 ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML config.")]
-DataFile = Annotated[Path, Argument(metavar="DATA", help="A CSV, JSON or Parquet file, or a glob.")]
+DataFile = Annotated[
+    Path, Argument(metavar="DATA", help="A CSV, JSON or Parquet file, a glob or a folder.")
+]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting: a.b=value.")
 ]
 Encoding = Annotated[str | None, Option(help="The data's text encoding, if it is not UTF-8.")]
 Delimiter = Annotated[str | None, Option(help="CSV's separator, if it is an unusual one.")]
 DataFormat = Annotated[str | None, Option("--format", help="If the extension does not say.")]
+Quote = Annotated[str | None, Option(help="What encloses CSV's cells, or `none`.")]
+Escape = Annotated[str | None, Option(help="The mark before a quote inside a CSV cell.")]
+ColumnNames = Annotated[
+    str | None, Option("--columns", help="For CSV with no header: the names, separated by commas.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 WithPlugins = Annotated[
     Path | None, Argument(metavar="[CONFIG]", help="Also load the plugins that this config lists.")
@@ -59,6 +66,11 @@ def _common(
     set_up_logs()
 
 
+def _reading(columns: str | None, **options: str | None) -> JsonObject:
+    """The options of a file source."""
+    return {**options, "columns": columns and [name.strip() for name in columns.split(",")]}
+
+
 def _print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
@@ -79,6 +91,9 @@ def run(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     format: DataFormat = None,
+    quote: Quote = None,
+    escape: Escape = None,
+    columns: ColumnNames = None,
     log_format: Annotated[
         LogFormat, Option(envvar="STREAMLEARN_LOG_FORMAT", help="Log as text, or as JSON lines.")
     ] = LogFormat.text,
@@ -90,12 +105,19 @@ def run(
     from streamlearn.config.loader import load
 
     set_up_logs(as_json=log_format is LogFormat.json, quiet=quiet)
-    reading = {"encoding": encoding, "delimiter": delimiter, "format": format}
+    reading = _reading(
+        encoding=encoding,
+        delimiter=delimiter,
+        format=format,
+        quote=quote,
+        escape=escape,
+        columns=columns,
+    )
     is_config = target.suffix.lower() in (".yaml", ".yml")
     if is_config and (label or any(reading.values())):
         raise ConfigError("With a config, use --set: for example --set label.column=NAME.")
     is_data = {".csv", ".tsv", ".jsonl", ".parquet", ".data"} & set(map(str.lower, target.suffixes))
-    if is_data and not (label or is_config):
+    if (is_data or target.is_dir()) and not (label or is_config):
         raise ConfigError(f"{target} is a data file, so say what to learn: --label COLUMN.")
     config: Path | JsonObject = target
     if label:
@@ -117,13 +139,22 @@ def init(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     format: DataFormat = None,
+    quote: Quote = None,
+    escape: Escape = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Print a commented config for a data file."""
     from streamlearn.commands.starter_config import commented_config
 
-    text = commented_config(
-        data, label, delay, encoding=encoding, delimiter=delimiter, format=format
+    reading = _reading(
+        encoding=encoding,
+        delimiter=delimiter,
+        format=format,
+        quote=quote,
+        escape=escape,
+        columns=columns,
     )
+    text = commented_config(data, label, delay, **reading)
     sys.stdout.buffer.write(text.encode())
 
 
@@ -182,6 +213,9 @@ def predict(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     format: DataFormat = None,
+    quote: Quote = None,
+    escape: Escape = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Score a file with the saved model, changing nothing."""
     from streamlearn.commands.saved_models import saved_pipelines, score_file
@@ -191,7 +225,14 @@ def predict(
     if partition not in pipelines:
         saved = ", ".join(str(number) for number in pipelines if number is not None)
         raise ConfigError(f"Choose --partition from: {saved}." if saved else "Remove --partition.")
-    reading = {"encoding": encoding, "delimiter": delimiter, "format": format}
+    reading = _reading(
+        encoding=encoding,
+        delimiter=delimiter,
+        format=format,
+        quote=quote,
+        escape=escape,
+        columns=columns,
+    )
     score_file(pipelines[partition], data, output, **reading)
 
 
@@ -230,11 +271,21 @@ def replay(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     format: DataFormat = None,
+    quote: Quote = None,
+    escape: Escape = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Feed a file to a Kafka topic, as JSON."""
     from streamlearn.commands.replay import connection_for, replay_file
 
-    reading = {"encoding": encoding, "delimiter": delimiter, "format": format}
+    reading = _reading(
+        encoding=encoding,
+        delimiter=delimiter,
+        format=format,
+        quote=quote,
+        escape=escape,
+        columns=columns,
+    )
     replay_file(data, to, connection_for(brokers, config), rate, key, create, **reading)
 
 

@@ -1,46 +1,150 @@
-"""Turns an Arrow record batch into records."""
+"""Turns an Arrow record batch into records, a column at a time, named as JSON's would be."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamlearn.columnar.arrays import Codes, offsets_of
-from streamlearn.columnar.kinds import BOOL, NUMBER, STRING
+from streamlearn.columnar.arrays import Codes, Ints, offsets_of, row_of_cells
+from streamlearn.columnar.flatten import text_of_bytes
+from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
+from streamlearn.text.wording import quote
+
+
+class _Field(NamedTuple):
+    """Value `i` belongs to the row `rows[i]`."""
+
+    name: str
+    values: pa.Array
+    rows: Ints
+    depth: int = 1
+    is_listed: bool = False
 
 
 def records_of_arrow(batch: pa.RecordBatch, limits: RecordLimits) -> Records:
-    """Flat columns are converted whole. Nested ones go through Python, a record at a time."""
-    try:
-        texts = [column.cast(pa.large_string()) for column in batch.columns]
-    except pa.ArrowException:
-        return Records.decode(batch.to_pylist(), limits)
-    pool = Strings.concat([Strings.of_arrow(text) for text in texts])
-    kinds = np.stack([_kinds(column) for column in batch.columns]).T
-    starts = pool.offsets[:-1].reshape(len(texts), -1).T.astype(np.int32)
-    ends = pool.offsets[1:].reshape(len(texts), -1).T.astype(np.int32)
-    filled = ends > starts
-    records = Records.of_spans(
-        batch.schema.names,
-        pool.data,
-        offsets_of(filled.sum(axis=1)),
-        starts[filled],
-        ends[filled],
-        np.broadcast_to(np.arange(len(texts), dtype=np.int32), filled.shape)[filled],
-        kinds[filled],
+    everything = np.arange(len(batch))
+    columns = (
+        _Field(*pair, everything) for pair in zip(batch.schema.names, batch.columns, strict=True)
     )
-    oversized = np.flatnonzero((ends - starts).sum(axis=1) > limits.record_bytes).tolist()
-    return replace(records, faults=records.faults | dict.fromkeys(oversized, limits.too_large))
+    leaves = [leaf for column in columns for leaf in _leaves(column)]
+    if not leaves:
+        return Records.decode([{}] * len(batch), limits)
+    pool = Strings.concat([_texts(leaf.values) for leaf in leaves])
+    rows = np.concatenate([leaf.rows for leaf in leaves])
+    sizes = np.diff(pool.offsets)
+    cells = np.flatnonzero(sizes)
+    cells = cells[np.argsort(rows[cells], kind="stable")]
+    counts = np.bincount(rows[cells], minlength=len(batch))
+    numbers: dict[str, int] = {}
+    fields = [numbers.setdefault(leaf.name, len(numbers)) for leaf in leaves]
+    records = Records.of_spans(
+        list(numbers),
+        pool.data,
+        offsets_of(counts),
+        pool.offsets[cells].astype(np.int32),
+        pool.offsets[cells + 1].astype(np.int32),
+        np.repeat(np.array(fields, np.int32), [len(leaf.rows) for leaf in leaves])[cells],
+        np.concatenate([_kinds(leaf) for leaf in leaves])[cells],
+    )
+    faults: dict[int, str] = {}
+    for leaf in leaves:
+        if leaf.depth > limits.depth:
+            faults |= dict.fromkeys(leaf.rows.tolist(), limits.too_deep)
+        elif leaf.rows is not everything and not leaf.is_listed:
+            repeats = leaf.rows[1:][np.diff(leaf.rows) == 0].tolist()
+            faults |= dict.fromkeys(repeats, f"the field {quote(leaf.name)} is given twice")
+    faults |= dict.fromkeys(np.flatnonzero(counts > limits.fields).tolist(), limits.too_wide)
+    oversized = np.flatnonzero(np.bincount(rows, sizes) > limits.record_bytes).tolist()
+    return replace(records, faults=faults | dict.fromkeys(oversized, limits.too_large))
 
 
-def _kinds(column: pa.Array) -> Codes:
-    if pa.types.is_floating(column.type):
+def _leaves(field: _Field) -> Iterator[_Field]:
+    values = field.values
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        yield from _leaves(field._replace(values=values.dictionary_decode()))
+    elif isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "arrow.uuid":
+        spelled = [None if own is None else str(own) for own in values.to_pylist()]
+        yield field._replace(values=pa.array(spelled, pa.large_string()))
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from _leaves(field._replace(values=values.storage))
+    elif pa.types.is_struct(kind):
+        for part, child in zip(kind, values.flatten(), strict=True):
+            yield from _leaves(
+                _Field(f"{field.name}.{part.name}", child, field.rows, field.depth + 1)
+            )
+    elif pa.types.is_map(kind):
+        pairs = values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+        keys, items = pairs.flatten().flatten()
+        names, places = np.unique(np.array(_texts(keys).tolist(), object), return_inverse=True)
+        yield from _grouped(field, items, _owners(pairs), places, names.tolist())
+    elif pa.types.is_nested(kind):
+        items = values.flatten()
+        owners = _owners(values)
+        if _is_text(items.type):
+            yield _Field(field.name, items, field.rows[owners], field.depth + 1, is_listed=True)
+        else:
+            places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+            yield from _grouped(
+                field, items, owners, places, list(range(places.max(initial=-1) + 1))
+            )
+    else:
+        yield field
+
+
+def _owners(lists: pa.Array) -> Ints:
+    """For each item, which of the lists holds it."""
+    from pyarrow import compute
+
+    return row_of_cells(offsets_of(compute.list_value_length(lists).fill_null(0).to_numpy()))
+
+
+def _grouped(
+    parent: _Field, items: pa.Array, owners: Ints, places: Ints, names: list[object]
+) -> Iterator[_Field]:
+    order = np.argsort(places, kind="stable")
+    items = items.take(order)
+    rows = parent.rows[owners[order]]
+    bounds = offsets_of(np.bincount(places)).tolist()
+    for name, start, stop in zip(names, bounds, bounds[1:], strict=False):
+        yield from _leaves(
+            _Field(f"{parent.name}.{name}", items[start:stop], rows[start:stop], parent.depth + 1)
+        )
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _texts(values: pa.Array) -> Strings:
+    """A null becomes an empty string."""
+    if pa.types.is_float16(values.type):
+        values = values.cast(pa.float32())
+    try:
+        texts = values.cast(pa.large_string()).fill_null("")
+        texts.validate(full=True)
+        return Strings.of_arrow(texts)
+    except pa.ArrowInvalid:
+        if pa.types.is_timestamp(values.type):
+            # Its zone is not known here, but the instant is.
+            return _texts(values.cast(pa.timestamp(values.type.unit, "+00:00")))
+        return Strings.of(
+            [text_of_bytes(own or b"") for own in values.cast(pa.large_binary()).to_pylist()]
+        )
+
+
+def _kinds(leaf: _Field) -> Codes:
+    kind = leaf.values.type
+    if pa.types.is_floating(kind):
         # "nan" and "inf" are not JSON numbers, so they travel as text.
-        is_finite = np.isfinite(column.to_numpy(zero_copy_only=False))
+        is_finite = np.isfinite(leaf.values.to_numpy(zero_copy_only=False))
         return np.where(is_finite, NUMBER, STRING).astype(np.int32)
-    is_number = pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)
-    kind = NUMBER if is_number else BOOL if pa.types.is_boolean(column.type) else STRING
-    return np.full(len(column), kind, np.int32)
+    is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+    plain = NUMBER if is_number else BOOL if pa.types.is_boolean(kind) else STRING
+    return np.full(len(leaf.rows), ITEM if leaf.is_listed else plain, np.int32)

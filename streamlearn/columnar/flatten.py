@@ -58,13 +58,21 @@ def flatten(record: object, limits: RecordLimits) -> list[Cell]:
     return cells
 
 
+def text_of_bytes(value: bytes) -> str:
+    """Bytes that are not UTF-8, such as a binary id, are read as their hexadecimal digits."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.hex()
+
+
 def _scalar(value: object) -> tuple[int, str] | None:
     if isinstance(value, str):
         return (NUMBER if isinstance(value, Numeral) else STRING), str(value)
     if isinstance(value, bool | np.bool_):
         return BOOL, "true" if value else "false"
     if isinstance(value, bytes):
-        return STRING, value.decode()
+        return STRING, text_of_bytes(value)
     # pandas has markers of its own for a missing value, and may not be installed.
     if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
         return None

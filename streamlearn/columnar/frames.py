@@ -27,27 +27,27 @@ class Frames:
     used_lines: int
 
     @classmethod
-    def of_lines(cls, data: Bytes, final: bool, limit: int) -> Frames:
+    def of_lines(cls, data: Bytes, final: bool, limit: int, newline: int = 10) -> Frames:
         """Up to `limit` lines that are not blank. Unless `final`, the last needs its line end."""
         out = np.empty((3, min(limit, len(data))), np.int64)
-        count, used_bytes, used_lines = _frame_lines(data, final, out)
+        count, used_bytes, used_lines = _frame_lines(data, final, newline, out)
         return cls(out[0, :count], out[1, :count], out[2, :count], used_bytes, used_lines)
 
 
 @kernel
-def _frame_lines(data: Bytes, final: bool, out: Ints) -> tuple[int, int, int]:
+def _frame_lines(data: Bytes, final: bool, newline: int, out: Ints) -> tuple[int, int, int]:
     count = start = line = 0
     while start < len(data) and count < out.shape[1]:
         rest = data[start:]
         length = 0
         for byte in rest:
-            if byte == 10:
+            if byte == newline:
                 break
             length += 1
         if length == len(rest) and not final:
             break
         first = 0
-        while first < length and rest[first] in (32, 9, 13):
+        while first < length and rest[first] in (32, 9, 10, 13):
             first += 1
         if first < length:
             end = start + length - (rest[length - 1] == 13)

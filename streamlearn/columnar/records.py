@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ from streamlearn.columnar.arrays import (
 )
 from streamlearn.columnar.flatten import Cell, flatten
 from streamlearn.columnar.interning import intern, padded
-from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER
+from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import kernel
@@ -163,6 +164,27 @@ class Records:
             cells,
             {new: self.faults[old] for new, old in moved if old in self.faults},
             frozenset(new for new, old in moved if old in self.skipped),
+        )
+
+    def with_constants(self, values: Mapping[str, str]) -> Records:
+        """With more fields, the same in every row. One that the records already have is left."""
+        new = {name: text for name, text in values.items() if name not in self.fields}
+        if not new:
+            return self
+        kinds = [NUMBER if re.fullmatch(r"0|-?[1-9]\d*", text) else STRING for text in new.values()]
+        entries = len(self.entry_field) + np.arange(len(new), dtype=np.int32)
+        return replace(
+            self,
+            fields=[*self.fields, *new],
+            entry_field=np.append(
+                self.entry_field, len(self.fields) + np.arange(len(new), dtype=np.int32)
+            ),
+            entry_kind=np.append(self.entry_kind, np.array(kinds, np.int32)),
+            entry_text=Strings.concat([self.entry_text, Strings.of(list(new.values()))]),
+            indptr=self.indptr + len(new) * np.arange(len(self.indptr)),
+            cells=np.insert(
+                self.cells, np.repeat(self.indptr[1:], len(new)), np.tile(entries, len(self))
+            ),
         )
 
     def find(self, marked: Flags) -> Codes:

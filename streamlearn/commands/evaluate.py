@@ -91,7 +91,7 @@ class _Data:
     def __init__(self, deployment: Deployment, chunks: list[Chunk], drop_missing: bool) -> None:
         self._deployment = deployment
         self._reader = Reader(deployment.settings)
-        chunks = list(map(Filter(deployment).apply, chunks))
+        chunks = [Filter(deployment).apply(chunk, self._reader.columns.dates) for chunk in chunks]
         parts = [rows for chunk in chunks or [Chunk.of([])] for rows in self._reader.read(chunk)]
         labels = np.concatenate([rows.labels for rows in parts])
         usable = np.concatenate([rows.is_event for rows in parts]) & ~np.isnan(labels)

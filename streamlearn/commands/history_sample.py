@@ -10,12 +10,14 @@ import numpy as np
 from streamlearn.aliases import Json
 from streamlearn.columnar.arrays import Floats
 from streamlearn.columnar.records import Records
+from streamlearn.columnar.strings import Strings
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
 from streamlearn.commands.sample import Sample
 from streamlearn.config.settings import Features
 from streamlearn.contracts.format import Expectations
+from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.fields import Field, Fields
-from streamlearn.features.schema.words import Words
+from streamlearn.features.schema.words import MAYBE_MISSING, Words
 from streamlearn.text.folding import class_key
 
 _MOST_RECORDS = 50_000
@@ -51,7 +53,9 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
     rows = np.setdiff1d(np.arange(len(records)), [*records.faults, *records.skipped]).astype(
         np.int64
     )
-    fields = Fields(records, rows, Features.model_validate(found.style), Words())
+    dates = DateFormats(Features.model_validate(found.style))
+    dates.note(records, list(filter(_TIME_NAME.search, found.types)))
+    fields = Fields(records, rows, dates, Words())
     history = HistorySample(len(rows), _classes(fields(found.label)))
     for name, kind in found.types.items():
         is_timely = kind == "date" or (kind in ("number", "ignore") and _TIME_NAME.search(name))
@@ -82,8 +86,10 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
 def _classes(labels: Field) -> Counter[str]:
     classes: Counter[str] = Counter()
     spellings: dict[str, str] = {}
-    for text, count in Counter(map(str, filter(None, labels.tolist()))).items():
-        if text.strip().lower() not in ("na", "n/a", "#n/a", "null", "?", "\\n"):
+    counts = Counter(map(str, filter(None, labels.tolist())))
+    meanings = Words().meanings(Strings.of(list(counts))).tolist()
+    for (text, count), meaning in zip(counts.items(), meanings, strict=True):
+        if meaning != MAYBE_MISSING:
             classes[spellings.setdefault(class_key(text), text.strip())] += count
     return classes
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
@@ -18,6 +20,7 @@ from streamlearn.contracts.format import Expectations
 from streamlearn.features.schema import words
 from streamlearn.features.schema.dates import looks_like_date, order_shown_by
 from streamlearn.features.schema.numbers import parse_number, styles_that_read
+from streamlearn.features.schema.numeric_dates import compact
 from streamlearn.text.folding import class_key, fold
 from streamlearn.text.wording import quote, suggest
 
@@ -60,7 +63,7 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
     spellings: dict[str, str] = {}
     classes = Counter(spellings.setdefault(class_key(text), text.strip()) for text in labels)
     found = Sample(
-        len(rows), name, classes, len(classes) > 20 and _mostly(labels, styles_that_read)
+        len(rows), name, classes, len(classes) > 20 and _mostly(_given(labels), styles_that_read)
     )
     for column, values in columns.items():
         _classify(found, column, values)
@@ -85,6 +88,17 @@ def _decisive_values(rows: list[JsonObject]) -> dict[str, list[str]]:
     return dict(columns)
 
 
+def _given(values: list[str]) -> list[str]:
+    """Less the words that stand for no number."""
+    meanings = words.Words().meanings(Strings.of(values)).tolist()
+    return [v for v, m in zip(values, meanings, strict=True) if m != words.NO_NUMBER] or values
+
+
+def _are_compact_dates(values: list[str]) -> bool:
+    numbers = np.array([float(v) if v.isdecimal() and len(v) < 20 else np.nan for v in values])
+    return len(values) >= 5 and not np.isnan(compact(numbers)).any()
+
+
 def _mostly(values: Sequence[Value], test: Callable[[Value], object]) -> bool:
     return sum(bool(test(value)) for value in values) >= _MOST * len(values)
 
@@ -93,20 +107,24 @@ def _classify(found: Sample, name: str, values: list[str]) -> None:
     distinct = set(map(fold, values))
     is_unique = len(values) >= 20 and len(distinct) >= 0.95 * len(values)
     is_named_id = bool(_ID_NAME.search(name)) and len(distinct) == len(values) > 1
+    given = _given(values)
     kind = "category"
     note = f"{len(distinct)} value{'s' * (len(distinct) != 1)}"
     if not values:
         kind = "auto"
         note = "empty in the sample"
+    elif _are_compact_dates(given) and not is_named_id:
+        kind = "date"
+        note = "digits of a date, learned from as hour and weekday"
     elif is_named_id or (is_unique and _counts_rows(values)):
         kind = "ignore"
-    elif _mostly(values, styles_that_read):
+    elif _mostly(given, styles_that_read):
         if sum(bool(re.fullmatch(r"0\d+", value)) for value in values) <= len(values) // 50:
             kind = "number"
             note = ""
         else:
             note += "; leading zeros suggest codes, not amounts"
-    elif _mostly(values, looks_like_date):
+    elif _mostly(given, looks_like_date):
         kind = "date"
         note = "learned from as hour and weekday"
     elif distinct <= {*words.TRUE_WORDS, *words.FALSE_WORDS} and _is_one_pair(distinct):

@@ -8,6 +8,7 @@ from pathlib import Path
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.commands.history_sample import HistorySample, sample_history
 from streamlearn.commands.learner_choice import LearnerChoice, choose_learners
+from streamlearn.commands.quoting import with_quoting
 from streamlearn.commands.sample import Sample, sample
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.text.durations import parse_duration
@@ -19,6 +20,7 @@ _MOST_CATEGORIES = 1000
 
 
 def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
+    options = with_quoting(data, label, options)
     source = {"type": "file", "path": data} | {key: v for key, v in options.items() if v}
     config: JsonObject = {"source": source, "label": label}
     # A pipe can be read only once, so its columns are typed as they come.
@@ -42,6 +44,7 @@ def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
 
 
 def commented_config(data: Path, label: str, delay: str | None = None, **options: Json) -> str:
+    options = with_quoting(data, label, options)
     found = sample(data, label, **options)
     history = sample_history(data, found, **options)
     if not found.is_regression:
@@ -53,7 +56,11 @@ def commented_config(data: Path, label: str, delay: str | None = None, **options
         "source:",
         "  type: file",
         f"  path: {_scalar(str(data))}",
-        *(f"  {key}: {_scalar(value)}" for key, value in options.items() if value),
+        *(
+            f"  {key}: {_scalar(value) if isinstance(value, str) else json.dumps(value)}"
+            for key, value in options.items()
+            if value
+        ),
     ]
     if ids:
         lines.append(f"id: {_scalar(ids[0])}  # {found.notes[ids[0]]}")

@@ -115,11 +115,15 @@ def _sinks(trials: Trials) -> dict[Place, Sink]:
 def _of_targets(trials: Trials) -> Problems:
     """A sink must not overwrite the input or another sink's file, nor feed its own source."""
     taken: dict[str, Place] = {}
+    folders: dict[Path, Place] = {}
     for place, trial in sorted(trials.items(), key=lambda item: item[0][0] == "sinks"):
         path = getattr(trial, "path", None)
         topic = getattr(trial, "topic", None)
         if isinstance(path, Path) and str(path) != "-" and (path.is_file() or not path.exists()):
             target = str(path.resolve())
+        elif isinstance(path, Path) and path.is_dir() and place[0] != "sinks":
+            folders[path.resolve()] = place
+            continue
         elif topic:
             target = f"{getattr(trial, 'brokers', '')} {topic}"
         else:
@@ -131,5 +135,8 @@ def _of_targets(trials: Trials) -> Problems:
                 and target.count("/") == pattern.count("/")
             ):
                 yield place, f"writes to what `{'.'.join(map(str, other))}` uses. Give it its own."
+        for folder, other in folders.items() if path and place[0] == "sinks" else ():
+            if Path(target).is_relative_to(folder):
+                yield place, f"writes into the folder that `{'.'.join(map(str, other))}` reads."
         if path or place[0] != "sinks":
             taken[target] = place

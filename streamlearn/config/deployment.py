@@ -13,6 +13,7 @@ from streamlearn.contracts.hooks import FormatSpec
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
 from streamlearn.expressions.expression import Expression
+from streamlearn.text.folding import fold
 
 Component = TypeVar("Component")
 
@@ -54,6 +55,8 @@ class Deployment:
     """The input fields that `where` and the transforms read, each with where it is named."""
     notes: Sequence[str] = ()
     """What is allowed, but should be known."""
+    reads_every_field: bool = False
+    """Whether a transform is handed whole records."""
 
     def build_sinks(self) -> dict[str, Sink]:
         return {role: recipe.build() for role, recipe in self.sinks.items()}
@@ -77,4 +80,25 @@ class Deployment:
         if not of_labels:
             required = dict(self.needed_fields) | required
         known = [settings.label.column, *settings.features.columns]
-        return Expectations(settings.limits.for_records(), required, known)
+        return Expectations(settings.limits.for_records(), required, known, self._is_used)
+
+    def _is_used(self, column: str) -> bool:
+        settings = self.settings
+        features = settings.features
+        types = {fold(name): kind for name, kind in features.columns.items()}
+        if types.get(fold(column), features.default) != "ignore" or self.reads_every_field:
+            return True
+        join = settings.label.join
+        named = [
+            settings.label.column,
+            settings.id,
+            settings.time,
+            join and join.id,
+            join and join.time,
+        ]
+        named += [*self.needed_fields, *self.extras.include, *features.date_formats]
+        named += [name for name, kind in types.items() if kind != "ignore"]
+        within = (f"{fold(name)}." for name in named if name)
+        return any(
+            own.startswith(f"{fold(column)}.") or fold(column).startswith(own) for own in within
+        )

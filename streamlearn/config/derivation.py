@@ -18,12 +18,12 @@ class Derivation:
         self._source = trials.get(("source",))
         self._transforms = {place: own for place, own in trials.items() if place[0] == "transforms"}
         self._made: dict[str, Place] = {}
-        self._may_be_made = False
+        self.has_record_transform = False
         self.needed_fields: dict[str, str] = {}
         self.where = self._check_where()
         for place, transform in self._transforms.items():
             self._check_transform(place, transform)
-        if settings.weight and settings.weight not in self._made and not self._may_be_made:
+        if settings.weight and settings.weight not in self._made and not self.has_record_transform:
             self.needed_fields.setdefault(settings.weight, "weight")
 
     def _check_where(self) -> Expression | None:
@@ -43,7 +43,7 @@ class Derivation:
         complain = self._document.complain
         settings = self._settings
         if not isinstance(transform, BatchTransform):
-            self._may_be_made = True
+            self.has_record_transform = True
             if not hasattr(transform, "transform_one"):
                 complain(
                     place, "the plugin's factory did not return a transform with `transform_one`."
@@ -93,7 +93,7 @@ class Derivation:
                 )
             elif (problem := self._mistaken(name, place)) and fold(name) not in declared:
                 self._document.complain(place, prefix + problem)
-            elif not self._may_be_made:
+            elif not self.has_record_transform:
                 setting = "where" if place == ("where",) else f"transforms[{place[1]}]"
                 self.needed_fields.setdefault(name, f"{setting}, {where}" if where else setting)
 

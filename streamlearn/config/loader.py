@@ -86,6 +86,7 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
         derivation.where,
         derivation.needed_fields,
         list(derivation.notes()),
+        derivation.has_record_transform,
     )
 
 

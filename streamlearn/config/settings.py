@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
+import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -51,8 +55,21 @@ def _span(value: object) -> Span:
     return Span(int(str(value)), False) if is_count else Span(parse_duration(str(value)), True)
 
 
+def _date_format(value: str) -> str:
+    if "%" in value:
+        # Raises for a directive that there is not.
+        with contextlib.suppress(re.error):
+            datetime.strptime(datetime(2024, 3, 1, tzinfo=UTC).strftime(value), value)
+            return value
+    if (name := str(_keyword(value))) not in DATE_FORMATS:
+        raise ValueError(f"should be a pattern such as %Y%m, or one of {', '.join(DATE_FORMATS)}")
+    return name
+
+
+DATE_FORMATS = ("unix", "compact", "excel", "unix_days", "julian", "dotnet_ticks", "filetime")
 Name = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[list[Name], BeforeValidator(_listed)]
+DateFormat = Annotated[Name, AfterValidator(_date_format)]
 Seconds = Annotated[float, PlainValidator(_seconds, json_schema_input_type=str)]
 SpanSetting = Annotated[Span, PlainValidator(_span, json_schema_input_type=str | int)]
 AnyCase = BeforeValidator(_keyword)
@@ -142,6 +159,11 @@ class Features(Section):
     thousands: Literal[",", ".", " ", "'"] | None = about("The thousands separator.", None)
     date_order: Annotated[Literal["dmy", "mdy"] | None, AnyCase] = about(
         "How to read a date such as 03/04/2025.", None
+    )
+    date_formats: dict[Name, DateFormat] = about(
+        "By column, what its dates are: `unix`, `compact` (20250301), `excel`, `unix_days`, "
+        "`julian`, `dotnet_ticks`, `filetime`, or a pattern such as `%y%m%d%H`.",
+        {},
     )
 
     @model_validator(mode="after")

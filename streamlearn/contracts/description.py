@@ -51,7 +51,8 @@ class Rule:
         if self.label is None:
             found = f"{rounded(self.outcome)} on average over {rows}"
         else:
-            found = f"{percent(self.outcome)} of {rows} {'is' if self.rows == 1 else 'are'} {self.label}"
+            verb = "is" if self.rows == 1 else "are"
+            found = f"{percent(self.outcome)} of {rows} {verb} {self.label}"
         usual = rounded(self.usual) if self.label is None else percent(self.usual)
         return f"When {self.condition}: {found} ({usual} overall)"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,6 +40,8 @@ class Expectations:
     """Columns that must be there, each with the setting that names it."""
     known: Sequence[str] = ()
     """Other columns that help to tell the header from a title."""
+    is_used: Callable[[str], bool] | None = None
+    """Whether anything reads a column or a field within it. A format may leave out the rest."""
 
 
 class Format:

@@ -1,6 +1,8 @@
 """Builds the format that a source or a sink asks for."""
 
+import codecs
 import inspect
+import string
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -41,3 +43,22 @@ def checked_delimiter(delimiter: str | None) -> str | None:
     if len(character.encode()) != 1 or character in '"\r\n':
         raise ValueError(f"`delimiter` must be one ASCII character or `tab`, not {delimiter!r}")
     return character
+
+
+def checked_quoting(quote: str | None, escape: str | None) -> dict[str, str | None]:
+    """The options for a CSV format."""
+    quote = "none" if quote and quote.lower() == "none" else quote
+    if quote not in (None, "none", '"', "'"):
+        raise ValueError(f"`quote` must be a double quote, a single quote or none, not {quote!r}")
+    if escape is not None and not (len(escape.encode()) == 1 and escape in string.punctuation):
+        raise ValueError(f"`escape` must be one mark, such as a backslash, not {escape!r}")
+    # A quote that escapes itself is the default.
+    return {"quote": quote, "escape": None if escape == (quote or '"') else escape}
+
+
+def checked_encoding(encoding: str) -> str:
+    try:
+        "".encode(name := codecs.lookup(encoding).name)
+    except LookupError:
+        raise ValueError(f"`encoding`: {encoding!r} is unknown; try cp1252 or utf-16") from None
+    return name

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
-import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 
-from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.arrow import records_of_arrow
 from streamlearn.columnar.records import Records
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.format import Format
 from streamlearn.formats.csv.header import check_names
+from streamlearn.text.folding import fold
 
 _MOST_ROWS = 8192
 _BYTES_AT_ONCE = 1 << 23
@@ -31,33 +30,42 @@ class ParquetFormat(Format):
 
         try:
             with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-                names = pa.Table.from_batches([], file.schema_arrow).flatten().column_names
-                check_names(names, self.expected, str(path))
-                # pandas stores an unnamed index under this prefix.
-                kept = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
+                kept = self._columns_to_read(file.schema_arrow, str(path))
+                # The others are still listed, so that nobody is warned that they are lacking.
+                unread = [name for name in file.schema_arrow.names if name not in kept]
                 for batch in _batches_by_size(file, kept):
                     if skip < len(batch):
-                        yield records_of_arrow(batch.slice(skip), self.expected.limits)
+                        records = records_of_arrow(batch.slice(skip), self.expected.limits)
+                        yield replace(records, fields=[*records.fields, *unread])
                     skip = max(0, skip - len(batch))
         except pa.ArrowException as error:
             raise StreamlearnError(f"{path} cannot be read as Parquet: {error}") from None
 
+    def _columns_to_read(self, schema: pa.Schema, place: str) -> list[str]:
+        nested = tuple(f"{fold(own.name)}." for own in schema if pa.types.is_nested(own.type))
+        required = {
+            name: setting
+            for name, setting in self.expected.required.items()
+            if not fold(name).startswith(nested)
+        }
+        check_names(schema.names, replace(self.expected, required=required), place)
+        is_used = self.expected.is_used or bool
+        # pandas stores an unnamed index under this prefix.
+        return [
+            name for name in schema.names if is_used(name) and not name.startswith("__index_level_")
+        ]
+
     def write_file(self, json_lines: Path, path: Path) -> None:
         from pyarrow import parquet
 
-        # A first pass, because a column that starts with nulls does not show its type.
-        types: dict[str, pa.DataType | None] = {}
-        for rows in _batches(json_lines):
-            for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
-                types[name] = _widened(types.get(name, pa.null()), [row.get(name) for row in rows])
-        mixed = [name for name, kind in types.items() if kind is None or "struct<>" in str(kind)]
-        schema = pa.schema(types | dict.fromkeys(mixed, pa.string()))
-        with parquet.ParquetWriter(path, schema) as writer:
-            for rows in _batches(json_lines):
-                for row, name in itertools.product(rows, mixed):
-                    if not isinstance(row.get(name), str | None):
-                        row[name] = json.dumps(row[name])
-                writer.write_table(pa.Table.from_pylist(rows, schema))
+        from streamlearn.formats.json.tables import tables_of
+
+        with (
+            tables_of(json_lines) as (schema, tables),
+            parquet.ParquetWriter(path, schema) as writer,
+        ):
+            for table in tables:
+                writer.write_table(table)
 
     def read_back(self, path: Path) -> Iterator[bytes]:
         from pyarrow import parquet
@@ -83,20 +91,3 @@ def _batches_by_size(
             yield batch
             rows = min(most, 8 * rows, 1 + _BYTES_AT_ONCE * len(batch) // max(1, batch.nbytes))
             file.reader.set_batch_size(rows)
-
-
-def _batches(json_lines: Path) -> Iterator[list[JsonObject]]:
-    with json_lines.open("rb") as file:
-        while lines := file.readlines(1 << 22):
-            yield json.loads(b"[" + b",".join(lines) + b"]")
-
-
-def _widened(known: pa.DataType | None, values: list[Json]) -> pa.DataType | None:
-    """The type that holds `known` and these values too, or None if only text can."""
-    if known is None:
-        return None
-    try:
-        schemas = [pa.schema({"column": kind}) for kind in (known, pa.array(values).type)]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except (pa.ArrowException, OverflowError):
-        return None

@@ -83,7 +83,7 @@ class DeriveStage:
         columns = steps.rows.columns
         source = np.where(steps.predicted_at < len(steps), steps.predicted_at, -1)
         rows = np.where(steps.predict, steps.row, -1)
-        fields = Fields(steps.rows.chunk.records, rows, self._settings.features, self._words)
+        fields = Fields(steps.rows.chunk.records, rows, columns.dates, self._words)
         derived: dict[str, Series] = {}
         notes = list(steps.notes)
         plain = Events(

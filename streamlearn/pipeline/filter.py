@@ -8,6 +8,7 @@ import numpy as np
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.fields import Fields
 from streamlearn.features.schema.words import Words
 from streamlearn.text.folding import fold
@@ -31,17 +32,17 @@ class Filter:
         self._seen: dict[str, str] = {}
         self._looked_at = 0
 
-    def apply(self, chunk: Chunk) -> Chunk:
+    def apply(self, chunk: Chunk, dates: DateFormats) -> Chunk:
         """A skipped event is not read at all, so it can neither be rejected nor set a type."""
         if self._where is None or not len(chunk):
             return chunk
         records = chunk.records
-        fields = Fields(records, np.arange(len(chunk)), self._settings.features, self._words)
+        fields = Fields(records, np.arange(len(chunk)), dates, self._words)
         verdict = self._where.evaluate(fields, len(chunk)).numbers()
         is_out = ~(np.abs(verdict) > 0)
         is_out[list(records.faults)] = False
         if self._settings.label.join:
-            labels = Fields(records, np.arange(len(chunk)), self._settings.features, self._words)
+            labels = Fields(records, np.arange(len(chunk)), dates, self._words)
             is_out &= labels(self._settings.label.column).index < 0
             is_out &= True if chunk.is_label is None else ~chunk.is_label
         faults = {}

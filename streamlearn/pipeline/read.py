@@ -31,12 +31,15 @@ class ReadStage:
         self._early_reasons: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._settings = settings
+        self._needed_fields = deployment.needed_fields
         self._beyond_the_classes = 0
 
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
         self.filter.note_fields(chunk, counts.read)
-        for rows in self.reader.read(self.filter.apply(chunk)):
+        dates = self.reader.columns.dates
+        dates.note(chunk.records, self._needed_fields)
+        for rows in self.reader.read(self.filter.apply(chunk, dates)):
             if rows.faults and self._stops_on_error:
                 row, reason = next(iter(rows.faults.items()))
                 yield from self.reader.read(rows.chunk.slice(0, row))

@@ -1,7 +1,6 @@
 """The loop: read, process, write, commit, checkpoint."""
 
 import contextlib
-import functools
 import logging
 import threading
 import time
@@ -14,7 +13,7 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
 from streamlearn.contracts.source import Source
-from streamlearn.features.schema.event_times import event_times
+from streamlearn.features.schema.event_times import EventTimes
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.runtime.adviser import Adviser
 from streamlearn.runtime.batch_size import BatchSize
@@ -39,7 +38,7 @@ def build_source(deployment: Deployment) -> Source:
     events, *labels = (source for _, source in deployment.sources().values())
     if not labels:
         return events
-    times = functools.partial(event_times, deployment.settings)
+    times = EventTimes(deployment.settings)
     merged = events.with_labels(labels[0])
     return merged or MergedSource(events, labels[0], times, deployment.expectations(of_labels=True))
 
@@ -62,7 +61,7 @@ def run_pipeline(
         fresh=options.fresh,
         partition=partition,
         journal=settings.state.journal if settings.state else None,
-        times=functools.partial(event_times, settings) if settings.label.join else None,
+        times=EventTimes(settings) if settings.label.join else None,
     )
     while True:
         try:

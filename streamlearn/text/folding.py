@@ -5,11 +5,17 @@ import unicodedata
 from decimal import Decimal
 
 _NUMERIC = re.compile(r"[-+]?\d{1,20}(\.\d{0,8})?")
+_FULL_WIDTH = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0xFFE5: 0xA5}
 
 
 def fold(text: str) -> str:
     """The form in which names, labels and categories are compared."""
     return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def narrowed(text: str) -> str:
+    """With the full-width digits, letters and marks of East Asian keyboards as plain ones."""
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
 
 
 def class_key(text: str, exact: bool = False) -> str:

@@ -23,11 +23,15 @@ def test_run_with_only_a_data_file(table, tmp_path):
     done = cli("run", table, "--label", "y", "--summary", tmp_path / "summary.json")
     assert done.returncode == 0
     assert all(
-        words in done.stdout
-        for words in ("winnow", "majority (baseline)", "IF color IS red THEN spam")
+        words in done.stdout for words in ("winnow", "majority (baseline)", "When color is red: ")
     )
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["read"] == 300 and summary["learners"]["stump_boost"]["seconds"] > 0
+
+
+def test_run_with_a_numeric_label_is_a_regression(table):
+    summary = json.loads(cli("run", table, "--label", "size", "-q", "--summary", "-").stdout)
+    assert summary["learners"]["tree_boost"]["mae"] > 0 and "mean" in summary["baselines"]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +42,6 @@ def test_run_with_only_a_data_file(table, tmp_path):
         (("run", "events.csv"), "--label"),
         (("run", "EVENTS.CSV"), "--label"),
         (("run", "events.csv.yaml"), "Cannot read"),
-        (("run", "events.csv", "--label", "size"), "regression"),
         (("validate", "nothing.yaml"), "Cannot read"),
         (("new-plugin", "9 lives"), "cannot be a name"),
     ],

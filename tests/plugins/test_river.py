@@ -80,7 +80,7 @@ def test_a_pipeline_can_take_the_original_text():
         ({"model": "datasets.Elec2"}, "not in one of river's model packages"),
         ({"model": "tree.base.typing.Any"}, "river"),
         ({"model": "tree.HoefdingTreeClassifier"}, "Did you mean 'HoeffdingTreeClassifier'"),
-        ({"model": "preprocessing.StandardScaler"}, "not a classifier or a regressor"),
+        ({"model": "preprocessing.StandardScaler"}, "not a classifier, a regressor or"),
         ({"model": "tree.HoeffdingTreeClassifier", "params": {"grace": 1}}, "no parameter 'grace'"),
         ({"model": "linear_model.LinearRegression"}, "task: regression"),
     ],

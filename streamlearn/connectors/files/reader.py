@@ -45,7 +45,9 @@ class TextReader:
         saved: Json,
         durable: bool,
         on_idle: Callable[[], object] = lambda: None,
+        has_an_end: bool = False,
     ) -> None:
+        self._has_an_end = has_an_end
         self._name = name
         self._format = format
         self._durable = durable
@@ -92,6 +94,11 @@ class TextReader:
                 break
             if not block:
                 self._on_idle()
+        # A format is told of the end along with the last rows, however the chunks are cut.
+        while self._has_an_end and len(block) < BLOCK // 2 and not self._final:
+            found = next(self._blocks, None)
+            block += found or b""
+            self._final = found is None
         self._more_is_ready = len(block) >= BLOCK // 2
         self._data = np.concatenate((self._data, np.frombuffer(block, np.uint8)))
 
@@ -171,6 +178,8 @@ def table_chunks(
         while start < len(records):
             rows = np.arange(start, min(len(records), start + limit()))
             part = records if len(rows) == len(records) else records.take(rows)
+            if not start:
+                part = replace(part, fields=list(dict.fromkeys([*part.fields, *records.fields])))
             start = start + len(rows)
             mark.line = mark.line + len(rows)
             yield _table_chunk(part, asdict(mark), name)

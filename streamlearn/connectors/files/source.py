@@ -1,18 +1,18 @@
-"""The file source: one file, a glob in name order, or standard input."""
+"""The file source: one file, a glob or a folder in name order, or standard input."""
 
-import codecs
 import contextlib
-import glob
+import logging
 import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.files.blocks import Blocks
+from streamlearn.connectors.files.listing import Part, parts_of, warn_if_out_of_order
 from streamlearn.connectors.files.reader import TextReader, table_chunks
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
@@ -21,10 +21,14 @@ from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import (
     build_format,
     checked_delimiter,
+    checked_encoding,
+    checked_quoting,
     format_by_extension,
 )
+from streamlearn.text.folding import fold
 from streamlearn.text.wording import did_you_mean
 
+log = logging.getLogger("streamlearn")
 _CHUNKS_AHEAD = 4
 _SILENT_SECONDS = 1.0
 
@@ -35,7 +39,7 @@ class FileSource(Source):
     Parameters
     ----------
     path
-        A file, a glob (read in name order), or `-` for standard input.
+        A file, a glob or a table's folder (read in name order), or `-` for standard input.
     format
         By default from the extension, and `csv` for an unknown one.
     delimiter
@@ -46,6 +50,10 @@ class FileSource(Source):
         Column names, for a CSV file with no header.
     follow
         Wait for more lines at the end of the file, and for more files in a glob.
+    quote
+        What CSV cells may be enclosed in: a double quote by default, a single quote, or `none`.
+    escape
+        The mark, usually a backslash, that stands before a quote or a separator in a CSV cell.
     """
 
     def __init__(
@@ -56,16 +64,19 @@ class FileSource(Source):
         encoding: str = "utf-8",
         columns: list[str] | None = None,
         follow: bool = False,
+        quote: str | None = None,
+        escape: str | None = None,
     ) -> None:
-        try:
-            "".encode(codecs.lookup(encoding).name)
-        except LookupError:
-            raise ValueError(f"`encoding`: {encoding!r} is unknown; try cp1252 or utf-16") from None
+        checked_encoding(encoding)
         self.path = Path(path)
         self.format = format
         self.encoding = encoding
         self.follow = follow
-        self._options = {"delimiter": checked_delimiter(delimiter), "columns": columns}
+        self._options = {
+            "delimiter": checked_delimiter(delimiter),
+            "columns": columns,
+            **checked_quoting(quote, escape),
+        }
         self._is_stdin = str(path) == "-"
         self.replayable = not self._is_stdin and not self.path.is_fifo()
         self._closed = threading.Event()
@@ -73,6 +84,7 @@ class FileSource(Source):
             _CHUNKS_AHEAD
         )
         self._thread: threading.Thread | None = None
+        self._next_look = 0.0
         self._progress: float | None = None
         self._has_caught_up = threading.Event()
         self._last_heard = time.monotonic()
@@ -85,6 +97,8 @@ class FileSource(Source):
         self._position = dict(position or {}) if self.replayable else {}
         self._idle = Chunk.of([], self._position)
         if not self._is_stdin and not self._files() and not self.follow:
+            if self.path.is_dir():
+                raise ConfigError(f"The folder {self.path} holds no data files.")
             parent = self.path.parent
             siblings = [entry.name for entry in parent.iterdir()] if parent.is_dir() else []
             hint = did_you_mean(self.path.name, siblings)
@@ -125,15 +139,8 @@ class FileSource(Source):
         if self._thread and self.replayable:
             self._thread.join()
 
-    def _files(self) -> list[Path]:
-        if self.path.exists():
-            if self.path.is_dir():
-                raise ConfigError(f"{self.path} is a folder. Use a glob, such as {self.path}/*.csv")
-            return [self.path]
-        folder = self._context.folder
-        pattern = os.path.relpath(self.path, folder)
-        names = glob.glob(pattern, root_dir=folder, recursive=True)
-        return [folder / name for name in sorted(names) if not (folder / name).is_dir()]
+    def _files(self) -> list[Part]:
+        return parts_of(self.path, self._context.folder)
 
     def _read_ahead(self) -> None:
         try:
@@ -154,40 +161,65 @@ class FileSource(Source):
 
     def _chunks(self) -> Iterator[tuple[Chunk, float | None]]:
         if self._is_stdin:
-            yield from ((chunk, None) for chunk, _ in self._read_file(None, set()))
+            yield from ((chunk, None) for chunk, _ in self._read_file(None, {}, {}))
             return
-        opened: set[Path] = set()
+        # The bytes that were read of each file, or None while it is open.
+        opened: dict[Path, int | None] = {}
         while True:
-            files = [path for path in self._files() if path not in opened]
-            total = sum(path.stat().st_size for path in files)
+            parts = [part for part in self._files() if part.path not in opened]
+            warn_if_out_of_order(parts)
+            total = sum(part.path.stat().st_size for part in parts)
             done = 0
-            for path in files:
-                opened.add(path)
+            for path, columns in parts:
+                opened[path] = None
                 self._has_caught_up.clear()
-                for chunk, size in self._read_file(path, opened):
+                for chunk, size in self._read_file(path, columns, opened):
                     yield chunk, (done + size) / total if total and not self.follow else None
                 done += path.stat().st_size
             if not self.follow:
                 return
-            if not files:
+            if not parts:
                 self._has_caught_up.set()
+                self._warn_of_growth(opened)
             if self._closed.wait(0.05):
                 return
 
-    def _read_file(self, path: Path | None, opened: set[Path]) -> Iterator[tuple[Chunk, int]]:
+    def _warn_of_growth(self, opened: dict[Path, int | None]) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _SILENT_SECONDS
+        for path, size in opened.items():
+            with contextlib.suppress(FileNotFoundError):
+                if size is not None and (now := path.stat().st_size) > size:
+                    opened[path] = now
+                    log.warning(
+                        "%s has grown, but only the newest file of a glob is followed. With "
+                        "`state`, a restart reads the rows that were added.",
+                        path,
+                    )
+
+    def _read_file(
+        self, path: Path | None, columns: Mapping[str, str], opened: dict[Path, int | None]
+    ) -> Iterator[tuple[Chunk, int]]:
         context = self._context
         name = os.path.relpath(path, context.folder) if path else "stdin"
         if path and name.startswith(".."):
             name = os.path.normpath(path)
         by_extension = format_by_extension(path, context) if path else None
         format = build_format(self.format or by_extension or "csv", self._options, context)
+        given = set(map(fold, columns))
+        required = {
+            name: own for name, own in context.expected.required.items() if fold(name) not in given
+        }
+        format.expected = replace(context.expected, required=required)
         # A lone file is known by its content, so that it can move. Those of a glob go by name.
         key = "" if path in (None, self.path) else name
         names = [name, os.path.abspath(path or name)]
         saved = self._position.get(key) or self._saved_under_another_key(names)
 
         def keep_waiting() -> bool:
-            return not self._closed.is_set() and opened.issuperset(self._files())
+            self._warn_of_growth(opened)
+            return not self._closed.is_set() and all(own.path in opened for own in self._files())
 
         blocks = Blocks(path, self.encoding, keep_waiting if self.follow else None)
         if not format.reads_whole_files:
@@ -198,6 +230,7 @@ class FileSource(Source):
                 saved and saved["mark"],
                 context.durable,
                 self._has_caught_up.set if self.follow else lambda: None,
+                has_an_end=self.replayable and not self.follow,
             )
             chunks = reader.chunks(lambda: self._limit)
         elif path:
@@ -206,7 +239,10 @@ class FileSource(Source):
             raise ConfigError(f"The {self.format} format cannot be read from standard input.")
         for chunk in chunks:
             self._position = self._position | {key: {"names": names, "mark": chunk.position}}
-            yield replace(chunk, position=self._position), blocks.bytes_read
+            records = chunk.records.with_constants(columns)
+            yield replace(chunk, records=records, position=self._position), blocks.bytes_read
+        if path:
+            opened[path] = path.stat().st_size if format.reads_whole_files else blocks.bytes_read
 
     def _saved_under_another_key(self, names: list[str]) -> Json:
         """Keeps a file's place when the config moves, or `path` changes to or from a glob."""

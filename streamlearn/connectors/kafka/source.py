@@ -18,7 +18,7 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.contracts.source import Source
-from streamlearn.formats.choice import checked_delimiter
+from streamlearn.formats.choice import checked_delimiter, checked_encoding, checked_quoting
 from streamlearn.text.durations import parse_duration
 
 log = logging.getLogger("streamlearn")
@@ -53,6 +53,12 @@ class KafkaSource(Source):
         What to do when records after the saved offset have been removed.
     session_timeout
         With `scale: per_partition`: how long a silent worker keeps its partitions.
+    encoding
+        The text encoding of the values, such as `cp1252`. It is never guessed.
+    quote
+        What a CSV value's cells may be enclosed in: a double quote, a single quote, or `none`.
+    escape
+        The mark, usually a backslash, that stands before a quote or a separator in a CSV cell.
     """
 
     needs_state = has_times = True
@@ -72,6 +78,9 @@ class KafkaSource(Source):
         stop: Literal["never", "end"] = "never",
         on_gap: Literal["stop", "skip"] = "stop",
         session_timeout: str = "10s",
+        encoding: str = "utf-8",
+        quote: str | None = None,
+        escape: str | None = None,
     ) -> None:
         check_topic_name(topic)
         if format == "csv" and not columns:
@@ -82,11 +91,21 @@ class KafkaSource(Source):
         self.group = group or ""
         self._columns = columns
         self._session_seconds = parse_duration(session_timeout)
-        format_options = {"columns": columns, "delimiter": checked_delimiter(delimiter)}
+        format_options = {
+            "columns": columns,
+            "delimiter": checked_delimiter(delimiter),
+            **checked_quoting(quote, escape),
+        }
         self._subscription = Subscription(
             self.connection,
             self.group,
-            Topic(topic, format, format_options, starts_at_end=start == "latest"),
+            Topic(
+                topic,
+                format,
+                format_options,
+                checked_encoding(encoding),
+                starts_at_end=start == "latest",
+            ),
             stops_at_end=stop == "end",
             skips_gaps=on_gap == "skip",
         )

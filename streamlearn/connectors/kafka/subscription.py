@@ -11,6 +11,7 @@ class Topic:
     name: str
     format: str
     format_options: JsonObject
+    encoding: str
     starts_at_end: bool
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from streamlearn.aliases import State
 from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER
 from streamlearn.config.settings import NO_LABEL, Settings
+from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.dates import looks_like_date
 from streamlearn.features.schema.numbers import styles_that_read
 from streamlearn.text.folding import fold
@@ -43,6 +44,7 @@ class Columns:
         self._special[settings.label.column] = LABEL
         self._weight = fold(settings.weight or NO_LABEL)
         self._reserved = {self._weight, *map(fold, (*self._special, *self._features.columns))}
+        self.dates = DateFormats.of(settings)
         self.names: list[str] = []
         self.types: list[str] = []
         self.derived: dict[str, int] = {}
@@ -102,6 +104,8 @@ class Columns:
         while name:
             if found := self._features.columns.get(name) or self._declared_by_fold.get(fold(name)):
                 return found
+            if name in self._features.date_formats:
+                return "date"
             name = name.rpartition(".")[0]
         return self._features.default
 
@@ -155,6 +159,7 @@ class Columns:
             "types": self.types,
             "declared": [self._declared(name) for name in self.names],
             "derived": self.derived,
+            "dates": self.dates.get_state(),
             "spellings": {name: role for name, role in self._spellings.items() if role >= 0},
         }
 
@@ -162,5 +167,6 @@ class Columns:
         self.names = list(state["names"])
         pairs = zip(self.names, state["types"], strict=True)
         self.types = [self._declared(name) if kind == "auto" else kind for name, kind in pairs]
+        self.dates.set_state(state.get("dates", {}))
         self.derived = dict(state.get("derived", {}))
         self._use(state["spellings"] | self._special)

@@ -11,6 +11,9 @@ from streamlearn.columnar.arrays import Flags, Floats
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Features
 from streamlearn.features.schema.numbers import AmbiguousValue, parse_numbers
+from streamlearn.features.schema.numeric_dates import seconds_of
+from streamlearn.features.schema.zones import split_zone
+from streamlearn.text.folding import narrowed
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -22,12 +25,33 @@ _NAMED = re.compile(
 )
 _CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _EARLIEST = -6e16
+_LONGEST = 100
+# Spellings that differ from a known one only in their marks: Apache's logs, Oracle's, and .NET's.
+_RESPELLINGS = (
+    (re.compile(rf"^\[?(\d\d)/({_MONTH})/(\d{{4}}):([^\]]*)\]?$", re.IGNORECASE), r"\1 \2 \3 \4"),
+    (re.compile(r"(?<= )(\d\d?)\.(\d\d)\.(\d\d)(?!\d)"), r"\1:\2:\3"),
+    (re.compile(r"\s+"), " "),
+)
+_DOT_NET = re.compile(r"/Date\((-?\d{1,15})([-+]\d{4})?\)/")
+
+
+def _tidied(text: str) -> str:
+    text = narrowed(text).strip()
+    for spelling, tidy in _RESPELLINGS if len(text) <= _LONGEST else ():
+        text = spelling.sub(tidy, text)
+    return text
+
+
+def _is_shaped(text: str) -> bool:
+    shapes = (_YEAR_FIRST, _YEAR_LAST, _NAMED, _DOT_NET)
+    return len(text) <= _LONGEST and bool(
+        any(own.match(text) for own in shapes) or _CLOCK.fullmatch(text)
+    )
 
 
 def looks_like_date(text: str) -> bool:
-    text = text.strip()
-    shaped = any(shape.match(text) for shape in (_YEAR_FIRST, _YEAR_LAST, _NAMED))
-    if len(text) > 64 or not (shaped or _CLOCK.fullmatch(text)):
+    text = _tidied(text)
+    if not _is_shaped(text):
         return False
     try:
         _parse(text, "dmy")
@@ -41,13 +65,20 @@ def looks_like_date(text: str) -> bool:
 
 def order_shown_by(text: str) -> str | None:
     """The only `date_order` under which this date exists, if there is just one."""
-    if found := _YEAR_LAST.match(text.strip()):
+    if found := _YEAR_LAST.match(_tidied(text)):
         return "dmy" if int(found[1]) > 12 else "mdy" if int(found[3]) > 12 else None
     return None
 
 
-def parse_dates(texts: Strings, style: Features) -> tuple[Floats, Flags, dict[int, str]]:
-    """The seconds, which of them are a time of day with no date, and the faults."""
+def parse_dates(
+    texts: Strings, style: Features, format: str | None = None
+) -> tuple[Floats, Flags, dict[int, str]]:
+    """The seconds, which of them are a time of day with no date, and the faults.
+
+    `format` is one of `features.date_formats`.
+    """
+    if format and "%" in format:
+        return _parse_by_pattern(texts, format)
     is_clock = np.zeros(len(texts), np.bool_)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with contextlib.suppress(pa.ArrowInvalid):
@@ -55,42 +86,54 @@ def parse_dates(texts: Strings, style: Features) -> tuple[Floats, Flags, dict[in
             micros = np.frombuffer(stamps.buffers()[1], np.int64, len(texts))
             if micros.min() > _EARLIEST:
                 return micros / 1e6, is_clock, {}
-    seconds, others = parse_numbers(texts, np.ones(len(texts), np.bool_), style)
-    # No real count of seconds reaches 1e11, so a larger one is in a finer unit.
-    for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        seconds[np.abs(seconds) >= 1e11] /= 1000
-    faults = dict.fromkeys(np.flatnonzero(np.abs(seconds) >= 1e11).tolist(), "is not a date")
+    numbers, others = parse_numbers(texts, np.ones(len(texts), np.bool_), style)
+    seconds = seconds_of(numbers, format)
+    reason = "is not a date"
+    if format == "compact":
+        reason += (
+            " like 20250301, as the column's first was. For a count, set features.date_formats"
+        )
+    faults = dict.fromkeys(np.flatnonzero(np.isnan(seconds) & ~np.isnan(numbers)).tolist(), reason)
     entries = np.array(list(others), np.int64)
-    for entry, text in zip(others, texts.take(entries).tolist(), strict=True):
+    for entry, text in zip(others, map(_tidied, texts.take(entries).tolist()), strict=True):
         try:
-            seconds[entry] = _parse(text.strip(), style.date_order)
-            is_clock[entry] = bool(_CLOCK.fullmatch(text.strip()))
+            seconds[entry] = _parse(text, style.date_order)
+            is_clock[entry] = bool(_CLOCK.fullmatch(text))
         except ValueError as error:
             faults[entry] = str(error)
     return seconds, is_clock, faults
 
 
-def _parse(text: str, order: str | None) -> float:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        moment = _parse_spelled(text, order)
+def _parse_by_pattern(texts: Strings, pattern: str) -> tuple[Floats, Flags, dict[int, str]]:
+    seconds = np.full(len(texts), np.nan)
+    faults = {}
+    for entry, text in enumerate(texts.tolist()):
+        try:
+            seconds[entry] = _seconds(datetime.strptime(narrowed(text).strip(), pattern))
+        except ValueError:
+            faults[entry] = f"is not a date like {pattern} (features.date_formats)"
+    return seconds, np.zeros(len(texts), np.bool_), faults
+
+
+def _seconds(moment: datetime) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) / 1e6
 
 
+def _parse(text: str, order: str | None) -> float:
+    if found := _DOT_NET.fullmatch(text):
+        return int(found[1]) / 1000
+    try:
+        return _seconds(datetime.fromisoformat(text))
+    except ValueError:
+        return _seconds(_parse_spelled(text, order))
+
+
 def _parse_spelled(text: str, order: str | None) -> datetime:
-    from dateutil import parser, tz
+    from dateutil import parser
 
-    def zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
-        if name and offset is None:
-            raise AmbiguousValue(f"names the zone {name}, which is ambiguous: write it like +01:00")
-        return None if offset is None else tz.tzoffset(name, offset)
-
-    year_last = _YEAR_LAST.match(text)
-    is_shaped = year_last or _YEAR_FIRST.match(text) or _NAMED.match(text) or _CLOCK.fullmatch(text)
-    if not is_shaped or len(text) > 64:
+    if not _is_shaped(text):
         raise ValueError("is not a date")
-    if year_last:
+    if year_last := _YEAR_LAST.match(text):
         order = order or ("dmy" if year_last[2] == "." else None)
         if order is None:
             raise AmbiguousValue(
@@ -98,10 +141,12 @@ def _parse_spelled(text: str, order: str | None) -> datetime:
             )
         if order_shown_by(text) not in (None, order):
             raise ValueError(f"is not a date in the order {order} (features.date_order)")
+    local, zone = split_zone(text)
     try:
         day_first = bool(year_last) and order == "dmy"
-        return parser.parse(text, default=datetime(1970, 1, 1), dayfirst=day_first, tzinfos=zone)
-    except (ValueError, OverflowError) as error:
-        if isinstance(cause := error.__cause__ or error, AmbiguousValue):
-            raise cause from None
+        moment = parser.parse(
+            local, default=datetime(1970, 1, 1), dayfirst=day_first, ignoretz=True
+        )
+    except (ValueError, OverflowError):
         raise ValueError("is not a date") from None
+    return moment.replace(tzinfo=zone)

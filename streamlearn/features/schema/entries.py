@@ -66,19 +66,22 @@ class Entries:
         has_text = np.diff(records.entry_text.offsets) > 0
         self.role[has_text & (self.column == roles.UNKNOWN)] = NEW_FIELD
         self.role[decisive & (self.type == _UNDECIDED)] = NEW_TYPE
-        has_value = np.where(self.type >= table.CATEGORY, present, decisive)
+        is_number = decisive & (meaning != words.NO_NUMBER)
+        has_value = np.where(self.type >= table.CATEGORY, present, is_number)
         self.role[has_value & (self.type < _UNDECIDED)] = FEATURE
+        self._dates = columns.dates
         self._weight = columns.weight_column
         self._read_features(meaning)
-        self._read_labels(np.flatnonzero(present & (self.column == roles.LABEL)), decisive, classes)
+        is_label = is_number if settings.task == "regression" else decisive
+        self._read_labels(np.flatnonzero(present & (self.column == roles.LABEL)), is_label, classes)
         # An id is published as it is, even if it spells a missing value.
         self.role[has_text & (self.column == roles.ID)] = ID
         self.role[has_text & (self.column == roles.LABEL_ID)] = LABEL_ID
         if settings.reads_times:
-            times = np.flatnonzero(decisive & (self.column == roles.TIME))
+            times = np.flatnonzero(is_number & (self.column == roles.TIME))
             self.role[times] = TIME
             self._read_dates(times, BAD)
-            times = np.flatnonzero(decisive & (self.column == roles.LABEL_TIME))
+            times = np.flatnonzero(is_number & (self.column == roles.LABEL_TIME))
             self.role[times] = LABEL_TIME
             self._read_dates(times, BAD_LABEL_TIME)
         listed = np.flatnonzero((records.entry_kind == Kind.ITEM) & (self.role <= LABEL_ID))
@@ -112,11 +115,14 @@ class Entries:
             self._reject(entries, faults, bad)
 
     def _read_dates(self, entries: Ints, bad: int) -> None:
-        if len(entries):
-            texts = self._records.entry_text.take(entries)
-            self.number[entries], is_clock, faults = parse_dates(texts, self._settings.features)
-            self.type[entries[is_clock]] = table.CLOCK
-            self._reject(entries, faults, bad)
+        fields = self._records.entry_field[entries]
+        for field in np.unique(fields).tolist():
+            own = entries[fields == field]
+            format = self._dates.format_of(self._records.fields[field])
+            texts = self._records.entry_text.take(own)
+            self.number[own], is_clock, faults = parse_dates(texts, self._settings.features, format)
+            self.type[own[is_clock]] = table.CLOCK
+            self._reject(own, faults, bad)
 
     def _read_labels(self, entries: Ints, decisive: Flags, classes: Classes) -> None:
         join = self._settings.label.join

@@ -13,6 +13,7 @@ from streamlearn.columnar.series import LIST_MARK, Series
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Features
 from streamlearn.features.schema import words
+from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.dates import looks_like_date, parse_dates
 from streamlearn.features.schema.numbers import parse_numbers
 from streamlearn.text.folding import fold
@@ -22,13 +23,20 @@ class Field(Series):
     """Text as it came, which is read as numbers or times only if it is asked for as such."""
 
     def __init__(
-        self, texts: Strings, index: Array, is_typed: Array, meanings: Array, style: Features
+        self,
+        texts: Strings,
+        index: Array,
+        is_typed: Array,
+        meanings: Array,
+        style: Features,
+        date_format: str | None = None,
     ) -> None:
         super().__init__("category", None, texts, index)
         self._entries = texts
         self._is_typed = is_typed
         self._meanings = meanings
         self._style = style
+        self._date_format = date_format
         self.index = index
         self.faults: dict[int, str] = {}
         """Once it has been read as numbers: why each of its texts that is none is not."""
@@ -48,7 +56,11 @@ class Field(Series):
         return np.append(values, np.nan).take(self.index)
 
     def seconds(self) -> Floats:
-        seconds = parse_dates(self._entries, self._style)[0] if len(self._entries) else np.empty(0)
+        seconds = (
+            parse_dates(self._entries, self._style, self._date_format)[0]
+            if len(self._entries)
+            else np.empty(0)
+        )
         return np.append(seconds, np.nan).take(self.index)
 
 
@@ -56,11 +68,12 @@ class Fields:
     """For some rows of a chunk. A row of -1 has no values."""
 
     def __init__(
-        self, records: Records, rows: Ints, style: Features, meanings: words.Words
+        self, records: Records, rows: Ints, dates: DateFormats, meanings: words.Words
     ) -> None:
         self._records = records
         self._rows = rows
-        self._style = style
+        self._style = dates.style
+        self._dates = dates
         self._words = meanings
         self.used: dict[str, Field] = {}
 
@@ -84,7 +97,8 @@ class Fields:
         place = np.full(len(is_marked) + 1, -1, np.int64)
         place[entries] = np.where(meanings == words.MISSING, -1, np.arange(len(entries)))
         index = place.take(np.append(records.find(is_marked), -1).take(self._rows))
-        return Field(texts, index, records.entry_kind[entries] == NUMBER, meanings, self._style)
+        is_typed = records.entry_kind[entries] == NUMBER
+        return Field(texts, index, is_typed, meanings, self._style, self._dates.format_of(name))
 
     def _lists(self, spellings: list[str]) -> Field:
         values = [

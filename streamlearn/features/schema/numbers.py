@@ -8,6 +8,7 @@ from streamlearn.columnar.arrays import Bytes, Flags, Floats, Ints
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Features
 from streamlearn.kernels.decorators import kernel
+from streamlearn.text.folding import narrowed
 
 _EXACT, _LONG, _OTHER = range(3)
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
@@ -68,7 +69,7 @@ def parse_numbers(texts: Strings, typed: Flags, style: Features) -> tuple[Floats
     if len(others := np.flatnonzero(status == _OTHER)):
         for entry, text in zip(others.tolist(), texts.take(others).tolist(), strict=True):
             try:
-                values[entry] = float(text) if typed[entry] else parse_number(text, style)
+                values[entry] = float(narrowed(text)) if typed[entry] else parse_number(text, style)
             except ValueError as error:
                 faults[entry] = str(error)
     for entry in np.flatnonzero(np.isinf(values)).tolist():
@@ -79,7 +80,7 @@ def parse_numbers(texts: Strings, typed: Flags, style: Features) -> tuple[Floats
 
 def parse_number(text: str, style: Features) -> float:
     """Raises ValueError with the rest of a sentence that starts with the value."""
-    text = text.strip().translate(_WIDE_SPACES)
+    text = narrowed(text).strip().translate(_WIDE_SPACES)
     if _INFINITE.fullmatch(text):
         return float(text)
     if not (found := _FORMATTED.fullmatch(text) if len(text) < 400 else None):
@@ -97,7 +98,11 @@ def parse_number(text: str, style: Features) -> float:
 
 def styles_that_read(text: str) -> list[tuple[str, str | None]]:
     """The simplest (decimal, thousands) settings under which `text` is a number."""
-    found = _FORMATTED.fullmatch(text.strip().translate(_WIDE_SPACES)) if len(text) < 400 else None
+    found = (
+        _FORMATTED.fullmatch(narrowed(text).strip().translate(_WIDE_SPACES))
+        if len(text) < 400
+        else None
+    )
     styles = []
     for decimal in ".," if found else "":
         for thousands in (None, *",. '".replace(decimal, "")):

@@ -8,11 +8,27 @@ from streamlearn.columnar.arrays import Bytes, Codes, Ints
 from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import kernel
 
-ORDINARY, MISSING, MAYBE_MISSING, TRUE, FALSE = range(5)
+ORDINARY, MISSING, MAYBE_MISSING, TRUE, FALSE, NO_NUMBER = range(6)
+NO_NUMBERS = (MISSING, MAYBE_MISSING, NO_NUMBER)
 TRUE_WORDS = ("y", "yes", "true", "t", "1", "1.0")
 FALSE_WORDS = ("n", "no", "false", "f", "0", "0.0")
 # These are missing where a number or a label is expected, but can be real categories.
-_MAYBE_MISSING = ("na", "n/a", "#n/a", "null", "?")
+_MAYBE_MISSING = (
+    "na",
+    "n/a",
+    "#n/a",
+    "null",
+    "?",
+    r"\N",
+    "<na>",
+    "#na",
+    "(null)",
+    "[null]",
+    "<null>",
+    "ᴺᵁᴸᴸ",
+)
+# These are missing only where a number, a flag or a date is expected. They can be real labels.
+_NO_NUMBER = ("none", "nil", "nat", "undefined", "missing", "-nan", ".")
 
 
 @kernel
@@ -44,6 +60,7 @@ class Words:
         groups = {
             MISSING: ("", "nan", *spellings),
             MAYBE_MISSING: _MAYBE_MISSING,
+            NO_NUMBER: _NO_NUMBER,
             TRUE: TRUE_WORDS,
             FALSE: FALSE_WORDS,
         }

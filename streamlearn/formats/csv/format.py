@@ -12,7 +12,8 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
 from streamlearn.formats.csv import kernels
-from streamlearn.formats.csv.header import check_names, delimiter_for, find_header
+from streamlearn.formats.csv.header import Quoting, check_names, delimiter_for, find_header
+from streamlearn.formats.csv.total_row import TotalRow
 from streamlearn.formats.render import lines
 
 
@@ -21,9 +22,17 @@ class CsvFormat(Format):
 
     is_text = True
 
-    def __init__(self, delimiter: str | None = None, columns: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        delimiter: str | None = None,
+        columns: list[str] | None = None,
+        quote: str = '"',
+        escape: str | None = None,
+    ) -> None:
         self.delimiter = delimiter
         self.columns = columns
+        self._quoting = Quoting(None if quote == "none" else quote, escape)
+        self._totals = TotalRow()
         self._names = list(columns or ())
         self._header_line = b""
 
@@ -32,15 +41,18 @@ class CsvFormat(Format):
         if mark is None:
             return None
         head = head[mark:]
+        self._totals = TotalRow(head, place)
         if self.columns:
             check_names(self.columns, self.expected, f"`columns` of {place}")
-            self.delimiter = self.delimiter or delimiter_for(self.columns, head, final)
+            self.delimiter = self.delimiter or delimiter_for(
+                self.columns, head, final, self._quoting
+            )
             if self.delimiter is None:
                 return None
             self._header_line = self.delimiter.join(self.columns).encode()
             self.newline = b"\r" if b"\n" not in head and b"\r" in head[:-1] else b"\n"
             return mark
-        header = find_header(head, final, self.delimiter, self.expected, place)
+        header = find_header(head, final, self.delimiter, self._quoting, self.expected, place)
         if header is None:
             return None
         line = head[header.start : header.end]
@@ -52,11 +64,15 @@ class CsvFormat(Format):
 
     def _dialect(self) -> Ints:
         marks = [ord(self.delimiter or ","), ord(self.newline or b"\n")]
-        return np.array([*marks, len(self._names), self.expected.limits.record_bytes], np.int64)
+        sizes = [len(self._names), self.expected.limits.record_bytes]
+        return np.array(
+            [*marks, *sizes, *(ord(own) if own else -1 for own in self._quoting)], np.int64
+        )
 
     def frame(self, data: Bytes, final: bool, limit: int) -> Frames:
         out = np.empty((3, min(limit, len(data))), np.int64)
         count, used_bytes, used_lines = kernels.frame(data, final, self._dialect(), out)
+        self._totals.note_rest(data[used_bytes:], final)
         return Frames(out[0, :count], out[1, :count], out[2, :count], used_bytes, used_lines)
 
     def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Records:
@@ -64,6 +80,7 @@ class CsvFormat(Format):
         # A column with no name, such as a data frame's index, is dropped.
         is_named = np.array([bool(name) for name in self._names], np.bool_)
         tags = np.where(is_named, np.cumsum(is_named) - 1, -1).astype(np.int32)
+        raw = data
         data = padded(data)
         spans = np.empty((3, min(len(starts) * len(tags), len(data))), np.int32)
         indptr = np.zeros(len(starts) + 1, np.int64)
@@ -75,16 +92,34 @@ class CsvFormat(Format):
         if len(odd := np.flatnonzero(outcomes != len(tags))):
             found = dict(zip(odd.tolist(), outcomes[odd].tolist(), strict=True))
             skipped = frozenset(row for row in found if found[row] == kernels.REPEATS_HEADER)
-            faults = {row: self._reason(found[row]) for row in found if row not in skipped}
+            faults = {
+                row: self._reason(found[row], raw[starts[row] : ends[row]])
+                for row in found
+                if row not in skipped
+            }
             records = replace(records, faults=faults, skipped=skipped)
-        return records.without_bad_text()
+        return self._totals.skipped_in(records.without_bad_text())
 
-    def _reason(self, outcome: int) -> str:
-        return {
+    def _reason(self, outcome: int, line: Bytes) -> str:
+        if outcome == kernels.OVERSIZED:
+            return self.expected.limits.too_large
+        reason = {
             kernels.UNCLOSED: "a quote is opened and never closed",
-            kernels.AFTER_QUOTE: "text follows a closing quote; double a quote inside a cell",
-            kernels.OVERSIZED: self.expected.limits.too_large,
+            kernels.AFTER_QUOTE: "text follows a closing quote",
         }.get(outcome, f"the row has {outcome} cells, but there are {len(self._names)} columns")
+        text = line.tobytes()
+        delimiter = (self.delimiter or ",").encode()
+        if not self._quoting.escape and (b'\\"' in text or b"\\" + delimiter in text):
+            unquoted = "" if b'\\"' in text or not self._quoting.quote else " and `quote: none`"
+            return f'{reason}. If a backslash escapes, set the source\'s `escape: "\\\\"`{unquoted}'
+        if outcome < 0:
+            return (
+                f"{reason}. Double a quote inside a cell, or if no cell is quoted, set the "
+                "source's `quote: none`"
+            )
+        if self._quoting.quote == '"' and delimiter + b"'" in delimiter + text:
+            return f"{reason}. If cells are in single quotes, set the source's `quote: \"'\"`"
+        return reason
 
     def header(self, output: Output) -> bytes:
         return lines.csv_header(output, self.delimiter or ",")

@@ -9,12 +9,17 @@ from typing import NamedTuple
 
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
-from streamlearn.text.folding import fold
+from streamlearn.text.folding import fold, narrowed
 from streamlearn.text.wording import did_you_mean, quote, suggest
 
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 30
 _LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
+
+
+class Quoting(NamedTuple):
+    quote: str | None
+    escape: str | None
 
 
 class Header(NamedTuple):
@@ -25,12 +30,17 @@ class Header(NamedTuple):
 
 
 def find_header(
-    head: bytes, final: bool, delimiter: str | None, expected: Expectations, place: str
+    head: bytes,
+    final: bool,
+    delimiter: str | None,
+    quoting: Quoting,
+    expected: Expectations,
+    place: str,
 ) -> Header | None:
     """The first line that names a column of the config. None if more bytes are needed to tell."""
     lines = _first_lines(head, final)
     wanted = {fold(name) for name in (*expected.required, *expected.known)}
-    candidates = list(_candidates(lines, delimiter or _DELIMITERS))
+    candidates = list(_candidates(lines, delimiter or _DELIMITERS, quoting))
     named = [found for found in candidates if wanted & set(map(fold, found.names))]
     required = set(map(fold, expected.required))
     complete = [found for found in named if required <= set(map(fold, found.names))]
@@ -49,10 +59,10 @@ def find_header(
     return _checked(best, head, expected, place)
 
 
-def delimiter_for(columns: Sequence[str], head: bytes, final: bool) -> str | None:
+def delimiter_for(columns: Sequence[str], head: bytes, final: bool, quoting: Quoting) -> str | None:
     """For a file without a header. None if more bytes are needed to tell."""
     lines = _first_lines(head, final)
-    for found in _candidates(lines, _DELIMITERS):
+    for found in _candidates(lines, _DELIMITERS, quoting):
         if len(found.names) == len(columns):
             return found.delimiter
     return "," if final or len(lines) >= _LINES_SEARCHED else None
@@ -72,6 +82,11 @@ def check_names(names: Sequence[str], expected: Expectations, place: str) -> Non
                 f"{suggest(name, shown)} For a file with no header, set the source's `columns`, "
                 "and for an unusual separator its `delimiter`."
             )
+            if narrowed(fold(name)) in map(narrowed, present):
+                hint = (
+                    "One has full-width letters or digits, and the other plain ones. Spell it as "
+                    "the file does."
+                )
             key, comma, spot = setting.partition(", ")
             raise ConfigError(
                 f"{place}: there is no column {name!r} for `{key}`{comma}{spot}. {hint}"
@@ -89,12 +104,21 @@ def _first_lines(head: bytes, final: bool) -> list[re.Match[bytes]]:
     return lines[:-1] if is_cut else lines
 
 
-def _candidates(lines: list[re.Match[bytes]], delimiters: str) -> Iterator[Header]:
+def _candidates(
+    lines: list[re.Match[bytes]], delimiters: str, quoting: Quoting
+) -> Iterator[Header]:
     texts = [line[0].decode(errors="replace") for line in lines]
     for number, line in enumerate(lines):
         readings = []
         for delimiter in delimiters:
-            reader = csv.reader(texts[number:], delimiter=delimiter, skipinitialspace=True)
+            reader = csv.reader(
+                texts[number:],
+                delimiter=delimiter,
+                skipinitialspace=True,
+                quotechar=quoting.quote,
+                escapechar=quoting.escape,
+                quoting=csv.QUOTE_MINIMAL if quoting.quote else csv.QUOTE_NONE,
+            )
             try:
                 names = [name.strip() for name in next(reader)]
             except csv.Error:

@@ -5,6 +5,8 @@ import numpy as np
 from streamlearn.columnar.arrays import Bytes, Codes, Ints
 from streamlearn.kernels.decorators import inlined, lean_kernel
 
+# What a dialect holds. A mark that is not in use is -1.
+DELIMITER, NEWLINE, WIDTH, LARGEST, QUOTE, ESCAPE = range(6)
 _QUOTE = 34
 _SPACE = 32
 _RETURN = 13
@@ -36,16 +38,32 @@ def _is_blank(data: Bytes, start: int, end: int, delimiter: int) -> bool:
 
 
 @lean_kernel
+def _escaped(byte: int, is_quoted: bool, dialect: Ints) -> int:
+    """What a byte stands for after the escape, or -1 if the escape is only text, as in a path."""
+    if byte == dialect[QUOTE] or byte == dialect[ESCAPE]:
+        return byte
+    if dialect[QUOTE] >= 0:
+        return byte if is_quoted and byte == dialect[NEWLINE] else -1
+    if byte == dialect[DELIMITER] or byte == dialect[NEWLINE] or byte == _QUOTE:
+        return byte
+    return (
+        9 if byte == ord("t") else 10 if byte == ord("n") else _RETURN if byte == ord("r") else -1
+    )
+
+
+@lean_kernel
 def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[int, int]:
     """Where a record with quotes ends, or -1 to end it at its first line; and its inner lines.
 
     A record may span lines only if it is well formed. Otherwise one stray quote would swallow
     the good rows that follow it.
     """
-    delimiter = dialect[0]
-    newline = dialect[1]
-    width = dialect[2]
-    largest = dialect[3]
+    delimiter = dialect[DELIMITER]
+    newline = dialect[NEWLINE]
+    width = dialect[WIDTH]
+    largest = dialect[LARGEST]
+    quote = dialect[QUOTE]
+    escape = dialect[ESCAPE]
     stop = min(len(data), start + largest + 2)
     at = start
     cells = 1
@@ -55,17 +73,21 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
     closed = False
     while at < stop:
         byte = _at(data, at)
-        if inside:
+        if byte == escape and at + 1 < stop and _escaped(_at(data, at + 1), inside, dialect) >= 0:
+            at += 1
+            lines += _at(data, at) == newline
+            opens = False
+        elif inside:
             lines += byte == newline
-            inside = byte != _QUOTE
-            closed = byte == _QUOTE
+            inside = byte != quote
+            closed = byte == quote
         elif byte == newline:
             break
         elif byte == delimiter:
             cells = cells + 1
             opens = True
             closed = False
-        elif byte == _QUOTE and (opens or (closed and _at(data, at - 1) == _QUOTE)):
+        elif byte == quote and (opens or (closed and _at(data, at - 1) == quote)):
             inside = True
             opens = False
         elif byte != _SPACE and byte != _RETURN:
@@ -82,9 +104,11 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
 
 @lean_kernel
 def frame(data: Bytes, final: bool, dialect: Ints, out: Ints) -> tuple[int, int, int]:
-    """`dialect` is the delimiter, the line end, the number of columns and the size limit."""
-    delimiter = dialect[0]
-    newline = dialect[1]
+    delimiter = dialect[DELIMITER]
+    newline = dialect[NEWLINE]
+    quote = dialect[QUOTE]
+    escape = dialect[ESCAPE]
+    highest = max(newline, quote, escape)
     size = len(data)
     count = start = line = 0
     while start < size and count < out.shape[1]:
@@ -93,10 +117,10 @@ def frame(data: Bytes, final: bool, dialect: Ints, out: Ints) -> tuple[int, int,
         inner = 0
         while end < size:
             byte = _at(data, end)
-            if byte <= _QUOTE:
+            if byte <= highest:
                 if byte == newline:
                     break
-                has_quote |= byte == _QUOTE
+                has_quote |= (byte == quote) | (byte == escape)
             end += 1
         if end == size and not final:
             break
@@ -124,16 +148,23 @@ def _equals(data: Bytes, start: int, end: int, other: Bytes) -> bool:
     return same == end - start > 0
 
 
-@inlined
-def _unquote(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """Undoes doubled quotes in place. Returns the end of the text, and the closing quote."""
+@lean_kernel
+def _unescape(data: Bytes, at: int, end: int, is_quoted: bool, dialect: Ints) -> tuple[int, int]:
+    """Undoes doubled quotes and escapes in place. Returns the end of the text, and of the cell."""
+    closing = dialect[QUOTE] if is_quoted else dialect[DELIMITER]
+    escape = dialect[ESCAPE]
     written = at
     while at < end:
-        if _at(data, at) == _QUOTE:
-            if at + 1 == end or _at(data, at + 1) != _QUOTE:
+        byte = np.int64(_at(data, at))
+        if byte == closing:
+            if not is_quoted or at + 1 == end or _at(data, at + 1) != closing:
                 break
             at += 1
-        data[np.uint64(written)] = _at(data, at)
+        elif byte == escape and at + 1 < end:
+            meant = _escaped(_at(data, at + 1), is_quoted, dialect)
+            at += meant >= 0
+            byte = np.int64(meant if meant >= 0 else escape)
+        data[np.uint64(written)] = byte
         written = written + 1
         at = at + 1
     return written, at
@@ -152,9 +183,11 @@ def split(
     outcomes: Ints,
 ) -> None:
     """Writes the start, end and tag of each cell that is not empty and whose tag is not -1."""
-    delimiter = dialect[0]
-    width = dialect[2]
-    largest = dialect[3]
+    delimiter = dialect[DELIMITER]
+    width = dialect[WIDTH]
+    largest = dialect[LARGEST]
+    quote = dialect[QUOTE]
+    has_escapes = dialect[ESCAPE] >= 0
     cell_starts = spans[0]
     cell_ends = spans[1]
     tags = spans[2]
@@ -171,9 +204,9 @@ def split(
             while at < end and _at(data, at) == _SPACE:
                 at += 1
             first = at
-            if at < end and _at(data, at) == _QUOTE:
+            if at < end and _at(data, at) == quote:
                 first += 1
-                last, at = _unquote(data, first, end)
+                last, at = _unescape(data, first, end, True, dialect)
                 if at == end:
                     outcome = UNCLOSED
                     break
@@ -184,9 +217,12 @@ def split(
                     outcome = AFTER_QUOTE
                     break
             else:
-                while at < end and _at(data, at) != delimiter:
-                    at += 1
-                last = at
+                if has_escapes:
+                    last, at = _unescape(data, first, end, False, dialect)
+                else:
+                    while at < end and _at(data, at) != delimiter:
+                        at += 1
+                    last = at
                 while last > first and _at(data, last - 1) == _SPACE:
                     last -= 1
             if outcome < width and last > first and column_tags[np.uint64(outcome)] >= 0:

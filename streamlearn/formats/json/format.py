@@ -19,6 +19,7 @@ from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
 from streamlearn.formats.json import kernels
+from streamlearn.formats.json.shapes import table_shape
 from streamlearn.formats.render.lines import json_lines as render_lines
 from streamlearn.text.wording import quote
 
@@ -31,27 +32,62 @@ def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
     return fields
 
 
+_SECOND_VALUE = re.compile(rb"[}\]][ \t]*[\r\n]+[{\[]")
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Numeral, parse_float=Numeral)
 
 
 class JsonLinesFormat(Format):
-    """One JSON object on each line, or in each message."""
+    """One JSON object on each line, or in each message. A file of one array is read too."""
+
+    # An array of objects, or objects that are spread over lines.
+    _opening = re.compile(rb"\s*(\[(?=\s*[{\]])|(?=\{[ \r]*\n\s*\"))")
 
     def begin(self, head: bytes, final: bool, place: str) -> int | None:
         if head.startswith((b"\xff\xfe", b"\xfe\xff", b"{\0", b"[\0", b"\0{", b"\0[")):
             raise ConfigError(f"{place} is not UTF-8 text. Set the source's `encoding` to utf-16.")
-        return super().begin(head, final, place)
+        mark = super().begin(head, final, place)
+        if mark is None or (not final and head[mark:].strip() in (b"", b"[", b"{")):
+            return None
+        head = head[mark:]
+        if (shape := table_shape(head, self.expected.required)) and not _SECOND_VALUE.search(
+            head.strip()
+        ):
+            if not final and len(head) < self.expected.limits.record_bytes:
+                return None
+            raise ConfigError(f"{place} holds {shape}")
+        if opening := self._opening.match(head):
+            self.newline = None
+            return mark + opening.end()
+        self.newline = b"\r" if b"\n" not in head and re.search(rb"\}\s*\r\s*\{", head) else b"\n"
+        return mark
+
+    def frame(self, data: Bytes, final: bool, limit: int) -> Frames:
+        if self.newline:
+            return Frames.of_lines(data, final, limit, ord(self.newline))
+        out = np.empty((3, min(limit, len(data))), np.int64)
+        count, used_bytes, used_lines = kernels.frame_values(data, final, out)
+        return Frames(out[0, :count], out[1, :count], out[2, :count], used_bytes, used_lines)
 
     def decode(self, raw: bytes) -> JsonObject:
         try:
             return _DECODER.decode(raw.decode("utf-8-sig"))  # type: ignore[no-any-return]
         except json.JSONDecodeError as error:
-            if raw.strip() == b"[":
-                raise ValueError("this opens a JSON array, which needs `format: json`") from None
             reason = error.msg.removesuffix(" at")
             raise ValueError(f"not valid JSON: {reason} at character {error.pos + 1}") from None
         except RecursionError:
             raise ValueError(self.expected.limits.too_deep) from None
+
+    def _decode_within_limit(self, raw: bytes) -> JsonObject:
+        found: Json = super()._decode_within_limit(raw)
+        # A producer that was handed JSON text often encodes it a second time.
+        if type(found) is str and found.lstrip().startswith("{"):
+            found = self.decode(found.encode(errors="replace"))
+        if isinstance(found, list):
+            raise ValueError(
+                "the record is a JSON array, not an object: give each event a line or a message "
+                "of its own"
+            )
+        return found  # type: ignore[no-any-return]
 
     def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Records:
         limits = self.expected.limits
@@ -84,22 +120,7 @@ class JsonFormat(JsonLinesFormat):
     """A file that holds one array of objects. JSON Lines under this extension is read too."""
 
     writes_whole_files = True
-
-    def begin(self, head: bytes, final: bool, place: str) -> int | None:
-        mark = super().begin(head, final, place)
-        if mark is None or (not final and len(head[mark:].strip()) < 2):
-            return None
-        # An array, or objects that are spread over lines.
-        if opening := re.match(rb"\s*(\[|(?=\{[ \r]*\n))", head[mark:]):
-            self.newline = None
-        return mark + (opening.end() if opening else 0)
-
-    def frame(self, data: Bytes, final: bool, limit: int) -> Frames:
-        if self.newline:
-            return super().frame(data, final, limit)
-        out = np.empty((3, min(limit, len(data))), np.int64)
-        count, used_bytes, used_lines = kernels.frame_values(data, final, out)
-        return Frames(out[0, :count], out[1, :count], out[2, :count], used_bytes, used_lines)
+    _opening = re.compile(rb"\s*(\[|(?=\{[ \r]*\n))")
 
     def write_file(self, json_lines: Path, path: Path) -> None:
         with json_lines.open("rb") as lines, path.open("wb") as out:
