@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, growth, late_labels, learners, serving, soak, topics, windows
+from benchmarks import files, growth, kills, late_labels, learners, serving, soak, topics, windows
 
 BENCHMARKS = {
     "files": files.compare,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "growth": growth.compare,
     "windows": windows.compare,
     "http": serving.compare,
+    "kills": kills.soak,
     "soak": soak.compare,
 }
 

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,17 @@ from benchmarks import generating
 from benchmarks.measuring import PEERS, Command, Cost, pipeline, show, timed, warm_up
 from tests.broker.server import Cluster, cluster_in
 
-_EVENTS, _PARTITIONS, _ROUNDS = 500_000, 6, 3
+_EVENTS, _PARTITIONS = 500_000, 6
+_ROUNDS = int(os.environ.get("ROUNDS", 3))
+QUIX_PYTHON = os.environ.get("QUIX_PYTHON", PEERS.parents[1] / ".venv/quix/bin/python")
+_QUIX = "Quix Streams and river"
 _CLIENTS = ("kafka-python", "confluent")
 _RATE, _PACED_SECONDS = 1000, 20
 
 
-def _filled(cluster: Cluster, count: int) -> str:
-    topic, producer = cluster.topic(_PARTITIONS), cluster.producer(linger_ms=50)
+def _filled(cluster: Cluster, count: int, batch: int = 10_000) -> str:
+    topic = cluster.topic(_PARTITIONS)
+    producer = cluster.producer(linger_ms=50, batch_num_messages=batch)
     for number, line in enumerate(generating.as_json(count)):
         producer.produce(topic, line, str(number), number % _PARTITIONS)
     producer.flush()
@@ -53,31 +58,39 @@ def _warm_broker(folder: Path, cluster: Cluster, source: str) -> None:
 
 def throughput(folder: Path) -> None:
     warm_up()
-    quix = os.environ.get("QUIX_PYTHON", PEERS.parents[1] / ".venv/quix/bin/python")
-    peers: dict[str, Command] = {
-        "kafka-python and river loop, no guarantee": [sys.executable, PEERS / "kafka_loop.py"],
-        "Quix Streams and river, exactly once": [quix, PEERS / "quix_app.py"],
-    }
     with cluster_in(folder) as cluster:
-        source, runs = _filled(cluster, _EVENTS), defaultdict(list)
+        source = _filled(cluster, _EVENTS)
+        singly = _filled(cluster, _EVENTS, batch=1)
         _warm_broker(folder, cluster, source)
-        for name in (*peers, *_CLIENTS) * _ROUNDS:
+
+        def ours(client: str, topic: str, **config: Any) -> Callable[[str], Command]:
+            return lambda target: _ours(folder, cluster, client, (topic, target), **config)
+
+        def peer(python: object, script: str) -> Callable[[str], Command]:
+            return lambda target: [python, PEERS / script, cluster.address, source, target, _EVENTS]
+
+        contenders = {
+            "kafka-python and river loop, no guarantee": peer(sys.executable, "kafka_loop.py"),
+            _QUIX: peer(QUIX_PYTHON, "quix_app.py"),
+            "streamlearn": ours("kafka-python", source),
+            "streamlearn, `per_partition`": ours("kafka-python", source, scale="per_partition"),
+            "streamlearn, input of one record a batch": ours("kafka-python", singly),
+            "streamlearn on confluent": ours("confluent", source),
+        }
+        runs = defaultdict(list)
+        for name in [*contenders] * _ROUNDS:
             target = cluster.topic(_PARTITIONS)
-            if name in peers:
-                cost = timed([*peers[name], cluster.address, source, target, _EVENTS], folder)
-            else:
-                cost = timed(_ours(folder, cluster, name, (source, target)))
+            cost = timed(contenders[name](target), folder)
             assert len(cluster.read(target)) == _EVENTS
-            runs[name if name in peers else f"streamlearn on {name}, exactly once"].append(cost)
+            runs[name].append(cost)
     costs = {name: sorted(own)[_ROUNDS // 2] for name, own in runs.items()}
-    loop, quix_seconds = (costs[name].seconds for name in peers)
+    quix_seconds = costs[_QUIX].seconds
     show(
-        ("Contender", "Events a second", "Loop = 1", "Quix = 1", "CPU microseconds an event"),
+        ("Contender", "Events a second", "Quix = 1", "CPU microseconds an event"),
         (
             (
                 name,
                 f"{_EVENTS / cost.seconds:,.0f}",
-                f"{loop / cost.seconds:.2f}",
                 f"{quix_seconds / cost.seconds:.2f}",
                 f"{1e6 * cost.cpu_seconds / _EVENTS:.1f}",
             )

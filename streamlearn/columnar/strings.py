@@ -39,7 +39,9 @@ class Strings:
         return cls(np.frombuffer(bytearray().join(items), np.uint8), offsets_of(lengths))
 
     @classmethod
-    def of(cls, items: Sequence[str]) -> Strings:
+    def of(cls, items: Sequence[str] | Strings) -> Strings:
+        if isinstance(items, Strings):
+            return items
         return cls.of_bytes(list(map(str.encode, items)))
 
     @classmethod

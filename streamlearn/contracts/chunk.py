@@ -6,16 +6,15 @@ import bisect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from streamlearn.aliases import Json
 from streamlearn.columnar.arrays import Flags, Floats, Ints, offsets_of
+from streamlearn.columnar.blobs import pick
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.records import Records
 
-Item = TypeVar("Item")
 _SHOWN_OF_OVERSIZED = 4096
 
 
@@ -41,6 +40,8 @@ class Chunk:
     """Seconds since 1970, for a config without a `time` column."""
     is_label: Flags | None = None
     """Which records came from `label.join.source`."""
+    headers: Sequence[bytes | None] | None = None
+    """Each message's headers, in Kafka's own encoding."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -109,25 +110,21 @@ class Chunk:
     def take(self, rows: Ints) -> Chunk:
         ids = self.ids
         times = self.times
-        chosen = rows.tolist()
         return Chunk(
             self.records.take(rows),
             self.position,
-            lambda row: self.origin(chosen[row]),
-            lambda row: self.raw(chosen[row]),
-            ids and (lambda: _pick(ids(), chosen)),
-            self.keys and _pick(self.keys, chosen),
-            self.partitions and _pick(self.partitions, chosen),
+            lambda row: self.origin(int(rows[row])),
+            lambda row: self.raw(int(rows[row])),
+            ids and (lambda: pick(ids(), rows)),
+            self.keys and pick(self.keys, rows),
+            self.partitions and pick(self.partitions, rows),
             times and (lambda: times()[rows]),
             None if self.is_label is None else self.is_label[rows],
+            self.headers and pick(self.headers, rows),
         )
 
     def slice(self, start: int, stop: int) -> Chunk:
         return self if stop - start == len(self) else self.take(np.arange(start, stop))
-
-
-def _pick(items: Sequence[Item], rows: list[int]) -> list[Item]:
-    return [items[row] for row in rows]
 
 
 def _as_json(record: object) -> bytes:

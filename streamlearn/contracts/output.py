@@ -30,6 +30,7 @@ class Output:
         keys: Sequence[bytes | None] | None = None,
         partitions: Sequence[int] | None = None,
         refuse: Callable[[Mapping[int, str]], Output] | None = None,
+        headers: Sequence[bytes | None] | None = None,
     ) -> None:
         self._count = count
         self._rows = rows
@@ -40,6 +41,8 @@ class Output:
         self.keys = keys
         """The key of the message behind each record, if the source has keys."""
         self.partitions = partitions
+        self.headers = headers
+        """Those of the message behind each record, in Kafka's own encoding."""
         self.refuse = refuse
         """For the host: makes dead letters of the events behind some rows."""
 

@@ -26,7 +26,11 @@ def lean_kernel(function: F) -> F:
 
 def _compiled(function: F, counts_references: bool) -> F:
     compiled = numba.njit(
-        nogil=True, error_model="numpy", _nrt=counts_references, forceinline=not counts_references
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        _nrt=counts_references,
+        forceinline=not counts_references,
     )(function)
     if not numba.config.DISABLE_JIT:
         compiled._cache = KernelCache(function)

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamlearn.aliases import JsonObject
 from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.blobs import pick
 from streamlearn.columnar.coded import Coded
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import PredictionKeys
@@ -113,13 +114,13 @@ class OutputStage:
         def refuse(reasons: Mapping[int, str]) -> Output:
             return dead_letters(chunk, {int(events[row]): reasons[row] for row in sorted(reasons)})
 
-        listed = events.tolist() if chunk.keys or chunk.partitions else []
         return Output(
             len(shown),
             columns,
-            keys=_pick(chunk.keys, listed),
-            partitions=_pick(chunk.partitions, listed),
+            keys=_pick(chunk.keys, events),
+            partitions=_pick(chunk.partitions, events),
             refuse=refuse,
+            headers=_pick(chunk.headers, events),
         )
 
     def _outcomes(self, steps: Steps, ids: Coded, judged: Answers) -> Output:
@@ -160,17 +161,23 @@ def dead_letters(chunk: Chunk, reasons: Mapping[int, str]) -> Output:
         except UnicodeDecodeError:
             letter["raw_base64"] = base64.b64encode(raw).decode()
         letters.append(letter)
-    keys = _pick(chunk.keys, list(reasons))
-    partitions = _pick(chunk.partitions, list(reasons))
-    return Output(len(letters), None, letters, _DEAD_LETTER_HEADER, keys, partitions)
+    rows = np.array(list(reasons), np.int64)
+    return Output(
+        len(letters),
+        rows=letters,
+        header=_DEAD_LETTER_HEADER,
+        keys=_pick(chunk.keys, rows),
+        partitions=_pick(chunk.partitions, rows),
+        headers=_pick(chunk.headers, rows),
+    )
 
 
 def _class_numbers(labels: Floats) -> Ints:
     return np.where(np.isfinite(labels), labels, -1).astype(np.int64)
 
 
-def _pick(items: Sequence[Item] | None, rows: list[int]) -> list[Item] | None:
-    return [items[row] for row in rows] if items else None
+def _pick(items: Sequence[Item] | None, rows: Ints) -> Sequence[Item] | None:
+    return pick(items, rows) if items else None
 
 
 def _top(

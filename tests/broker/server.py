@@ -1,4 +1,4 @@
-"""One real Apache Kafka node on loopback, for the tests and the benchmarks."""
+"""Real Apache Kafka nodes on loopback, for the tests and the benchmarks."""
 
 import contextlib
 import json
@@ -97,7 +97,16 @@ class Cluster:
 class Broker(Cluster):
     """Has a plain listener, one that takes SASL over TLS, and one that takes mutual TLS."""
 
-    def __init__(self, folder: Path, java_options: Sequence[str]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        java_options: Sequence[str],
+        controllers: Sequence[int] = (),
+        node: int = 0,
+    ) -> None:
+        """`controllers` has a port for each node of the cluster, this one's at `node`."""
+        self._controllers = [f"127.0.0.1:{port}" for port in controllers or [free_port()]]
+        self.node = node
         self.folder = folder
         self._addresses = {name: f"127.0.0.1:{free_port()}" for name in _PROTOCOLS}
         self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", f"{_jars()}/*"]
@@ -108,23 +117,27 @@ class Broker(Cluster):
         return self._addresses[protocol]
 
     def _prepare(self) -> None:
-        controller = f"127.0.0.1:{free_port()}"
+        controller = self._controllers[self.node]
+        voters = ",".join(f"{node}@{address}" for node, address in enumerate(self._controllers))
+        copies = len(self._controllers)
         listeners = ",".join(f"{name}://{address}" for name, address in self._addresses.items())
         protocols = ",".join(f"{name}:{name}" for name in _PROTOCOLS)
         settings = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{controller}",
+            "node.id": self.node,
+            "controller.quorum.voters": voters,
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
             "controller.listener.names": "CONTROLLER",
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             **security.broker_settings(self.folder),
             "log.dirs": self.folder / "data",
-            "offsets.topic.replication.factor": 1,
+            "default.replication.factor": copies,
+            "min.insync.replicas": min(2, copies),
+            "offsets.topic.replication.factor": copies,
             "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.min.isr": min(2, copies),
             "transaction.state.log.num.partitions": 1,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
             "group.initial.rebalance.delay.ms": 0,
@@ -140,12 +153,15 @@ class Broker(Cluster):
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
 
     def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
         with (self.folder / "broker.log").open("ab") as output:
             command = [*self._java, "kafka.Kafka", "server.properties"]
             self._process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
-        self._wait_until_ready()
 
-    def _wait_until_ready(self) -> None:
+    def wait_until_ready(self) -> None:
         log, deadline = self.folder / "broker.log", time.monotonic() + 120
         while True:
             assert self._process.poll() is None and time.monotonic() < deadline, log.read_text()
@@ -172,7 +188,7 @@ class Broker(Cluster):
             self._process.send_signal(signal.SIGCONT)
             # The controller fences a broker that was silent, until its next heartbeats.
             time.sleep(2)
-            self._wait_until_ready()
+            self.wait_until_ready()
 
     def kill(self) -> None:
         self._process.kill()
@@ -205,3 +221,18 @@ def cluster_in(folder: Path, *java_options: str) -> Iterator[Cluster]:
         yield broker
     finally:
         broker.kill()
+
+
+@contextlib.contextmanager
+def three_brokers_in(folder: Path, *java_options: str) -> Iterator[list[Broker]]:
+    ports = [free_port() for _ in range(3)]
+    with contextlib.ExitStack() as stack:
+        brokers = []
+        for node in range(3):
+            (folder / str(node)).mkdir()
+            brokers.append(Broker(folder / str(node), java_options, ports, node))
+            brokers[-1].launch()
+            stack.callback(brokers[-1].kill)
+        for broker in brokers:
+            broker.wait_until_ready()
+        yield brokers

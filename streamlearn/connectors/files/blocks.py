@@ -13,7 +13,8 @@ from streamlearn.connectors.files.followed import FollowedFile
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.formats.choice import codec_of
 
-BLOCK = 1 << 22
+# Larger blocks cost memory, and smaller ones time: some work is done once for each chunk.
+BLOCK = 5 << 18
 _POLL_SECONDS = 0.005
 
 

@@ -23,7 +23,7 @@ from streamlearn.formats.guarded import parse_each
 log = logging.getLogger("streamlearn")
 # Some work is done for each column of each chunk, so wide rows need more than one block.
 _FEWEST_ROWS = 512
-_MOST_BYTES = 6 * BLOCK
+_MOST_BYTES = 24 << 20
 _CONTINUED = "this is the rest of a line that an earlier run read before it was complete"
 
 

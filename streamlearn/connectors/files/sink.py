@@ -32,7 +32,7 @@ from streamlearn.formats.guarded import render_each
 from streamlearn.formats.json.format import JsonLinesFormat
 
 log = logging.getLogger("streamlearn")
-_WRITES_AHEAD = 3
+_WRITES_AHEAD = 2
 _TERMINAL_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 

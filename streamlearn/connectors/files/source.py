@@ -29,7 +29,7 @@ from streamlearn.text.folding import fold
 from streamlearn.text.wording import did_you_mean
 
 log = logging.getLogger("streamlearn")
-_CHUNKS_AHEAD = 4
+_CHUNKS_AHEAD = 2
 _SILENT_SECONDS = 1.0
 
 

@@ -1,6 +1,5 @@
 """Holds polled messages by partition, and decides the order in which they are taken."""
 
-import bisect
 import time
 from collections.abc import Callable
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.columnar.interleaving import interleave
-from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane, Message
+from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane
+from streamlearn.connectors.kafka.messages import MessageQueue, Messages
 
 _IDLE_SECONDS = 0.1
 _HELD_PER_LANE = 30_000
@@ -26,7 +26,7 @@ class MessageBuffer:
         offsets: dict[Lane, int],
         ends: dict[Lane, int],
         stops: dict[Lane, int] | None,
-        times: Callable[[Lane, list[Message]], Floats] | None,
+        times: Callable[[Lane, Messages], Floats] | None,
     ) -> None:
         self._consumer = consumer
         self._stops = stops
@@ -34,7 +34,7 @@ class MessageBuffer:
         self.offsets = dict(offsets)
         self.ends = ends
         self.lanes = sorted(offsets)
-        self._held: dict[Lane, list[Message]] = {lane: [] for lane in offsets}
+        self._held = {lane: MessageQueue() for lane in offsets}
         self._times = {lane: np.empty(0) for lane in offsets}
         self._positions = dict(offsets)
         self._behind_since: dict[Lane, float] = {}
@@ -46,9 +46,9 @@ class MessageBuffer:
         self._consumer.pause_only(paused)
         polled = self._consumer.poll(limit, seconds)
         for lane, messages in polled.items():
-            if self._stops and messages[-1][0] >= self._stops[lane]:
-                messages = [message for message in messages if message[0] < self._stops[lane]]
-            self._held[lane] += messages
+            self._held[lane].extend(
+                messages[: messages.before(self._stops[lane])] if self._stops else messages
+            )
         for lane in self.lanes:
             position = self._consumer.position(lane)
             if position != self._positions[lane] or position >= self.ends[lane] or lane in paused:
@@ -79,6 +79,7 @@ class MessageBuffer:
         if len(order := self._order(limit)) == limit:
             return order
         count = self._poll(limit, 0 if len(order) else _IDLE_SECONDS)
+        count += len(order) * bool(count)
         deadline = time.monotonic() + wait
         while 0 < count < limit and (left := deadline - time.monotonic()) > 0:
             count += self._poll(limit - count, min(left, _IDLE_SECONDS))
@@ -91,7 +92,8 @@ class MessageBuffer:
             counts = [len(self._held[lane]) for lane in self.lanes]
             return np.repeat(np.arange(len(counts)), counts)[:limit]
         for lane, known in self._times.items():
-            if new := self._held[lane][len(known) :]:
+            if len(self._held[lane]) > len(known):
+                new = self._held[lane].after(len(known))
                 self._times[lane] = np.append(known, self._times_of(lane, new))
         has_more = [
             self._positions[lane] < self.ends[lane] and not self._has_stopped(lane)
@@ -109,19 +111,20 @@ class MessageBuffer:
                 last_progress = time.monotonic()
             if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
                 raise TimeoutError("the journalled messages do not arrive")
-        return {lane: bisect.bisect_left(self._held[lane], (end,)) for lane, end in ends.items()}
+        return {lane: self._held[lane].before(end) for lane, end in ends.items()}
 
-    def take(self, order: Ints, ends: dict[Lane, int] | None = None) -> dict[Lane, list[Message]]:
-        taken = {}
+    def take(self, order: Ints, ends: dict[Lane, int] | None = None) -> Messages:
+        """The messages, lane after lane."""
+        taken = []
         counts = np.bincount(order, minlength=len(self.lanes)).tolist()
         for lane, count in zip(self.lanes, counts, strict=True):
             held = self._held[lane]
-            taken[lane] = held[:count]
+            taken += held.take(count)
             self._times[lane] = self._times[lane][count:]
-            del held[:count]
             # Going past markers keeps an idle lane's offset from falling out of retention.
-            reached = held[0][0] if held else self._positions[lane]
+            first = held.first_offset()
+            reached = self._positions[lane] if first is None else first
             self.offsets[lane] = (
                 reached if ends is None else max(self.offsets[lane], ends.get(lane, 0))
             )
-        return taken
+        return Messages.concat(taken)

@@ -1,67 +1,84 @@
 """Makes a chunk of Kafka messages."""
 
-import itertools
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
 from streamlearn.aliases import Json
-from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.arrays import Bytes, Ints
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
-from streamlearn.connectors.kafka.client import Lane, Message
+from streamlearn.connectors.kafka.client import Lane
+from streamlearn.connectors.kafka.decoder import Decoder
+from streamlearn.connectors.kafka.messages import HEADERS, KEY, VALUE, Messages
 from streamlearn.contracts.chunk import Chunk
-from streamlearn.contracts.format import Format
-from streamlearn.formats.guarded import parse_each
+from streamlearn.kernels.decorators import lean_kernel
+
+_MOST_DIGITS = 19
 
 
 def chunk_of(
-    taken: Mapping[Lane, list[Message]],
+    messages: Messages,
+    lanes: Sequence[Lane],
     order: Ints,
-    formats: Mapping[str, Format],
+    decoders: Mapping[str, Decoder],
     label_topic: str | None,
     position: Json,
 ) -> Chunk:
-    """`taken` is sorted by lane, and `order` gives each record's lane as a place in it."""
-    lanes = list(taken)
-    rows = np.argsort(np.argsort(order, kind="stable"))
-    parts = [
-        _parsed([message[2] for lane in own for message in taken[lane]], formats[topic])
-        for topic, own in itertools.groupby(filter(taken.get, lanes), key=lambda lane: lane[0])
-    ]
-    records = parts[0] if len(parts) == 1 else Records.concat(parts)
-    messages = list(itertools.chain.from_iterable(taken.values()))
+    """`messages` come lane after lane. `order` gives each record's lane, as a place in `lanes`."""
     if (np.diff(order) < 0).any():
-        records = records.take(rows)
-        messages = [messages[row] for row in rows.tolist()]
+        messages = messages[np.argsort(np.argsort(order, kind="stable"))]
+    is_label = np.array([topic == label_topic for topic, _ in lanes]).take(order)
+    sides = [rows for rows in (np.flatnonzero(~is_label), np.flatnonzero(is_label)) if len(rows)]
+    parts = [
+        decoders[lanes[order[rows[0]]][0]].decode(messages[rows] if len(sides) > 1 else messages)
+        for rows in sides
+    ]
+    records = (
+        parts[0]
+        if len(parts) == 1
+        else Records.concat(parts).take(np.argsort(np.concatenate(sides)))
+    )
     prefixes = [f"{topic}:{partition}:" for topic, partition in lanes]
-    places = order.tolist()
+    values = messages.blobs(VALUE)
     return Chunk(
         records,
         position,
-        origin=lambda row: f"{prefixes[places[row]]}{messages[row][0]}",
-        raw=lambda row: messages[row][2] or b"",
-        ids=lambda: [f"{prefixes[at]}{m[0]}" for at, m in zip(places, messages, strict=True)],
-        keys=[message[1] for message in messages],
+        origin=lambda row: f"{prefixes[order[row]]}{messages.offsets[row]}",
+        raw=lambda row: values[row] or b"",
+        ids=lambda: cast(Sequence[str], _ids(Strings.of(prefixes), order, messages.offsets.copy())),
+        keys=messages.blobs(KEY),
         partitions=np.array([partition for _, partition in lanes]).take(order).tolist(),
-        times=lambda: _seconds(messages),
-        is_label=np.array([topic == label_topic for topic, _ in lanes]).take(order),
+        times=messages.seconds,
+        is_label=is_label,
+        headers=messages.blobs(HEADERS),
     )
 
 
-def _seconds(messages: list[Message]) -> Floats:
-    stamps = np.array([message[3] for message in messages], np.float64)
-    return np.where(stamps < 0, np.nan, stamps / 1000)
+@lean_kernel
+def _spell_ids(
+    prefixes: Bytes, bounds: Ints, order: Ints, offsets: Ints, out: Bytes, ends: Ints
+) -> None:
+    at = 0
+    for row in range(len(order)):
+        for byte in prefixes[bounds[order[row]] : bounds[order[row] + 1]]:
+            out[np.uint64(at)] = byte
+            at += 1
+        rest = offsets[row] // 10
+        at += 1
+        while rest > 0:
+            rest //= 10
+            at += 1
+        ends[row + 1] = at
+        rest = offsets[row]
+        for place in range(at - 1, ends[row] + bounds[order[row] + 1] - bounds[order[row]] - 1, -1):
+            out[np.uint64(place)] = ord("0") + rest % 10
+            rest //= 10
 
 
-def _parsed(values: list[bytes | None], format: Format) -> Records:
-    tombstones = frozenset(row for row, value in enumerate(values) if value is None)
-    strings = Strings.of_bytes([value or b"" for value in values])
-    starts = strings.offsets[:-1]
-    ends = strings.offsets[1:]
-    # A producer that sends lines often leaves their ends on.
-    for line_end in b"\n\r" if format.is_text and len(strings.data) else b"":
-        ends = ends - ((ends > starts) & (strings.data.take(ends - 1) == line_end))
-    records = parse_each(format, strings.data, starts, ends)
-    return replace(records, skipped=records.skipped | tombstones)
+def _ids(prefixes: Strings, order: Ints, offsets: Ints) -> Strings:
+    out = np.empty(len(order) * (np.diff(prefixes.offsets).max() + _MOST_DIGITS), np.uint8)
+    ends = np.zeros(len(order) + 1, np.int64)
+    _spell_ids(prefixes.data, prefixes.offsets, order, offsets, out, ends)
+    return Strings(out[: ends[-1]], ends)

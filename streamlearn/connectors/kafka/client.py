@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from streamlearn.connectors.kafka.messages import Messages
+
 Lane = tuple[str, int]
 """A topic and a partition."""
-Message = tuple[int, bytes | None, bytes | None, int]
-"""Its offset, key, value and timestamp in milliseconds."""
 
 REQUEST_SECONDS = 5
 # Only sending happens inside a transaction, never learning, so this is ample.
@@ -15,6 +15,8 @@ TRANSACTION_SECONDS = 15
 # Back-to-back transactions are often told to retry, and each retry waits this long.
 RETRY_MILLISECONDS = 5
 DEFAULT_BATCH_BYTES = 1_000_000
+LARGEST_CHUNK = 65536
+LARGEST_CHUNK_PER_MESSAGE = 16384
 # The most that the format adds to a batch, and to a record without headers.
 BATCH_OVERHEAD = 61
 RECORD_OVERHEAD = 28
@@ -22,10 +24,17 @@ RECORD_OVERHEAD = 28
 
 class Outgoing(NamedTuple):
     topic: str
-    values: Sequence[bytes]
+    values: Sequence[bytes | None]
     keys: Sequence[bytes | None]
     partitions: Sequence[int | None]
     largest_batch: int = DEFAULT_BATCH_BYTES
+    headers: Sequence[bytes | None] | None = None
+    """In Kafka's own encoding."""
+
+    def each(self) -> Iterator[tuple[bytes | None, bytes | None, int | None, bytes | None]]:
+        """Each message's value, key, partition and headers."""
+        headers = self.headers or [None] * len(self.values)
+        return zip(self.values, self.keys, self.partitions, headers, strict=True)
 
     def pieces(self) -> Iterator["Outgoing"]:
         """Flushing after each keeps a partition's batch within a limit below the clients' own."""
@@ -34,10 +43,8 @@ class Outgoing(NamedTuple):
             return
         start = 0
         sizes: Counter[int | None] = Counter()
-        for row, (value, key, partition) in enumerate(
-            zip(self.values, self.keys, self.partitions, strict=True)
-        ):
-            size = len(value) + len(key or b"") + RECORD_OVERHEAD
+        for row, (value, key, partition, headers) in enumerate(self.each()):
+            size = len(value or b"") + len(key or b"") + len(headers or b"") + RECORD_OVERHEAD
             if row > start and sizes[partition] + size > self.largest_batch - BATCH_OVERHEAD:
                 yield self.slice(start, row)
                 start = row
@@ -50,6 +57,7 @@ class Outgoing(NamedTuple):
             values=self.values[start:stop],
             keys=self.keys[start:stop],
             partitions=self.partitions[start:stop],
+            headers=self.headers and self.headers[start:stop],
         )
 
 
@@ -71,6 +79,9 @@ class OffsetGone(Exception):
 class Consumer(Protocol):
     """Reads committed records only, and never commits or resets an offset by itself."""
 
+    largest_chunk: int
+    """How many messages its library can send on well within a transaction's timeout."""
+
     def partition_count(self, topic: str) -> int:
         """0 if there is no such topic."""
 
@@ -80,7 +91,8 @@ class Consumer(Protocol):
     def commit(self, offsets: Mapping[Lane, int], note: str) -> None: ...
     def assign(self, offsets: Mapping[Lane, int]) -> None: ...
     def pause_only(self, lanes: set[Lane]) -> None: ...
-    def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]: ...
+    def poll(self, limit: int, seconds: float) -> dict[Lane, Messages]:
+        """About `limit` messages, or all that have been fetched."""
 
     def position(self, lane: Lane) -> int:
         """The next offset to be polled, past any markers and aborted records."""

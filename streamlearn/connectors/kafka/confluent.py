@@ -13,15 +13,17 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import (
+    LARGEST_CHUNK,
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
     Lane,
-    Message,
     OffsetGone,
     Outgoing,
 )
 from streamlearn.connectors.kafka.connection import Connection
+from streamlearn.connectors.kafka.messages import MessageFields, Messages
+from streamlearn.connectors.kafka.record_codec import decode_headers, encode_headers
 from streamlearn.connectors.kafka.security import Security
 
 _ELECTING = (
@@ -175,6 +177,8 @@ def _note_of(part: TopicPartition) -> str:
 
 
 class _Consumer:
+    largest_chunk = LARGEST_CHUNK
+
     def __init__(self, consumer: kafka.Consumer, errors: list[KafkaError]) -> None:
         self._consumer = consumer
         self._errors = errors
@@ -227,15 +231,15 @@ class _Consumer:
             self._consumer.pause([TopicPartition(*lane) for lane in lanes - self._paused])
             self._paused = lanes
 
-    def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]:
+    def poll(self, limit: int, seconds: float) -> dict[Lane, Messages]:
         # `consume` waits for all it is asked for, so the wait is for the first message alone.
         polled: list[Any] = self._consumer.consume(limit, 0) or self._consumer.consume(1, seconds)
-        found: dict[Lane, list[Message]] = {lane: [] for lane in self._positions}
+        found: dict[Lane, list[MessageFields]] = {lane: [] for lane in self._positions}
         ends: dict[Lane, int] = {}
         for m in polled:
             if (error := m.error()) is None:
                 found[m.topic(), m.partition()].append(
-                    (m.offset(), m.key(), m.value(), m.timestamp()[1])
+                    (m.offset(), m.timestamp()[1], m.key(), m.value(), encode_headers(m.headers()))
                 )
             elif error.code() == KafkaError._PARTITION_EOF:
                 ends[m.topic(), m.partition()] = m.offset()
@@ -249,7 +253,7 @@ class _Consumer:
                 messages[:] = [m for m in messages if m[0] >= self._positions[lane]]
             after = messages[-1][0] + 1 if messages else 0
             self._positions[lane] = max(self._positions[lane], after, ends.get(lane, 0))
-        return {lane: messages for lane, messages in found.items() if messages}
+        return {lane: Messages.of(messages) for lane, messages in found.items() if messages}
 
     def position(self, lane: Lane) -> int:
         return self._positions[lane]
@@ -278,10 +282,12 @@ class _Producer:
         for piece in batch.pieces():
             if piece is not batch:
                 self.flush()
-            for value, key, partition in zip(
-                piece.values, piece.keys, piece.partitions, strict=True
-            ):
-                produce(topic, value, key, -1 if partition is None else partition)
+            for value, key, partition, encoded in piece.each():
+                partition = -1 if partition is None else partition
+                if encoded:
+                    produce(topic, value, key, partition, headers=[*decode_headers(encoded)])
+                else:
+                    produce(topic, value, key, partition)
 
     def flush(self) -> None:
         undelivered = self._producer.flush(2 * TRANSACTION_SECONDS)

@@ -80,16 +80,17 @@ class Journal:
         self._consumer.assign({self.lane: start})
         last_progress = time.monotonic()
         while end is None or self._consumer.position(self.lane) < end:
-            for offset, _, value, _ in self._consumer.poll(5000, 0.1).get(self.lane, ()):
+            polled = self._consumer.poll(5000, 0.1).get(self.lane)
+            for message in polled.tolist() if polled else ():
                 last_progress = time.monotonic()
                 try:
-                    record = json.loads(value or b"")
+                    record = json.loads(message.value or b"")
                     record["owner"]
                 except (ValueError, KeyError, TypeError):
                     raise StreamlearnError(
                         f"{self.lane[0]} holds records that are not a streamlearn journal. "
                         "Set state.journal to a topic of its own."
                     ) from None
-                yield offset, record
+                yield message.offset, record
             if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
                 raise TimeoutError("the journal cannot be read to its end")

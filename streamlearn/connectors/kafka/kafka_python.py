@@ -1,26 +1,35 @@
 """The client interface on kafka-python."""
 
 import contextlib
+import itertools
 import ssl
 from collections.abc import Collection, Mapping, Sequence
 
 import kafka
+import numpy as np
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.future import Future
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
+from streamlearn.columnar.blobs import NULL, Blobs
+from streamlearn.connectors.kafka import seams
 from streamlearn.connectors.kafka.client import (
+    DEFAULT_BATCH_BYTES,
+    LARGEST_CHUNK,
+    LARGEST_CHUNK_PER_MESSAGE,
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
     Lane,
-    Message,
     OffsetGone,
     Outgoing,
 )
 from streamlearn.connectors.kafka.connection import Connection
+from streamlearn.connectors.kafka.messages import Message, Messages
+from streamlearn.connectors.kafka.record_codec import decode_headers, encode_headers, write_records
 
 _REQUEST_MS = REQUEST_SECONDS * 1000
 
@@ -46,7 +55,11 @@ class KafkaPythonClient:
 
     def consumer(self, group: str | None, fetch_wait: float) -> "_Consumer":
         exact = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
-        return _Consumer(self._reader(group, fetch_max_wait_ms=int(fetch_wait * 1000), **exact))
+        # A backlog comes in large fetches, which fill a transaction even from one partition.
+        sizes = {"max_partition_fetch_bytes": 6 << 20, "fetch_max_bytes": 12 << 20}
+        return _Consumer(
+            self._reader(group, fetch_max_wait_ms=int(fetch_wait * 1000), **exact, **sizes)
+        )
 
     def producer(
         self, group: str | None, transactional_id: str | None, largest: int
@@ -118,6 +131,10 @@ class _Consumer:
     def __init__(self, consumer: kafka.KafkaConsumer) -> None:
         self._consumer = consumer
         self._paused: set[Lane] = set()
+        self.largest_chunk = LARGEST_CHUNK_PER_MESSAGE
+        if seams.is_usable(consumer):
+            seams.fetch_whole_batches(consumer)
+            self.largest_chunk = LARGEST_CHUNK
 
     def partition_count(self, topic: str) -> int:
         return len(self._consumer.partitions_for_topic(topic) or ())
@@ -153,15 +170,12 @@ class _Consumer:
             self._consumer.pause(*(TopicPartition(*lane) for lane in lanes))
             self._paused = lanes
 
-    def poll(self, limit: int, seconds: float) -> dict[Lane, list[Message]]:
+    def poll(self, limit: int, seconds: float) -> dict[Lane, Messages]:
         try:
             found = self._consumer.poll(seconds * 1000, limit)
         except errors.OffsetOutOfRangeError as error:
             raise OffsetGone from error
-        return {
-            (part.topic, part.partition): [(r.offset, r.key, r.value, r.timestamp) for r in records]
-            for part, records in found.items()
-        }
+        return {(part.topic, part.partition): _messages(own) for part, own in found.items()}
 
     def position(self, lane: Lane) -> int:
         return self._consumer.position(TopicPartition(*lane), _REQUEST_MS) or 0
@@ -173,24 +187,64 @@ class _Consumer:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
 
+def _messages(polled: list[seams.Fetched | ConsumerRecord]) -> Messages:
+    parts = []
+    for is_whole, run in itertools.groupby(polled, lambda own: isinstance(own, seams.Fetched)):
+        if is_whole:
+            parts += [own.messages for own in run]
+        else:
+            parts.append(Messages.of(list(map(_message, run))))
+    return parts[0] if len(parts) == 1 else Messages.concat(parts)
+
+
+def _message(record: ConsumerRecord) -> Message:
+    timestamp = -1 if record.timestamp is None else record.timestamp
+    return Message(
+        record.offset, timestamp, record.key, record.value, encode_headers(record.headers)
+    )
+
+
 class _Producer:
     def __init__(self, producer: kafka.KafkaProducer, group: str | None) -> None:
         self._producer = producer
         self._group = group
+        self._sends_whole_batches = seams.is_usable(producer)
         self._unconfirmed: list[Future] = []
 
     def send(self, batch: Outgoing) -> None:
-        send = self._producer.send
-        topic = batch.topic
+        if self._sends_whole_batches and None not in batch.partitions:
+            self._send_whole_batches(batch)
+            return
         for piece in batch.pieces():
             if piece is not batch:
                 self.flush()
-            self._unconfirmed += [
-                send(topic, value, key, partition=partition)
-                for value, key, partition in zip(
-                    piece.values, piece.keys, piece.partitions, strict=True
+            for value, key, partition, encoded in piece.each():
+                # `send` takes no header without a value.
+                headers = [(name, own or b"") for name, own in decode_headers(encoded)]
+                self._unconfirmed.append(
+                    self._producer.send(batch.topic, value, key, headers, partition)
                 )
-            ]
+
+    def _send_whole_batches(self, batch: Outgoing) -> None:
+        self._producer.partitions_for(batch.topic)
+        partitions = np.array(batch.partitions, np.int64)
+        keys = Blobs.of(batch.keys)
+        values = Blobs.of(batch.values)
+        headers = (
+            Blobs.of(batch.headers)
+            if batch.headers
+            else Blobs(keys.data, keys.starts, np.full(len(keys), NULL))
+        )
+        largest = min(batch.largest_batch, DEFAULT_BATCH_BYTES)
+        for partition in np.flatnonzero(np.bincount(partitions)).tolist():
+            part = TopicPartition(batch.topic, partition)
+            rows = np.flatnonzero(partitions == partition)
+            while len(rows):
+                count, records = write_records(keys, values, headers, rows, largest)
+                self._unconfirmed.append(
+                    seams.send_whole_batch(self._producer, part, count, records)
+                )
+                rows = rows[count:]
 
     def flush(self) -> None:
         self._producer.flush(timeout=2 * TRANSACTION_SECONDS)

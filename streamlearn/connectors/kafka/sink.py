@@ -1,8 +1,12 @@
 """The Kafka sink."""
 
 import contextlib
+from typing import Literal
+
+import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.blobs import Blobs, pick
 from streamlearn.columnar.strings import Strings
 from streamlearn.connectors.kafka.background import BackgroundCall, close_quietly
 from streamlearn.connectors.kafka.client import (
@@ -51,6 +55,8 @@ class KafkaSink(Sink):
     max_bytes
         The largest message, if the topic's own limit is higher or cannot be seen. A larger
         prediction becomes a dead letter, and a larger dead letter is cut short.
+    headers
+        `keep` copies the headers of the event's message, such as those that trace it.
     """
 
     def __init__(
@@ -62,6 +68,7 @@ class KafkaSink(Sink):
         format: str = "json",
         delimiter: str | None = None,
         max_bytes: int = 1_000_000,
+        headers: Literal["drop", "keep"] = "drop",
     ) -> None:
         check_topic_name(topic)
         if not 10_000 <= max_bytes <= 60_000_000:
@@ -70,6 +77,7 @@ class KafkaSink(Sink):
         self.brokers = self._connection.brokers
         self.topic = topic
         self._max_bytes = max_bytes
+        self._keeps_headers = headers == "keep"
         self._format_name = format
         self._options = {"delimiter": checked_delimiter(delimiter)}
         self._producer: Producer | None = None
@@ -105,29 +113,47 @@ class KafkaSink(Sink):
 
     def write(self, output: Output) -> dict[int, str]:
         lines, refused = render_each(self._format, output)
-        values = _without_line_ends(lines)
-        keys = list(output.keys or [None] * len(output))
-        partitions = [
-            number % self._partitions for number in output.partitions or [0] * len(output)
-        ]
-        for row in sorted(refused):
-            values.insert(row, b"")
-        if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._max_bytes:
-            for row, record in enumerate(output.dicts()):
-                if len(values[row]) + len(keys[row] or b"") <= self._max_bytes:
-                    continue
-                if short := self._shortened(record, output):
-                    values[row] = short
-                    keys[row] = None
-                else:
-                    refused[row] = (
-                        f"its output is over {self._max_bytes} bytes (max_bytes, or the limit of "
-                        f"{self.topic})"
-                    )
-        for row in sorted(refused, reverse=True):
-            del values[row], keys[row], partitions[row]
-        self._send(Outgoing(self.topic, values, keys, partitions, self._largest_batch))
+        rows = np.delete(np.arange(len(output)), list(refused))
+        numbers = np.array(output.partitions or [0] * len(output), np.int64) % self._partitions
+        batch = Outgoing(
+            self.topic,
+            _without_line_ends(lines),
+            pick(output.keys or [None] * len(output), rows),
+            numbers[rows].tolist(),
+            self._largest_batch,
+            pick(output.headers, rows) if self._keeps_headers and output.headers else None,
+        )
+        parts = [Blobs.of(own) for own in (batch.values, batch.keys, batch.headers or ()) if own]
+        sizes = np.sum([np.maximum(own.lengths, 0) for own in parts], axis=0)
+        if len(oversized := np.flatnonzero(sizes > self._max_bytes)):
+            batch, left_out = self._fitted(
+                batch, {at: int(rows[at]) for at in oversized.tolist()}, output
+            )
+            reason = (
+                f"its output is over {self._max_bytes} bytes (max_bytes, or the limit of "
+                f"{self.topic})"
+            )
+            refused |= dict.fromkeys(left_out, reason)
+        self._send(batch)
         return refused
+
+    def _fitted(
+        self, batch: Outgoing, oversized: dict[int, int], output: Output
+    ) -> tuple[Outgoing, list[int]]:
+        """Cuts dead letters short, and leaves others out. `oversized` has their output rows."""
+        records = output.dicts()
+        messages = list(batch.each())
+        left_out = []
+        for at, row in reversed(oversized.items()):
+            if short := self._shortened(records[row], output):
+                messages[at] = (short, None, batch.partitions[at], None)
+            else:
+                del messages[at]
+                left_out.append(row)
+        values, keys, partitions, headers = zip(*messages, strict=True) if messages else ((),) * 4
+        return batch._replace(
+            values=values, keys=keys, partitions=partitions, headers=headers
+        ), left_out
 
     def _shortened(self, record: JsonObject, output: Output) -> bytes | None:
         """A dead letter that fits."""
@@ -140,7 +166,7 @@ class KafkaSink(Sink):
             return None
         short = Output(1, rows=[record | cut | {"truncated": True}], header=output.header)
         [value] = _without_line_ends(self._format.render(short))
-        return value if len(value) <= self._max_bytes else None
+        return value if value and len(value) <= self._max_bytes else None
 
     def _send(self, batch: Outgoing) -> None:
         producer = self._producer
@@ -166,5 +192,5 @@ class KafkaSink(Sink):
         close_quietly(self._producer)
 
 
-def _without_line_ends(lines: Strings) -> list[bytes]:
-    return Strings.of_spans(lines.data, lines.offsets[:-1], lines.offsets[1:] - 1).bytes_list()
+def _without_line_ends(lines: Strings) -> Blobs:
+    return Blobs(lines.data, lines.offsets[:-1], np.diff(lines.offsets) - 1)

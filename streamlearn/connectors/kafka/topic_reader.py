@@ -6,7 +6,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,17 +20,17 @@ from streamlearn.connectors.kafka.client import (
     Client,
     Consumer,
     Lane,
-    Message,
     OffsetGone,
 )
+from streamlearn.connectors.kafka.decoder import Decoder
 from streamlearn.connectors.kafka.journal import Entry
 from streamlearn.connectors.kafka.libraries import client_for
+from streamlearn.connectors.kafka.messages import Messages
 from streamlearn.connectors.kafka.subscription import Subscription
 from streamlearn.connectors.kafka.transaction import Transaction
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
-from streamlearn.formats.choice import build_format
 
 log = logging.getLogger("streamlearn")
 _FETCH_WAIT = 0.05
@@ -39,8 +38,6 @@ _PROBE_SECONDS = 3.0
 _OPEN_SECONDS = 90
 # Less than it takes to delete a topic, make it again and refill it.
 _ID_CHECK_SECONDS = 0.25
-# Even on kafka-python, this many are sent well within a transaction's timeout.
-_LARGEST_BATCH = 16384
 # An entry and its transaction marker. Counting, unlike asking, cannot pass a new owner's entries.
 _OFFSETS_PER_ENTRY = 2
 
@@ -52,13 +49,7 @@ class TopicReader:
         self._connection = subscription.connection
         self._topics = {own.name: own for own in (subscription.events, subscription.labels) if own}
         self._label_topic = subscription.labels.name if subscription.labels else None
-        self._formats = {
-            topic: build_format(own.format, own.format_options, context)
-            for topic, own in self._topics.items()
-        }
-        for format in self._formats.values():
-            format.expected = replace(format.expected, required={})
-            format.begin(b"", True, "the source")
+        self._decoders = {name: Decoder(topic, context) for name, topic in self._topics.items()}
         self._consumer: Consumer
         self._transaction: Transaction | None = None
         self._to_replay: list[Entry] = []
@@ -154,11 +145,11 @@ class TopicReader:
             # Opening again measures the gap, and reports or skips it.
             raise Disconnected("An offset has gone from its partition.") from None
 
-    def _times(self, lane: Lane, messages: list[Message]) -> Floats:
+    def _times(self, lane: Lane, messages: Messages) -> Floats:
         assert self._context.times
         order = np.zeros(len(messages), np.int64)
         return self._context.times(
-            chunk_of({lane: messages}, order, self._formats, self._label_topic, None)
+            chunk_of(messages, [lane], order, self._decoders, self._label_topic, None)
         )
 
     def _chunk(self, order: Ints, ends: dict[Lane, int] | None = None) -> Chunk:
@@ -168,7 +159,14 @@ class TopicReader:
         self.progress.batch += 1
         if not len(order):
             return Chunk.of([], self.progress.to_json())
-        return chunk_of(taken, order, self._formats, self._label_topic, self.progress.to_json())
+        return chunk_of(
+            taken,
+            self._buffer.lanes,
+            order,
+            self._decoders,
+            self._label_topic,
+            self.progress.to_json(),
+        )
 
     def replay(self) -> Iterator[Chunk]:
         lanes = self._buffer.lanes
@@ -206,7 +204,7 @@ class TopicReader:
         if self._buffer.is_finished():
             return None
         with self._explaining("read"):
-            order = self._buffer.next_order(min(limit, _LARGEST_BATCH), wait)
+            order = self._buffer.next_order(min(limit, self._consumer.largest_chunk), wait)
             if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
                 self._probe()
             if len(order) and time.monotonic() - self._ids_checked > _ID_CHECK_SECONDS:

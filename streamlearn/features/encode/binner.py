@@ -105,7 +105,10 @@ class Binner:
         kinds = [_FLAG if feature.type == "flag" else _KEEP for feature in raw.features]
         numbers = np.flatnonzero(number_columns >= 0).tolist()
         if not numbers and _FLAG not in kinds:
-            return replace(raw, values=np.minimum(raw.values, 1), input="binary")
+            has_counts = raw.values.max(initial=0) > 1
+            return replace(
+                raw, values=np.minimum(raw.values, 1) if has_counts else raw.values, input="binary"
+            )
         columns = [raw.features[number].column for number in numbers]
         tree_of = np.array(kinds, np.int32)
         tree_of[numbers] = [self._trees.get(column, _UNSEEN) for column in columns]

@@ -44,6 +44,10 @@ class Naming:
     def number(self, feature: Feature) -> int:
         return self._numbers.setdefault(feature, len(self._numbers))
 
+    def numbers(self, features: list[Feature]) -> list[int]:
+        known = self._numbers
+        return [known.setdefault(feature, len(known)) for feature in features]
+
     def features(self) -> list[Feature]:
         return list(self._numbers)
 

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import zlib
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -70,6 +70,11 @@ class Vocabulary:
         starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
         for start, stop in itertools.pairwise([*starts, len(codes)]):
             group = _Group(*divmod(int(codes[start]), 8))
+            # Most values come spelled just as their key is, and are known.
+            exact = list(map(self._terms.get(group, {}).get, spellings[start:stop]))
+            if None not in exact:
+                numbers += naming.numbers(cast(list[Feature], exact))
+                continue
             texts, keys = _spelled(spellings[start:stop], group, columns)
             known = map(self._terms.get(group, {}).get, keys)
             stem = _stem(group, columns)
@@ -87,7 +92,7 @@ class Vocabulary:
                             NewTerm(int(entries[start + place]), group, keys[place], feature)
                         )
                     features.append(feature)
-            numbers += map(naming.number, features)
+            numbers += naming.numbers(features)
         naming.before[entries] = naming.after[entries] = numbers
         return new
 

@@ -38,7 +38,7 @@ def _is_blank(data: Bytes, start: int, end: int, delimiter: int) -> bool:
 
 
 @lean_kernel
-def _escaped(byte: int, is_quoted: bool, dialect: Ints) -> int:
+def _escaped(byte: int, is_quoted: bool | np.bool_, dialect: Ints) -> int:
     """What a byte stands for after the escape, or -1 if the escape is only text, as in a path."""
     if byte == dialect[QUOTE] or byte == dialect[ESCAPE]:
         return byte
@@ -69,7 +69,7 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
     cells = 1
     lines = 0
     opens = True
-    inside = False
+    inside = np.bool_(False)
     closed = False
     while at < stop:
         byte = _at(data, at)
@@ -79,7 +79,7 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
             opens = False
         elif inside:
             lines += byte == newline
-            inside = byte != quote
+            inside = np.bool_(byte != quote)
             closed = byte == quote
         elif byte == newline:
             break
@@ -88,7 +88,7 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
             opens = True
             closed = False
         elif byte == quote and (opens or (closed and _at(data, at - 1) == quote)):
-            inside = True
+            inside = np.bool_(True)
             opens = False
         elif byte != _SPACE and byte != _RETURN:
             if closed:
@@ -110,7 +110,8 @@ def frame(data: Bytes, final: bool, dialect: Ints, out: Ints) -> tuple[int, int,
     escape = dialect[ESCAPE]
     highest = max(newline, quote, escape)
     size = len(data)
-    count = start = line = 0
+    count = line = 0
+    start = int(np.int64(0))
     while start < size and count < out.shape[1]:
         end = start
         has_quote = False
@@ -149,7 +150,9 @@ def _equals(data: Bytes, start: int, end: int, other: Bytes) -> bool:
 
 
 @lean_kernel
-def _unescape(data: Bytes, at: int, end: int, is_quoted: bool, dialect: Ints) -> tuple[int, int]:
+def _unescape(
+    data: Bytes, at: int, end: int, is_quoted: bool | np.bool_, dialect: Ints
+) -> tuple[int, int]:
     """Undoes doubled quotes and escapes in place. Returns the end of the text, and of the cell."""
     closing = dialect[QUOTE] if is_quoted else dialect[DELIMITER]
     escape = dialect[ESCAPE]
@@ -206,7 +209,7 @@ def split(
             first = at
             if at < end and _at(data, at) == quote:
                 first += 1
-                last, at = _unescape(data, first, end, True, dialect)
+                last, at = _unescape(data, first, end, np.bool_(True), dialect)
                 if at == end:
                     outcome = UNCLOSED
                     break
@@ -218,7 +221,7 @@ def split(
                     break
             else:
                 if has_escapes:
-                    last, at = _unescape(data, first, end, False, dialect)
+                    last, at = _unescape(data, first, end, np.bool_(False), dialect)
                 else:
                     while at < end and _at(data, at) != delimiter:
                         at += 1

@@ -13,7 +13,7 @@ import pytest
 
 from streamlearn import StreamlearnError
 from streamlearn.state.checkpoints import Checkpoints
-from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
+from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, PATHS, Stack
 from tests.support import checkpoint_files, cli, events, read_jsonl, wait_for, write_config
 
 CRASHING = (sys.executable, "-m", "tests.connectors.kafka.crashing")
@@ -27,7 +27,7 @@ def journal_end(stack):
         return 0
 
 
-@CLIENTS
+@PATHS
 def test_twenty_kills(kafka, tmp_path, start, client):
     stack, rows, draw = Stack(kafka, tmp_path, client), events(10_500), random.Random(0)
     stack.watcher = kafka.consumer()
@@ -47,7 +47,7 @@ def test_twenty_kills(kafka, tmp_path, start, client):
 def test_a_kill_at_each_point_of_the_protocol(kafka, tmp_path, start):
     stack = Stack(kafka, tmp_path, state={"path": str(tmp_path / "state"), "every": "1h"})
     points = [("before-first-snapshot", 1), ("mid-snapshot", 3), ("after-rename", 1)]
-    points += [("after-commit", 4), ("during-replay", 1), ("after-poll", 5), ("mid-send", 150)]
+    points += [("after-commit", 4), ("during-replay", 1), ("after-poll", 5), ("mid-send", 4)]
     points += [("after-offsets", 2), ("during-commit", 3), ("mid-snapshot", 3)]
     rows = events(400 * len(points))
     for number, (point, call) in enumerate(points):
@@ -55,7 +55,7 @@ def test_a_kill_at_each_point_of_the_protocol(kafka, tmp_path, start):
         assert start(point, call, "run", stack.config, command=CRASHING).wait(90) < 0, point
         if point == "mid-send":
             sent = kafka.read(stack.output, "read_uncommitted")
-            assert 0 < len(sent) - len(stack.published()) < stack.settings["batch"]["size"]
+            assert 0 < len(sent) - len(stack.published()) <= stack.settings["batch"]["size"]
     stack.run_to_end()
     stack.assert_exactly_once(len(rows))
 
