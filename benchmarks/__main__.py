@@ -5,7 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, growth, kills, late_labels, learners, serving, soak, topics, windows
+from benchmarks import (
+    avro,
+    files,
+    growth,
+    kills,
+    late_labels,
+    learners,
+    serving,
+    soak,
+    topics,
+    windows,
+)
 
 BENCHMARKS = {
     "files": files.compare,
@@ -14,6 +25,7 @@ BENCHMARKS = {
     "trees": learners.trees,
     "accuracy": learners.accuracy,
     "kafka": topics.throughput,
+    "avro": avro.compare,
     "latency": topics.latency,
     "workers": topics.workers,
     "join": late_labels.compare,

@@ -21,7 +21,7 @@ from benchmarks.measuring import PEERS, Command, Cost, pipeline, show, timed, wa
 from tests.broker.server import Cluster, cluster_in
 
 _EVENTS, _PARTITIONS = 500_000, 6
-_ROUNDS = int(os.environ.get("ROUNDS", 3))
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 QUIX_PYTHON = os.environ.get("QUIX_PYTHON", PEERS.parents[1] / ".venv/quix/bin/python")
 _QUIX = "Quix Streams and river"
 _CLIENTS = ("kafka-python", "confluent")
@@ -78,12 +78,12 @@ def throughput(folder: Path) -> None:
             "streamlearn on confluent": ours("confluent", source),
         }
         runs = defaultdict(list)
-        for name in [*contenders] * _ROUNDS:
+        for name in [*contenders] * ROUNDS:
             target = cluster.topic(_PARTITIONS)
             cost = timed(contenders[name](target), folder)
             assert len(cluster.read(target)) == _EVENTS
             runs[name].append(cost)
-    costs = {name: sorted(own)[_ROUNDS // 2] for name, own in runs.items()}
+    costs = {name: sorted(own)[ROUNDS // 2] for name, own in runs.items()}
     quix_seconds = costs[_QUIX].seconds
     show(
         ("Contender", "Events a second", "Quix = 1", "CPU microseconds an event"),

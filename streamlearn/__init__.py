@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.output import Output as Output
     from streamlearn.contracts.regressor import BatchRegressor as BatchRegressor
+    from streamlearn.contracts.schemas import Schema as Schema
     from streamlearn.contracts.sink import Sink as Sink
     from streamlearn.contracts.source import Source as Source
     from streamlearn.contracts.text import Text as Text
@@ -97,6 +98,7 @@ _HOMES = {
     ],
     "contracts.output": ["Output"],
     "contracts.regressor": ["BatchRegressor"],
+    "contracts.schemas": ["Schema"],
     "contracts.sink": ["Sink"],
     "contracts.source": ["Source"],
     "contracts.text": ["Text", "tokenize"],

@@ -116,7 +116,9 @@ def run(
     is_config = target.suffix.lower() in (".yaml", ".yml")
     if is_config and (label or any(reading.values())):
         raise ConfigError("With a config, use --set: for example --set label.column=NAME.")
-    is_data = {".csv", ".tsv", ".jsonl", ".parquet", ".data"} & set(map(str.lower, target.suffixes))
+    is_data = {".csv", ".tsv", ".jsonl", ".parquet", ".avro", ".data"} & set(
+        map(str.lower, target.suffixes)
+    )
     if (is_data or target.is_dir()) and not (label or is_config):
         raise ConfigError(f"{target} is a data file, so say what to learn: --label COLUMN.")
     config: Path | JsonObject = target
@@ -142,9 +144,16 @@ def init(
     quote: Quote = None,
     escape: Escape = None,
     columns: ColumnNames = None,
+    brokers: Annotated[str | None, Option(help="host:port, separated by commas.")] = None,
+    registry: Annotated[str | None, Option(metavar="URL", help="The schema registry.")] = None,
+    config: Annotated[
+        Path | None, Option(help="Take brokers, security and registry from this config's source.")
+    ] = None,
 ) -> None:
-    """Print a commented config for a data file."""
+    """Print a commented config for a data file, or with --brokers for the topic DATA."""
     from streamlearn.commands.starter_config import commented_config
+    from streamlearn.commands.validate import connection_options
+    from streamlearn.config.loader import load
 
     reading = _reading(
         encoding=encoding,
@@ -154,22 +163,34 @@ def init(
         escape=escape,
         columns=columns,
     )
+    reading |= connection_options(load(config)) if config else {}
+    reading |= {"brokers": brokers} if brokers else {}
+    if registry and "brokers" not in reading:
+        raise ConfigError("--registry is for a topic, so give --brokers too.")
+    reading |= {"registry": {"url": registry}} if registry else {}
     text = commented_config(data, label, delay, **reading)
     sys.stdout.buffer.write(text.encode())
 
 
 @app.command()
-def validate(config: ConfigFile, overrides: Overrides = None) -> None:
-    """Check a config, without connecting to anything."""
-    from streamlearn.commands.validate import check_needed_fields
+def validate(
+    config: ConfigFile,
+    overrides: Overrides = None,
+    sample: Annotated[
+        bool, Option("--sample", help="Also try it on the source's first records.")
+    ] = False,
+) -> None:
+    """Check a config. Without --sample, it connects to nothing."""
+    from streamlearn.commands.validate import check_needed_fields, check_sample
     from streamlearn.config.loader import load
 
     deployment = load(config, overrides or ())
     check_needed_fields(deployment)
+    notes = [*deployment.notes, check_sample(deployment)] if sample else deployment.notes
     learners = ", ".join(learner.name for learner in deployment.learners)
     guarantee = deployment.guarantee if deployment.settings.state else "none, without `state`"
     print(f"{config} is valid. Learners: {learners}. Guarantee: {guarantee}.")
-    for note in deployment.notes:
+    for note in notes:
         print(note)
 
 

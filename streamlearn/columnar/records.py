@@ -18,6 +18,7 @@ from streamlearn.columnar.arrays import (
     Ints,
     join_offsets,
     offsets_of,
+    row_of_cells,
     take_rows,
 )
 from streamlearn.columnar.flatten import Cell, flatten
@@ -185,6 +186,23 @@ class Records:
             cells=np.insert(
                 self.cells, np.repeat(self.indptr[1:], len(new)), np.tile(entries, len(self))
             ),
+        )
+
+    def beside(self, other: Records) -> Records:
+        """Each row, with the other's cells too, but for fields that it has itself."""
+        both = Records.concat([self, other])
+        rows = row_of_cells(both.indptr) % max(1, len(self))
+        pairs = rows.astype(np.int64) * len(both.fields) + both.entry_field[both.cells]
+        own = len(self.cells)
+        kept = np.flatnonzero(np.append(np.ones(own, np.bool_), ~np.isin(pairs[own:], pairs[:own])))
+        kept = kept[np.argsort(rows[kept], kind="stable")]
+        indptr = offsets_of(np.bincount(rows[kept], minlength=len(self)))
+        return replace(
+            both,
+            indptr=indptr,
+            cells=both.cells[kept],
+            faults=other.faults | self.faults,
+            skipped=self.skipped,
         )
 
     def find(self, marked: Flags) -> Codes:

@@ -6,11 +6,14 @@ import re
 from pathlib import Path
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.commands.data_files import file_source, plain_context, reading_of
 from streamlearn.commands.history_sample import HistorySample, sample_history
 from streamlearn.commands.learner_choice import LearnerChoice, choose_learners
 from streamlearn.commands.quoting import with_quoting
 from streamlearn.commands.sample import Sample, sample
+from streamlearn.connectors.kafka.sampling import TopicSample
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.format import Expectations
 from streamlearn.text.durations import parse_duration
 from streamlearn.text.wording import quote
 
@@ -44,7 +47,9 @@ def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
 
 
 def commented_config(data: Path, label: str, delay: str | None = None, **options: Json) -> str:
-    options = with_quoting(data, label, options)
+    """With `brokers` among the options, `data` is a topic."""
+    is_topic = bool(options.get("brokers"))
+    options = _with_reading(data, options) if is_topic else with_quoting(data, label, options)
     found = sample(data, label, **options)
     history = sample_history(data, found, **options)
     if not found.is_regression:
@@ -54,13 +59,7 @@ def commented_config(data: Path, label: str, delay: str | None = None, **options
         f"# From the first {history.records:,} records of {quote(data.name)}.",
         "# Paths are relative to this file. Check it with `streamlearn validate`.",
         "source:",
-        "  type: file",
-        f"  path: {_scalar(str(data))}",
-        *(
-            f"  {key}: {_scalar(value) if isinstance(value, str) else json.dumps(value)}"
-            for key, value in options.items()
-            if value
-        ),
+        *_source_lines(data, options),
     ]
     if ids:
         lines.append(f"id: {_scalar(ids[0])}  # {found.notes[ids[0]]}")
@@ -80,10 +79,33 @@ def commented_config(data: Path, label: str, delay: str | None = None, **options
     lines += [
         "  metrics: {type: file, path: out/metrics.jsonl}",
         "  dead_letters: {type: file, path: out/rejected.jsonl}",
-        "# state: {path: state}  # keep the model, and resume where the last run stopped",
+        "# " * (not is_topic)
+        + "state: {path: state}  # keep the model, and resume where the last run stopped",
         "# http: {port: 8080}  # a live dashboard, Prometheus metrics and POST /predict",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _with_reading(topic: Path, options: JsonObject) -> JsonObject:
+    source = file_source(topic, **options)
+    if options.get("format") or not isinstance(source, TopicSample):
+        return options
+    return options | reading_of(source, plain_context(Expectations()))
+
+
+def _source_lines(data: Path, options: JsonObject) -> list[str]:
+    own: JsonObject = {"type": "file", "path": str(data)}
+    if options.get("brokers"):
+        own = {"type": "kafka", "topic": str(data), "group": f"streamlearn-{data}"}
+    lines = []
+    for key, value in (own | options).items():
+        if key in ("security", "registry") and value and value.keys() != {"url"}:
+            lines.append(f"  # {key}: copy it from the config that was given, with its secrets")
+        elif value:
+            lines.append(
+                f"  {key}: {_scalar(value) if isinstance(value, str) else json.dumps(value)}"
+            )
+    return lines
 
 
 def _delay_lines(delay: str | None, history: HistorySample) -> list[str]:

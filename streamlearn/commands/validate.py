@@ -1,10 +1,15 @@
 """The part of checking a config that needs a look at its data."""
 
-from streamlearn.commands.data_files import chunks_of
+from streamlearn.aliases import JsonObject
+from streamlearn.commands.data_files import chunks_of, reading_of
 from streamlearn.config.deployment import Deployment
 from streamlearn.connectors.files.source import FileSource
+from streamlearn.connectors.kafka.source import KafkaSource
 from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
 from streamlearn.pipeline.filter import Filter
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.runtime import logs
 
 _RECORDS = 1000
 
@@ -24,3 +29,42 @@ def check_needed_fields(deployment: Deployment) -> None:
         fields.note_fields(chunk, read)
         read += len(chunk)
     fields.finish(read)
+
+
+def check_sample(deployment: Deployment) -> str:
+    """Runs the source's first records through a pipeline that publishes and saves nothing."""
+    source = deployment.sources()["source"][1]
+    context = Context(
+        deployment.folder, expected=deployment.expectations(), formats=deployment.formats
+    )
+    if isinstance(source, FileSource):
+        source.follow = False
+    elif not isinstance(source, KafkaSource):
+        raise ConfigError("--sample needs a file or a Kafka source.")
+    pipeline = Pipeline(deployment, ())
+    try:
+        with logs.limited():
+            sample = source.sample() if isinstance(source, KafkaSource) else source
+            for chunk in chunks_of(sample, context, _RECORDS):
+                list(pipeline.process(chunk))
+            pipeline.stop_if_nothing_came_of_it()
+    except StreamlearnError as error:
+        found = reading_of(source.sample(), context) if isinstance(source, KafkaSource) else {}
+        settings = ", ".join(f"`{key}: {value}`" for key, value in found.items())
+        raise ConfigError(f"{error}" + f"\nThe topic needs {settings}." * bool(found)) from None
+    counts = pipeline.counts
+    fates = ", ".join(
+        f"{getattr(counts, name):,} {name}"
+        for name in ("predicted", "joined", "skipped", "rejected")
+    )
+    return f"Of the first {counts.read:,} records: {fates}."
+
+
+def connection_options(deployment: Deployment) -> JsonObject:
+    """How a config's source reaches its cluster and its registry."""
+    source = deployment.sources()["source"][1]
+    if not isinstance(source, KafkaSource):
+        raise ConfigError("--config needs a config whose source is Kafka.")
+    sections = {"security": source.connection.security, "registry": source.registry}
+    given = {key: own.model_dump(exclude_unset=True) for key, own in sections.items() if own}
+    return {"brokers": str(source.connection), **given}

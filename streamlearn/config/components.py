@@ -16,6 +16,7 @@ from streamlearn.config.options import Options
 from streamlearn.config.registry import Registry
 from streamlearn.config.settings import Drift, LearnerKeys
 from streamlearn.config.validation import validated
+from streamlearn.formats.choice import PLAIN_KEYS
 from streamlearn.text.wording import suggest
 
 _NEEDED = {
@@ -73,7 +74,11 @@ class Components:
         if arguments is None or (trial := options.build(arguments, place, self._document)) is None:
             return None
         self.trials[place] = trial
-        self._check_format(arguments.get("format") if kind in ("source", "sink") else None, place)
+        for key in (
+            arguments.keys() & {"format", "key_format"} if kind in ("source", "sink") else ()
+        ):
+            if arguments[key] not in PLAIN_KEYS or key == "format":
+                arguments[key] = self._checked_format(arguments[key], (*place, key))
         changed = json.loads(json.dumps(options.not_default(arguments), default=_as_json))
 
         def build() -> object:
@@ -97,12 +102,26 @@ class Components:
             type(instance).__name__, lambda: copy.deepcopy(instance) if is_copied else instance, {}
         )
 
-    def _check_format(self, name: object, place: Place) -> None:
+    def _checked_format(self, choice: Json, place: Place) -> Json:
+        """A mapping comes back with its options as their types, and paths resolved."""
+        if not isinstance(choice, str | dict):
+            return choice
+        given = dict(choice) if isinstance(choice, dict) else {"type": choice}
+        name = str(given.pop("type", "")).strip()
         try:
-            if isinstance(name, str):
-                self._registry.find("format", name)
+            options = Options(self._registry.find("format", name).spec.factory)
         except LookupError as error:
-            self._document.complain((*place, "format"), str(error))
+            self._document.complain(place, str(error) if name else "needs a `type`.")
+            return choice
+        if isinstance(choice, str):
+            # Its other options may be the source's, but one that needs none shows a missing extra.
+            if not options.by_name:
+                options.build({}, place, self._document)
+            return choice
+        arguments = options.check(given, place, self._document, ("type",))
+        if arguments is None or options.build(arguments, place, self._document) is None:
+            return choice
+        return {"type": name, **arguments}
 
     def learner(self, section: Json, place: Place) -> LearnerRecipe | None:
         recipe = self.recipe("learner", section, place, LearnerKeys.model_fields)

@@ -57,6 +57,8 @@ class Deployment:
     """What is allowed, but should be known."""
     reads_every_field: bool = False
     """Whether a transform is handed whole records."""
+    message_fields: Sequence[str] = ()
+    """Those that the config names of `_key`, `_key.FIELD`, `_timestamp` and `_headers.NAME`."""
 
     def build_sinks(self) -> dict[str, Sink]:
         return {role: recipe.build() for role, recipe in self.sinks.items()}
@@ -80,7 +82,15 @@ class Deployment:
         if not of_labels:
             required = dict(self.needed_fields) | required
         known = [settings.label.column, *settings.features.columns]
-        return Expectations(settings.limits.for_records(), required, known, self._is_used)
+        return Expectations(
+            settings.limits.for_records(),
+            required,
+            known,
+            self._is_used,
+            self.message_fields,
+            settings.label.column if join else None,
+            settings.features.missing,
+        )
 
     def _is_used(self, column: str) -> bool:
         settings = self.settings

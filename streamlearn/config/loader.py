@@ -9,6 +9,7 @@ from streamlearn.config.components import Components
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.derivation import Derivation
 from streamlearn.config.document import Document
+from streamlearn.config.message_fields import as_non_features, named_message_fields
 from streamlearn.config.registry import Registry
 from streamlearn.config.settings import PredictionKeys, Settings, Sinks
 from streamlearn.config.validation import validated
@@ -69,6 +70,8 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
         path = document.resolve(settings.state.path, ("state", "path"))
         state = settings.state.model_copy(update={"path": path})
         settings = settings.model_copy(update={"state": state})
+    message_fields = named_message_fields(settings, derivation.needed_fields, extras)
+    settings = as_non_features(settings, message_fields)
     is_exact = source is not None and not coherence.why_not_exact(settings, components.trials)
     guarantee = settings.guarantee or ("exactly_once" if is_exact else "at_least_once")
     formats = {name: offers[0].spec for name, offers in registry.offers["format"].items()}
@@ -87,6 +90,7 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
         derivation.needed_fields,
         list(derivation.notes()),
         derivation.has_record_transform,
+        message_fields,
     )
 
 

@@ -14,6 +14,7 @@ from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.output import Output
+from streamlearn.contracts.schemas import Schemas
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 NOT_THE_RECORDS_FAULT = (
@@ -42,6 +43,11 @@ class Expectations:
     """Other columns that help to tell the header from a title."""
     is_used: Callable[[str], bool] | None = None
     """Whether anything reads a column or a field within it. A format may leave out the rest."""
+    message_fields: Sequence[str] = ()
+    """Those that the config names of `_key`, `_key.FIELD`, `_timestamp` and `_headers.NAME`."""
+    joined_label: str | None = None
+    """The label's column, if labels come apart from their events."""
+    missing: Sequence[str] = ()
 
 
 class Format:
@@ -68,6 +74,8 @@ class Format:
     writes_whole_files = False
     expected = Expectations()
     """Set by the source before it reads."""
+    schemas: Schemas | None = None
+    """Set by a source or a sink that has a `registry`."""
 
     def decode(self, raw: bytes) -> Record:
         """One record. Raise ValueError with the reason to reject it."""

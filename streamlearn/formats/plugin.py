@@ -1,9 +1,11 @@
 """Registers the built-in formats."""
 
 from streamlearn.contracts.hooks import FormatSpec, hookimpl
+from streamlearn.formats.avro import AvroFormat
 from streamlearn.formats.csv.format import CsvFormat, TsvFormat
 from streamlearn.formats.json.format import JsonFormat, JsonLinesFormat
 from streamlearn.formats.parquet import ParquetFormat
+from streamlearn.formats.protobuf.format import ProtobufFormat
 
 
 @hookimpl
@@ -14,4 +16,6 @@ def streamlearn_formats() -> list[FormatSpec]:
         FormatSpec("jsonl", JsonLinesFormat, [".jsonl", ".ndjson"]),
         FormatSpec("json", JsonFormat, [".json"]),
         FormatSpec("parquet", ParquetFormat, [".parquet", ".pq"]),
+        FormatSpec("avro", AvroFormat, [".avro"]),
+        FormatSpec("protobuf", ProtobufFormat),
     ]

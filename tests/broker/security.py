@@ -27,8 +27,12 @@ def broker_settings(folder: Path) -> dict[str, object]:
     users = f'user_{TRUSTED_USER}="{PASSWORD}" user_{LIMITED_USER}="{PASSWORD}"'
     modules = dict.fromkeys(_SCRAM, "scram.ScramLoginModule required")
     modules["PLAIN"] = f"plain.PlainLoginModule required {users}"
+    # The broker's own validator, which takes unsigned tokens.
+    modules["OAUTHBEARER"] = (
+        "oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=broker"
+    )
     return {
-        "sasl.enabled.mechanisms": ",".join(MECHANISMS),
+        "sasl.enabled.mechanisms": ",".join(modules),
         **{f"{listener}.{m.lower()}.sasl.jaas.config": f"{package}.{modules[m]};" for m in modules},
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": keystore,

@@ -23,10 +23,12 @@ from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.formats.choice import (
+    FormatChoice,
     build_format,
     checked_delimiter,
     codec_of,
     format_by_extension,
+    format_name,
 )
 from streamlearn.formats.guarded import render_each
 from streamlearn.formats.json.format import JsonLinesFormat
@@ -37,7 +39,7 @@ _TERMINAL_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
 class FileSink(Sink):
-    """Writes JSON Lines, CSV, JSON or Parquet. A `.gz` or `.zst` name compresses lines.
+    """Writes JSON Lines, CSV, JSON, Parquet or Avro. A `.gz` or `.zst` name compresses lines.
 
     Parameters
     ----------
@@ -49,7 +51,9 @@ class FileSink(Sink):
         CSV's separator.
     """
 
-    def __init__(self, path: Path, format: str | None = None, delimiter: str | None = None) -> None:
+    def __init__(
+        self, path: Path, format: FormatChoice | None = None, delimiter: str | None = None
+    ) -> None:
         self.path = Path(path)
         self.format = format
         self._options = {"delimiter": checked_delimiter(delimiter)}
@@ -63,8 +67,9 @@ class FileSink(Sink):
         self._failed = False
 
     def open(self, context: Context, position: Json) -> None:
-        name = self.format or format_by_extension(self.path, context) or "jsonl"
-        self._format = self._lines = build_format(name, self._options, context)
+        choice = self.format or format_by_extension(self.path, context) or "jsonl"
+        name = format_name(choice)
+        self._format = self._lines = build_format(choice, self._options, context)
         self._target = self.path
         self._codec = codec_of(self.path)
         self._durable = context.durable

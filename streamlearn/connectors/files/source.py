@@ -19,6 +19,7 @@ from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import (
+    FormatChoice,
     build_format,
     checked_delimiter,
     checked_encoding,
@@ -34,7 +35,7 @@ _SILENT_SECONDS = 1.0
 
 
 class FileSource(Source):
-    """Reads CSV, JSON Lines, JSON or Parquet, plain or compressed with gzip or zstd.
+    """Reads CSV, JSON Lines, JSON, Parquet or Avro, plain or compressed with gzip or zstd.
 
     Parameters
     ----------
@@ -59,7 +60,7 @@ class FileSource(Source):
     def __init__(
         self,
         path: Path,
-        format: str | None = None,
+        format: FormatChoice | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
         columns: list[str] | None = None,

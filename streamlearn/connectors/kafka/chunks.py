@@ -31,15 +31,17 @@ def chunk_of(
         messages = messages[np.argsort(np.argsort(order, kind="stable"))]
     is_label = np.array([topic == label_topic for topic, _ in lanes]).take(order)
     sides = [rows for rows in (np.flatnonzero(~is_label), np.flatnonzero(is_label)) if len(rows)]
-    parts = [
-        decoders[lanes[order[rows[0]]][0]].decode(messages[rows] if len(sides) > 1 else messages)
-        for rows in sides
-    ]
-    records = (
-        parts[0]
-        if len(parts) == 1
-        else Records.concat(parts).take(np.argsort(np.concatenate(sides)))
-    )
+    parts = [decoders[lanes[order[rows[0]]][0]].decode(messages[rows]) for rows in sides]
+    records = parts[0].records
+    if len(parts) > 1 or len(records) > len(order):
+        owners = np.concatenate(
+            [rows[part.messages] for rows, part in zip(sides, parts, strict=True)]
+        )
+        rows = np.argsort(owners, kind="stable")
+        records = Records.concat([part.records for part in parts]).take(rows)
+        messages = messages[owners[rows]]
+        order = order[owners[rows]]
+        is_label = is_label[owners[rows]]
     prefixes = [f"{topic}:{partition}:" for topic, partition in lanes]
     values = messages.blobs(VALUE)
     return Chunk(

@@ -46,6 +46,15 @@ def _security_options(security: Security) -> JsonObject:
         "sasl.username": security.username,
         "sasl.password": security.password and security.password.get_secret_value(),
     }
+    if oauth := security.oauth:
+        options |= {
+            "sasl.mechanism": "OAUTHBEARER",
+            "sasl.oauthbearer.method": "oidc",
+            "sasl.oauthbearer.token.endpoint.url": oauth.token_url,
+            "sasl.oauthbearer.client.id": oauth.client_id,
+            "sasl.oauthbearer.client.secret": oauth.client_secret.get_secret_value(),
+            "sasl.oauthbearer.scope": oauth.scope,
+        }
     return {key: str(value) for key, value in options.items() if value}
 
 
@@ -202,6 +211,10 @@ class _Consumer:
     def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]:
         query = self._consumer.get_watermark_offsets
         return {lane: query(TopicPartition(*lane), REQUEST_SECONDS) for lane in lanes}
+
+    def offset_at(self, lane: Lane, milliseconds: int) -> int | None:
+        [found] = self._consumer.offsets_for_times(_parts({lane: milliseconds}), REQUEST_SECONDS)
+        return found.offset if found.offset >= 0 else None
 
     def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
         parts = [TopicPartition(*x) for x in lanes]

@@ -1,40 +1,138 @@
 """Turns one topic's messages into records."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn.aliases import Json
+from streamlearn.columnar.arrays import Ints
 from streamlearn.columnar.blobs import NULL, Blobs
 from streamlearn.columnar.records import Records
+from streamlearn.connectors.kafka.connect_types import payload_of
+from streamlearn.connectors.kafka.envelopes import Unwrapper, without_envelopes
+from streamlearn.connectors.kafka.message_fields import MessageFields, plain_key
 from streamlearn.connectors.kafka.messages import VALUE, Messages
+from streamlearn.connectors.kafka.registry import SchemaStore
 from streamlearn.connectors.kafka.subscription import Topic
 from streamlearn.contracts.context import Context
-from streamlearn.formats.choice import build_format
+from streamlearn.contracts.format import Format
+from streamlearn.formats import wire
+from streamlearn.formats.choice import PLAIN_KEYS, FormatChoice, build_format
 from streamlearn.formats.guarded import parse_each
+from streamlearn.formats.json.format import JsonLinesFormat
+from streamlearn.formats.objects import attempts, records_of
+
+_NEEDS_A_REGISTRY = (
+    "the message starts with a schema registry's id: set the source's `format: avro` or "
+    "`format: protobuf`, and its `registry`"
+)
+
+
+class Decoded(NamedTuple):
+    records: Records
+    messages: Ints
+    """For each record, its message. Every message gives at least one."""
 
 
 class Decoder:
     def __init__(self, topic: Topic, context: Context) -> None:
-        self._encoding = topic.encoding
-        self._format = build_format(topic.format, topic.format_options, context)
-        self._format.expected = replace(context.expected, required={})
-        self._format.begin(b"", True, "the source")
+        self._topic = topic
+        self._context = context
+        self._expected = context.expected
+        self.schemas = (
+            SchemaStore(topic.registry, topic.name, context.stopping) if topic.registry else None
+        )
+        self._format = self._built(topic.format, **topic.format_options)
+        self._is_json = isinstance(self._format, JsonLinesFormat)
+        self._unwrapper = Unwrapper(topic.unwrap, self._expected) if topic.unwrap else None
+        names = self._expected.message_fields
+        self._message_fields = MessageFields(names, self._key_reader()) if names else None
 
-    def decode(self, messages: Messages) -> Records:
+    def _built(self, choice: FormatChoice, **options: Json) -> Format:
+        format = build_format(choice, options, self._context)
+        format.expected = replace(self._expected, required={})
+        format.schemas = self.schemas
+        format.begin(b"", True, "the source")
+        return format
+
+    def _key_reader(self) -> Callable[[bytes], Json]:
+        choice = self._topic.key_format
+        if choice is None:
+            has_parts = any(name.startswith("_key.") for name in self._expected.message_fields)
+            choice = self._topic.format if has_parts else "string"
+        if isinstance(choice, str) and choice in PLAIN_KEYS:
+            return plain_key(choice)
+        return functools.partial(_object_in, self._built(choice))
+
+    def decode(self, messages: Messages) -> Decoded:
+        values = self._values(messages)
+        if self._unwrapper:
+            records, owners = self._unwrapped(values, self._unwrapper)
+        else:
+            records = parse_each(self._format, values.data, values.starts, values.ends)
+            records = without_envelopes(records, self._expected)
+            owners = np.arange(len(messages))
+        if self._message_fields:
+            around = Records.decode(
+                messages[owners].tolist(), self._expected.limits, self._message_fields.of
+            )
+            records = records.beside(around)
+        faults = records.faults | {
+            row: _NEEDS_A_REGISTRY
+            for row in (records.faults if self._is_json or self._format.is_text else ())
+            if wire.schema_id(values[int(owners[row])] or b"") is not None
+        }
+        tombstones = np.flatnonzero(values.lengths[owners] == NULL).tolist()
+        return Decoded(
+            replace(records, faults=faults, skipped=records.skipped.union(tombstones)), owners
+        )
+
+    def _values(self, messages: Messages) -> Blobs:
         values = messages.blobs(VALUE)
-        tombstones = np.flatnonzero(values.lengths == NULL).tolist()
-        if self._encoding != "utf-8":
-            values = Blobs.of([value and _as_utf8(value, self._encoding) for value in values])
-        ends = values.ends
+        if self._topic.encoding != "utf-8":
+            values = Blobs.of([value and _as_utf8(value, self._topic.encoding) for value in values])
+        data = values.data
+        starts = values.starts
+        lengths = values.lengths
+        if self._is_json and len(data):
+            # JSON needs no schema to be read, so the id before it is only passed over.
+            has_id = (lengths > wire.PREFIX) & (data.take(starts, mode="clip") == 0)
+            has_id &= data.take(starts + wire.PREFIX, mode="clip") == ord("{")
+            starts = starts + wire.PREFIX * has_id
+            lengths = lengths - wire.PREFIX * has_id
         # A producer that sends lines often leaves their ends on.
-        for line_end in b"\n\r" if self._format.is_text and len(values.data) else b"":
-            ends = ends - ((ends > values.starts) & (values.data.take(ends - 1) == line_end))
-        records = parse_each(self._format, values.data, values.starts, ends)
-        return replace(records, skipped=records.skipped.union(tombstones))
+        for line_end in b"\n\r" if self._format.is_text and len(data) else b"":
+            lengths = lengths - (
+                (lengths > 0) & (data.take(starts + lengths - 1, mode="clip") == line_end)
+            )
+        return Blobs(data, starts, lengths)
+
+    def _unwrapped(self, values: Blobs, unwrapper: Unwrapper) -> Decoded:
+        def events_in(raw: bytes) -> list[Json]:
+            return unwrapper.events_in(_object_in(self._format, raw))
+
+        found = attempts(events_in, (value or b"" for value in values), self._expected)
+        events = [own or [None] if isinstance(own, list) else [own] for own in found]
+        objects = [event for own in events for event in own]
+        records = records_of([{} if own is None else own for own in objects], self._expected)
+        skipped = frozenset(row for row, own in enumerate(objects) if own is None)
+        return Decoded(
+            replace(records, skipped=skipped),
+            np.repeat(np.arange(len(values)), list(map(len, events))),
+        )
+
+
+def _object_in(format: Format, raw: bytes) -> Json:
+    if not isinstance(format, JsonLinesFormat):
+        return format.decode(raw)
+    return payload_of(raw if wire.schema_id(raw) is None else raw[wire.PREFIX :], format.decode)
 
 
 def _as_utf8(value: bytes, encoding: str) -> bytes:
-    """Bytes that are not in the encoding pass through, and so cost only their own record."""
+    """Bytes that are not in the encoding stay unreadable, and so cost only their own record."""
     try:
         return value.decode(encoding).encode()
     except UnicodeError:

@@ -2,7 +2,7 @@
 
 _PERMISSIONS = "Check this user's permissions."
 _TOO_LARGE = "Lower the sink's `max_bytes` to the topic's max.message.bytes."
-_LOGIN = "Check `username`, `password` and `mechanism` under `security`."
+_LOGIN = "Check `username`, `password` and `mechanism`, or `oauth`, under `security`."
 # What to try, by the protocol's error code. librdkafka's own codes are negative.
 _LASTING = {
     10: _TOO_LARGE,

@@ -4,8 +4,8 @@ import base64
 import json
 import time
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Entry:
     ends: dict[Lane, int]
     order: Ints
     offset: int = -1
+    unknown_schemas: Mapping[str, list[int]] = field(default_factory=dict)
+    """By topic, the ids that the registry did not have."""
 
 
 class Journal:
@@ -46,9 +48,10 @@ class Journal:
     def record(self, entry: Entry) -> Outgoing:
         order = base64.b64encode(zlib.compress(entry.order.astype("<u2").tobytes(), 1)).decode()
         ends = [[*lane, offset] for lane, offset in entry.ends.items()]
-        return self._outgoing(
-            {"run": entry.run, "batch": entry.batch, "ends": ends, "order": order}
-        )
+        record = {"run": entry.run, "batch": entry.batch, "ends": ends, "order": order}
+        if entry.unknown_schemas:
+            record["unknown_schemas"] = entry.unknown_schemas
+        return self._outgoing(record)
 
     def bounds(self) -> tuple[int, int]:
         return self._consumer.bounds([self.lane])[self.lane]
@@ -72,7 +75,14 @@ class Journal:
                 order = np.frombuffer(zlib.decompress(base64.b64decode(record["order"])), "<u2")
                 ends = {(topic, partition): end for topic, partition, end in record["ends"]}
                 entries.append(
-                    Entry(record["run"], record["batch"], ends, order.astype(np.int64), offset)
+                    Entry(
+                        record["run"],
+                        record["batch"],
+                        ends,
+                        order.astype(np.int64),
+                        offset,
+                        record.get("unknown_schemas", {}),
+                    )
                 )
         raise AssertionError("reading without an end stops only at the claim")
 

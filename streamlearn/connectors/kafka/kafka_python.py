@@ -148,6 +148,10 @@ class _Consumer:
         ends = self._consumer.end_offsets(parts, _REQUEST_MS)
         return {lane: (firsts[lane], ends[lane]) for lane in lanes}
 
+    def offset_at(self, lane: Lane, milliseconds: int) -> int | None:
+        [found] = self._consumer.offsets_for_times({TopicPartition(*lane): milliseconds}).values()
+        return found.offset if found and found.offset >= 0 else None
+
     def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
         found = {
             lane: self._consumer.committed(TopicPartition(*lane), True, 3 * _REQUEST_MS)

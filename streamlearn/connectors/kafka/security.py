@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from streamlearn.aliases import JsonObject
+from streamlearn.connectors.kafka.oauth import OAuth, Tokens, tokens_for
 from streamlearn.contracts.errors import ConfigError
 
 _UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
@@ -17,12 +18,13 @@ class Security(BaseModel):
 
     protocol: Annotated[
         Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None, _UPPER
-    ] = Field(None, description="By default SASL_SSL with a username, and otherwise SSL.")
-    mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], _UPPER] = Field(
-        "PLAIN", description="The SASL mechanism."
-    )
+    ] = Field(None, description="By default SASL_SSL with a login, and otherwise SSL.")
+    mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"], _UPPER
+    ] = Field("PLAIN", description="The SASL mechanism.")
     username: str | None = Field(None, description="The SASL user.")
     password: SecretStr | None = Field(None, description="Best given as an environment variable.")
+    oauth: OAuth | None = Field(None, description="For OAUTHBEARER: where to get tokens.")
     ca_file: Path | None = Field(None, description="Trusted certificates, if not the system's.")
     cert_file: Path | None = Field(None, description="This client's certificate, for mutual TLS.")
     key_file: Path | None = Field(None, description="Its private key.")
@@ -31,7 +33,7 @@ class Security(BaseModel):
 
     @property
     def scheme(self) -> str:
-        return self.protocol or ("SASL_SSL" if self.username else "SSL")
+        return self.protocol or ("SASL_SSL" if self.username or self.oauth else "SSL")
 
     def tls_context(self) -> ssl.SSLContext:
         """Raises a ConfigError that names the file at fault."""
@@ -63,10 +65,24 @@ class Security(BaseModel):
             options["sasl_mechanism"] = self.mechanism
             options["sasl_plain_username"] = self.username
             options["sasl_plain_password"] = self.password.get_secret_value()
+        if self.oauth:
+            from kafka.net.sasl.oauth import AbstractTokenProvider
+
+            AbstractTokenProvider.register(Tokens)
+            options |= {
+                "sasl_mechanism": self.mechanism,
+                "sasl_oauth_token_provider": tokens_for(self.oauth),
+            }
         return options
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
-        if self.scheme.startswith("SASL") and not (self.username and self.password):
+        if (self.mechanism == "OAUTHBEARER") != (self.oauth is not None):
+            raise ValueError("`mechanism: OAUTHBEARER` and `oauth` go together")
+        if (
+            self.scheme.startswith("SASL")
+            and not self.oauth
+            and not (self.username and self.password)
+        ):
             raise ValueError("SASL needs both `username` and `password`")
         return self

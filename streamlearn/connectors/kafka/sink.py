@@ -21,13 +21,14 @@ from streamlearn.connectors.kafka.client import (
 )
 from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
 from streamlearn.connectors.kafka.libraries import client_for
+from streamlearn.connectors.kafka.registry import Registry, SchemaStore, check_has_registry
 from streamlearn.connectors.kafka.security import Security
 from streamlearn.connectors.kafka.source import KafkaSource
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
-from streamlearn.formats.choice import build_format, checked_delimiter
+from streamlearn.formats.choice import FormatChoice, build_format, checked_delimiter
 from streamlearn.formats.guarded import render_each
 
 _SHORTENED_FIELDS = ("raw", "raw_base64")
@@ -49,7 +50,7 @@ class KafkaSink(Sink):
     security
         TLS and SASL.
     format
-        `json`, or `csv` with no header.
+        `json`, `avro`, `protobuf`, or `csv` with no header.
     delimiter
         A CSV value's separator.
     max_bytes
@@ -57,6 +58,8 @@ class KafkaSink(Sink):
         prediction becomes a dead letter, and a larger dead letter is cut short.
     headers
         `keep` copies the headers of the event's message, such as those that trace it.
+    registry
+        The schema registry. The sink registers its schema there, as the subject `TOPIC-value`.
     """
 
     def __init__(
@@ -65,12 +68,15 @@ class KafkaSink(Sink):
         topic: str,
         client: ClientName = "kafka-python",
         security: Security | None = None,
-        format: str = "json",
+        format: FormatChoice = "json",
         delimiter: str | None = None,
         max_bytes: int = 1_000_000,
         headers: Literal["drop", "keep"] = "drop",
+        registry: Registry | None = None,
     ) -> None:
         check_topic_name(topic)
+        check_has_registry(format, registry)
+        self._registry = registry
         if not 10_000 <= max_bytes <= 60_000_000:
             raise ValueError(f"`max_bytes` must be from 10000 to 60000000, not {max_bytes}")
         self._connection = Connection.of(brokers, client, security)
@@ -90,6 +96,8 @@ class KafkaSink(Sink):
 
     def open(self, context: Context, position: Json) -> None:
         self._format = build_format(self._format_name, self._options, context)
+        if self._registry:
+            self._format.schemas = SchemaStore(self._registry, self.topic, context.stopping)
         self._stopping = context.stopping
         self._transaction = context.transaction
         with self._connection.explaining("connect"), contextlib.ExitStack() as stack:

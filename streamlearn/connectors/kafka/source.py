@@ -5,12 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Literal
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.kafka.background import close_quietly
 from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
 from streamlearn.connectors.kafka.libraries import client_for
+from streamlearn.connectors.kafka.registry import Registry, check_has_registry
+from streamlearn.connectors.kafka.sampling import TopicSample
 from streamlearn.connectors.kafka.security import Security
 from streamlearn.connectors.kafka.subscription import Subscription, Topic
 from streamlearn.connectors.kafka.topic_reader import TopicReader
@@ -18,10 +21,18 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.contracts.source import Source
-from streamlearn.formats.choice import checked_delimiter, checked_encoding, checked_quoting
+from streamlearn.formats.choice import (
+    FormatChoice,
+    checked_delimiter,
+    checked_encoding,
+    checked_quoting,
+    format_name,
+)
 from streamlearn.text.durations import parse_duration
 
 log = logging.getLogger("streamlearn")
+
+_ENVELOPES = {name: name for name in ("debezium", "connect")}
 
 
 class KafkaSource(Source):
@@ -36,17 +47,18 @@ class KafkaSource(Source):
     group
         Required, except for a label topic. Names the offsets, the transactional id and the journal.
     client
-        The client library. `confluent` is an optional extra that takes far less CPU.
+        The client library. `confluent` is an optional extra.
     security
         TLS and SASL.
     format
-        How message values are written: `json`, or `csv` with `columns`.
+        How values are written: `json`, `avro`, `protobuf`, or `csv` with `columns`. A mapping of
+        `type` and options serves any format.
     columns
         The names of a CSV value's cells.
     delimiter
         A CSV value's separator.
     start
-        Where a new group starts.
+        Where a new group starts: `earliest`, `latest`, or a time such as `2025-03-01T12:00Z`.
     stop
         `end` finishes the run at the offsets found at its start.
     on_gap
@@ -59,6 +71,13 @@ class KafkaSource(Source):
         What a CSV value's cells may be enclosed in: a double quote, a single quote, or `none`.
     escape
         The mark, usually a backslash, that stands before a quote or a separator in a CSV cell.
+    registry
+        The schema registry, for `avro` and `protobuf`.
+    unwrap
+        The envelope around each event: `debezium`, `connect`, or the field that holds it.
+    key_format
+        How `_key` is written: `string`, `integer`, or a format. By default `string`, or the values'
+        format if the config names `_key.FIELD`.
     """
 
     needs_state = has_times = True
@@ -71,24 +90,32 @@ class KafkaSource(Source):
         group: str | None = None,
         client: ClientName = "kafka-python",
         security: Security | None = None,
-        format: str = "json",
+        format: FormatChoice = "json",
         columns: list[str] | None = None,
         delimiter: str | None = None,
-        start: Literal["earliest", "latest"] = "earliest",
+        start: str = "earliest",
         stop: Literal["never", "end"] = "never",
         on_gap: Literal["stop", "skip"] = "stop",
         session_timeout: str = "10s",
         encoding: str = "utf-8",
         quote: str | None = None,
         escape: str | None = None,
+        registry: Registry | None = None,
+        unwrap: str | None = None,
+        key_format: FormatChoice | None = None,
     ) -> None:
         check_topic_name(topic)
+        for choice in (format, key_format):
+            check_has_registry(choice, registry)
+        if unwrap and format_name(format) in ("csv", "tsv"):
+            raise ValueError("`unwrap`: CSV has no envelope")
         if format == "csv" and not columns:
             raise ValueError("`format`: a CSV message has no header, so `columns` is required")
         self.connection = Connection.of(brokers, client, security)
         self.brokers = self.connection.brokers
         self.topic = topic
         self.group = group or ""
+        self.registry = registry
         self._columns = columns
         self._session_seconds = parse_duration(session_timeout)
         format_options = {
@@ -104,7 +131,10 @@ class KafkaSource(Source):
                 format,
                 format_options,
                 checked_encoding(encoding),
-                starts_at_end=start == "latest",
+                _checked_start(start),
+                registry,
+                unwrap and _ENVELOPES.get(unwrap.lower(), unwrap),
+                key_format,
             ),
             stops_at_end=stop == "end",
             skips_gaps=on_gap == "skip",
@@ -161,6 +191,10 @@ class KafkaSource(Source):
         if hasattr(self, "_reader"):
             self._reader.close()
 
+    def sample(self) -> TopicSample:
+        """The topic's first messages, read with no group, so that nothing is changed."""
+        return TopicSample(self.connection, self._subscription.events)
+
     def assignments(self, context: Context) -> Iterator[set[int]]:
         client = client_for(self.connection)
         consumer = None
@@ -190,3 +224,15 @@ class KafkaSource(Source):
                 yield assigned
         finally:
             close_quietly(consumer, member)
+
+
+def _checked_start(start: str) -> Literal["earliest", "latest"] | datetime:
+    if start.lower() in ("earliest", "latest"):
+        return "latest" if start.lower() == "latest" else "earliest"
+    try:
+        moment = datetime.fromisoformat(start)
+    except ValueError:
+        raise ValueError(
+            f"`start` must be earliest, latest or a time such as 2025-03-01T12:00Z, not {start!r}"
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

@@ -1,18 +1,25 @@
 """What a Kafka source is set to read."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
 
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.connection import Connection
+from streamlearn.connectors.kafka.registry import Registry
+from streamlearn.formats.choice import FormatChoice
 
 
 @dataclass(frozen=True)
 class Topic:
     name: str
-    format: str
+    format: FormatChoice
     format_options: JsonObject
     encoding: str
-    starts_at_end: bool
+    start: Literal["earliest", "latest"] | datetime
+    registry: Registry | None
+    unwrap: str | None
+    key_format: FormatChoice | None
 
 
 @dataclass(frozen=True)

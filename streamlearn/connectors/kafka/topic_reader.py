@@ -6,6 +6,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator
+from datetime import datetime
 
 import numpy as np
 
@@ -50,6 +51,7 @@ class TopicReader:
         self._topics = {own.name: own for own in (subscription.events, subscription.labels) if own}
         self._label_topic = subscription.labels.name if subscription.labels else None
         self._decoders = {name: Decoder(topic, context) for name, topic in self._topics.items()}
+        self._stores = {name: own.schemas for name, own in self._decoders.items() if own.schemas}
         self._consumer: Consumer
         self._transaction: Transaction | None = None
         self._to_replay: list[Entry] = []
@@ -97,7 +99,7 @@ class TopicReader:
         bounds = consumer.bounds(lanes)
         committed = consumer.committed(lanes)
         if saved is None:
-            defaults = {lane: bounds[lane][self._topics[lane[0]].starts_at_end] for lane in lanes}
+            defaults = {lane: self._start_of(lane, *bounds[lane]) for lane in lanes}
             self.progress = recovery.first_progress(
                 defaults, committed, subscription.group, context.fresh
             )
@@ -120,6 +122,13 @@ class TopicReader:
             stops = ends | first_ends
         times = self._times if context.times else None
         self._buffer = MessageBuffer(consumer, self.progress.offsets, ends, stops, times)
+
+    def _start_of(self, lane: Lane, first: int, end: int) -> int:
+        start = self._topics[lane[0]].start
+        if not isinstance(start, datetime):
+            return end if start == "latest" else first
+        found = self._consumer.offset_at(lane, max(0, round(1000 * start.timestamp())))
+        return end if found is None else found
 
     def _read_journal(self, claim: takeover.Claim, committed: recovery.Committed) -> None:
         first = self._journal.bounds()[0]
@@ -148,9 +157,13 @@ class TopicReader:
     def _times(self, lane: Lane, messages: Messages) -> Floats:
         assert self._context.times
         order = np.zeros(len(messages), np.int64)
-        return self._context.times(
-            chunk_of(messages, [lane], order, self._decoders, self._label_topic, None)
-        )
+        chunk = chunk_of(messages, [lane], order, self._decoders, self._label_topic, None)
+        times = self._context.times(chunk)
+        if len(chunk) == len(messages):
+            return times
+        # A message that gives two records has the time of the first.
+        places = [chunk.origin(row) for row in range(len(chunk))]
+        return times[np.sort(np.unique(places, return_index=True)[1])]
 
     def _chunk(self, order: Ints, ends: dict[Lane, int] | None = None) -> Chunk:
         taken = self._buffer.take(order, ends)
@@ -192,11 +205,17 @@ class TopicReader:
                     "the topic compacted or recreated? To go on anyway, set `on_gap: skip`."
                 )
             self.progress.journal = entry.offset
+            self._begin_batch(entry)
             yield self._chunk(order, ends)
             assert self._transaction
             self._transaction.discard()
         if self._transaction:
             self.progress.journal = self._claim
+        self._begin_batch(None)
+
+    def _begin_batch(self, replayed: Entry | None) -> None:
+        for topic, store in self._stores.items():
+            store.begin_batch(replayed.unknown_schemas.get(topic, ()) if replayed else None)
 
     def read(self, limit: int, wait: float) -> Chunk | None:
         if self._transaction:
@@ -213,6 +232,7 @@ class TopicReader:
             return Chunk.of([], self.progress.to_json())
         if self.progress.journal is not None:
             self.progress.journal += _OFFSETS_PER_ENTRY
+        self._begin_batch(None)
         return self._chunk(order)
 
     def _probe(self) -> None:
@@ -244,9 +264,11 @@ class TopicReader:
         if self._transaction:
             progress = self.progress
             ends = {lane: progress.offsets[lane] for lane in self._buffer.lanes}
-            self._transaction.add(
-                self._journal.record(Entry(progress.run, progress.batch, ends, self._order))
-            )
+            unknown = {
+                topic: sorted(own.unknown) for topic, own in self._stores.items() if own.unknown
+            }
+            entry = Entry(progress.run, progress.batch, ends, self._order, unknown_schemas=unknown)
+            self._transaction.add(self._journal.record(entry))
             self._transaction.commit(ends, progress.note)
 
     def settle(self) -> int:
@@ -271,7 +293,7 @@ class TopicReader:
             return f"disconnected: Kafka at {self._connection} does not answer"
         if lane := self._buffer.stalled_lane(takeover.STUCK_SECONDS):
             return f"stalled: {lane[0]}:{lane[1]} is held up by a producer's open transaction"
-        return None
+        return next(filter(None, (store.problem for store in self._stores.values())), None)
 
     def close(self) -> None:
         close_quietly(

@@ -69,7 +69,7 @@ def _quoted_end(data: Bytes, start: int, final: bool, dialect: Ints) -> tuple[in
     cells = 1
     lines = 0
     opens = True
-    inside = np.bool_(False)
+    inside: np.bool_ = np.bool_(False)
     closed = False
     while at < stop:
         byte = _at(data, at)

@@ -18,8 +18,11 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
+from streamlearn.contracts.schemas import Schema
+from streamlearn.formats import wire
 from streamlearn.formats.json import kernels
 from streamlearn.formats.json.shapes import table_shape
+from streamlearn.formats.output_types import fields_of, json_schema
 from streamlearn.formats.render.lines import json_lines as render_lines
 from streamlearn.text.wording import quote
 
@@ -113,7 +116,12 @@ class JsonLinesFormat(Format):
         return Records.concat([records, super().parse(data, starts[hard], ends[hard])]).take(order)
 
     def render(self, output: Output) -> Strings:
-        return render_lines(output)
+        lines = render_lines(output)
+        if self.schemas is None:
+            return lines
+        schema = {"title": "Output", **json_schema(fields_of(output))}
+        prefix = wire.prefix_for(self.schemas.register(Schema("JSON", json.dumps(schema))))
+        return Strings.of_bytes([prefix + line for line in lines.bytes_list()])
 
 
 class JsonFormat(JsonLinesFormat):

@@ -1,4 +1,8 @@
+import contextlib
+
 import pytest
+
+from tests.broker.services import SchemaRegistry
 
 
 @pytest.fixture
@@ -7,3 +11,9 @@ def client(request, monkeypatch):
         return request.param
     monkeypatch.setenv("STREAMLEARN_KAFKA_PER_MESSAGE", "1")
     return "kafka-python"
+
+
+@pytest.fixture
+def registry():
+    with contextlib.closing(SchemaRegistry()) as service:
+        yield service

@@ -47,13 +47,13 @@ class Stack:
     def send(self, rows, **options):
         self.kafka.send(self.input, rows, self.partitions, **options)
 
-    def trickle(self, batches, pause):
+    def trickle(self, batches, pause, **options):
         """Sends each list of (topic, rows) in the background. Set `.hurry` to send the rest."""
 
         def feed():
             for batch in batches:
                 for topic, rows in batch:
-                    self.kafka.send(topic, rows, self.partitions)
+                    self.kafka.send(topic, rows, self.partitions, **options)
                 time.sleep(0 if thread.hurry else pause)
 
         thread = threading.Thread(target=feed, daemon=True)

@@ -1,9 +1,12 @@
 """On a real broker: each way to log in, and the permissions that the manual lists."""
 
+import contextlib
+
 import pytest
 from confluent_kafka import admin
 
 from tests.broker.security import LIMITED_USER, MECHANISMS, PASSWORD, TRUSTED_USER
+from tests.broker.services import TokenProvider
 from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, wait_for
 
@@ -100,3 +103,14 @@ def test_the_listed_permissions_are_enough(own_broker, tmp_path, client, is_shar
     done = cli("run", stack.config)
     assert done.returncode == 0, done.stderr
     stack.assert_exactly_once(200, range(3) if is_shared else (None,))
+
+
+def test_oauth(own_broker, tmp_path, client):
+    stack = Stack(own_broker, tmp_path, client)
+    with contextlib.closing(TokenProvider(f"scorer:{PASSWORD}")) as provider:
+        oauth = {"token_url": f"{provider.url}/token", "client_id": "scorer", "scope": TRUSTED_USER}
+        secure(stack, "SASL_SSL", mechanism="OAUTHBEARER", oauth=oauth)
+        oauth["client_secret"] = "not-the-password"
+        assert "Check security.oauth" in refusal(stack)
+        oauth["client_secret"] = PASSWORD
+        assert_runs_and_keeps_the_secret(stack)

@@ -26,6 +26,7 @@ def test_each_leader_is_killed(tmp_path, start):
                 stack.trickle(
                     [[(stack.input, rows[at : at + 50])] for at in range(begin, begin + ROUND, 50)],
                     0.1,
+                    enable_idempotence=True,
                 )
                 for stack in stacks
             ]

@@ -1,0 +1,96 @@
+"""Takes events out of the envelopes that Debezium and others put them in."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.records import Records
+from streamlearn.contracts.format import Expectations
+from streamlearn.text.folding import fold
+from streamlearn.text.wording import quote
+
+log = logging.getLogger("streamlearn")
+# By the `unwrap` that reads it: a field that gives it away, and where the event lies.
+_SIGNS = (
+    ("debezium", "payload.source.connector", "payload."),
+    ("debezium", "source.connector", "after."),
+    ("connect", "schema.type", "payload."),
+)
+
+
+class Unwrapper:
+    def __init__(self, unwrap: str, expected: Expectations) -> None:
+        self._unwrap = unwrap
+        self._label = fold(expected.joined_label or "\0")
+        self._no_label = {"", *map(fold, expected.missing)}
+
+    def events_in(self, message: Json) -> list[Json]:
+        """Nothing, for a message that is skipped. Raises ValueError for one of another shape."""
+        if message is None:
+            return []
+        if self._unwrap == "connect":
+            return [message]
+        if self._unwrap == "debezium":
+            return self._of_change(message)
+        for part in (
+            [self._unwrap]
+            if isinstance(message, dict) and self._unwrap in message
+            else self._unwrap.split(".")
+        ):
+            if not isinstance(message, dict) or part not in message:
+                raise ValueError(f"the message has no field {quote(self._unwrap)} to unwrap")
+            message = message[part]
+        return [] if message is None else [message]
+
+    def _of_change(self, change: Json) -> list[Json]:
+        if not isinstance(change, dict) or "op" not in change:
+            raise ValueError(
+                "it has no `op`, as Debezium's changes do. If it is already flat, set `unwrap: "
+                "connect`"
+            )
+        row = change.get("after")
+        if change["op"] not in ("c", "r", "u") or not isinstance(row, dict):
+            return []
+        label = self._label_in(row)
+        if change["op"] == "u":
+            is_news = label is not None and label != self._label_in(change.get("before") or {})
+            return [row] if is_news else []
+        # A row that is born with its label is an event, and then that event's label record.
+        event = {name: value for name, value in row.items() if fold(name) != self._label}
+        return [event] if label is None else [event, row]
+
+    def _label_in(self, row: JsonObject) -> Json:
+        label = next((value for name, value in row.items() if fold(name) == self._label), None)
+        return None if fold(str(label)) in self._no_label else label
+
+
+def envelope_in(fields: list[str]) -> str | None:
+    """The `unwrap` that records with these fields seem to need."""
+    return next(
+        (
+            unwrap
+            for unwrap, sign, inside in _SIGNS
+            if sign in fields and any(own.startswith(inside) for own in fields)
+        ),
+        None,
+    )
+
+
+def without_envelopes(records: Records, expected: Expectations) -> Records:
+    """For a source with no `unwrap`. A config that reaches into the envelope is only warned."""
+    for unwrap, sign, inside in _SIGNS:
+        if sign not in records.fields:
+            continue
+        advice = f"the message is in an envelope: set the source's `unwrap: {unwrap}`"
+        if any(name.startswith(inside) for name in (*expected.required, *expected.known)):
+            log.warning("The envelope's own fields become features, as %s.", advice)
+            return records
+        is_inside = np.array([own.startswith(inside) for own in records.fields]).take(
+            records.entry_field
+        )
+        has_sign = records.find(records.entry_field == records.fields.index(sign)) >= 0
+        rows = np.flatnonzero(has_sign & (records.find(is_inside) >= 0)).tolist()
+        records = replace(records, faults=dict.fromkeys(rows, advice) | records.faults)
+    return records

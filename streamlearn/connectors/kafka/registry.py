@@ -1,0 +1,171 @@
+"""A schema registry: where it is, and what it has said."""
+
+from __future__ import annotations
+
+import logging
+import ssl
+import threading
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
+from streamlearn.contracts.schemas import Schema
+from streamlearn.formats.choice import FormatChoice, format_name
+from streamlearn.text.extras import require_extra
+
+log = logging.getLogger("streamlearn")
+Answer = TypeVar("Answer")
+_RETRY_SECONDS = 1.0
+_REQUEST_SECONDS = 5
+_NO_SUCH_SCHEMA = 40403
+
+
+def checked_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("should start with http:// or https://")
+    if "@" in parts.netloc:
+        raise ValueError("should hold no password, since it is logged. There are keys for that")
+    return url.rstrip("/")
+
+
+class Registry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    url: str = Field(description="Where the schema registry is.")
+    username: str | None = Field(None, description="The user, or the API key.")
+    password: SecretStr | None = Field(None, description="Best given as an environment variable.")
+    ca_file: Path | None = Field(None, description="Trusted certificates, if not the system's.")
+
+    @field_validator("url")
+    @classmethod
+    def _can_be_reached(cls, url: str) -> str:
+        require_extra("registry", "confluent_kafka", "authlib", "cachetools")
+        return checked_url(url)
+
+
+def check_has_registry(format: FormatChoice | None, registry: Registry | None) -> None:
+    if format and format_name(format) in ("avro", "protobuf") and registry is None:
+        raise ValueError(f"{format_name(format)} messages need `registry: {{url: ...}}`")
+
+
+class SchemaStore:
+    """Waits for a registry that is down, so that an outage never decides a record's fate.
+
+    An id that is unknown may be known later. So those are noted for each batch, and a replay is
+    told of them.
+    """
+
+    def __init__(self, registry: Registry, topic: str, stopping: threading.Event) -> None:
+        from confluent_kafka import schema_registry
+
+        self._library = schema_registry
+        self._url = registry.url
+        self._subject = f"{topic}-value"
+        self._stopping = stopping
+        self._client = schema_registry.SchemaRegistryClient(_options(registry))
+        self._known: dict[int, Schema] = {}
+        self._registered: dict[str, int] = {}
+        self._is_replay = False
+        self.unknown: set[int] = set()
+        self.problem: str | None = None
+
+    def begin_batch(self, journalled: Collection[int] | None) -> None:
+        """`journalled` lists the ids that were unknown, if the batch is being replayed."""
+        self._is_replay = journalled is not None
+        self.unknown = set(journalled or ())
+
+    def get(self, id: int) -> Schema:
+        if id not in self.unknown and id not in self._known:
+            found = self._patiently(lambda: self._fetch(id)) if id < 1 << 31 else None
+            if found:
+                self._known[id] = found
+            elif self._is_replay:
+                raise StreamlearnError(
+                    f"The registry at {self._url} no longer has the schema {id}, which is needed "
+                    "to "
+                    "replay what was committed. Restore it there."
+                )
+            else:
+                self.unknown.add(id)
+        if id in self.unknown:
+            raise ValueError(f"the registry has no schema with the id {id}")
+        return self._known[id]
+
+    def _fetch(self, id: int) -> Schema | None:
+        try:
+            found = self._client.get_schema(id, fmt="serialized")
+        except self._library.SchemaRegistryError as error:
+            if error.error_code == _NO_SUCH_SCHEMA:
+                return None
+            raise
+        return self._with_references(found)
+
+    def _with_references(self, found: Json) -> Schema:
+        references = {
+            own.name: self._with_references(
+                self._client.get_version(own.subject, own.version, True, "serialized").schema
+            )
+            for own in found.references or ()
+        }
+        return Schema(found.schema_type or "AVRO", found.schema_str, references)
+
+    def register(self, schema: Schema) -> int:
+        if schema.text not in self._registered:
+            own = self._library.Schema(schema.text, schema.type)
+            self._registered[schema.text] = self._patiently(
+                lambda: self._client.register_schema(self._subject, own)
+            )
+        return self._registered[schema.text]
+
+    def _patiently(self, ask: Callable[[], Answer]) -> Answer:
+        while True:
+            try:
+                answer = ask()
+            # The client lets through whatever its HTTP library raises.
+            except Exception as error:
+                self._stop_if_it_lasts(error)
+                self.problem = f"waiting: the schema registry at {self._url} does not answer"
+                log.warning(
+                    "The schema registry at %s does not answer (%s). Waiting.", self._url, error
+                )
+            else:
+                self.problem = None
+                return answer
+            if self._stopping.wait(_RETRY_SECONDS):
+                raise Disconnected(f"The schema registry at {self._url} does not answer.")
+
+    def _stop_if_it_lasts(self, error: Exception) -> None:
+        status = getattr(error, "http_status_code", 500)
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            remedy = "Check registry.ca_file."
+        elif status in (401, 403):
+            remedy = "Check registry.username and registry.password."
+        elif status in (409, 422):
+            remedy = f"Use a new topic, or relax the compatibility of the subject {self._subject}."
+        elif 400 <= status < 500 and status not in (408, 429):
+            remedy = "Check registry.url."
+        else:
+            return
+        raise StreamlearnError(
+            f"The schema registry at {self._url} refuses: {error}. {remedy}"
+        ) from None
+
+
+def _options(registry: Registry) -> JsonObject:
+    options: JsonObject = {"url": registry.url, "timeout": _REQUEST_SECONDS, "max.retries": 0}
+    if registry.username:
+        secret = registry.password.get_secret_value() if registry.password else ""
+        options["basic.auth.user.info"] = f"{registry.username}:{secret}"
+    if registry.ca_file:
+        try:
+            ssl.create_default_context(cafile=registry.ca_file)
+        except OSError:
+            raise ConfigError(f"registry.ca_file: {registry.ca_file} is not a PEM file.") from None
+        options["ssl.ca.location"] = str(registry.ca_file)
+    return options

@@ -1,0 +1,174 @@
+"""Avro: messages in the schema registry's wire format, and container files."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.flatten import text_of_bytes
+from streamlearn.columnar.records import Records
+from streamlearn.columnar.strings import Strings
+from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.output import Output
+from streamlearn.contracts.schemas import Schema
+from streamlearn.formats import wire
+from streamlearn.formats.objects import ObjectFormat, records_of
+from streamlearn.formats.output_types import Field, fields_of, fitted
+from streamlearn.text.extras import require_extra
+
+_ROWS_AT_ONCE = 4096
+_TYPES = {
+    "double": ["double"],
+    "long": ["long"],
+    "text": ["string"],
+    "any": ["string", "long", "boolean", "double"],
+}
+# Debezium marks its dates by name alone.
+_BY_CONNECT_NAME = {
+    "io.debezium.time.Date": "date",
+    "io.debezium.time.Timestamp": "timestamp-millis",
+    "io.debezium.time.MicroTimestamp": "timestamp-micros",
+    "io.debezium.time.Time": "time-millis",
+    "io.debezium.time.MicroTime": "time-micros",
+}
+_AS_IN_JSON = "streamlearn"
+
+
+class AvroFormat(ObjectFormat):
+    """Avro messages with a `registry`, or an Avro file."""
+
+    reads_whole_files = writes_whole_files = True
+
+    def __init__(self) -> None:
+        require_extra("avro", "fastavro")
+        import fastavro
+
+        self._library = fastavro
+        self._parsed: dict[bytes, Json] = {}
+        readers = fastavro.read.LOGICAL_READERS
+        # The shortest digits of a float, and bytes as text, as the other formats have them.
+        readers[f"float-{_AS_IN_JSON}"] = lambda value, *_: float(str(np.float32(value)))
+        readers[f"bytes-{_AS_IN_JSON}"] = readers[f"fixed-{_AS_IN_JSON}"] = lambda value, *_: (
+            text_of_bytes(value)
+        )
+
+    def decode(self, raw: bytes) -> JsonObject:
+        prefix = raw[: wire.PREFIX]
+        if prefix not in self._parsed:
+            self._parsed[prefix] = self._parse(wire.schema_of(raw, self.schemas, "AVRO"), {})
+        body = io.BytesIO(raw)
+        body.seek(wire.PREFIX)
+        try:
+            found: Json = self._library.schemaless_reader(body, self._parsed[prefix], None)
+        # A corrupt length can ask for any amount of memory.
+        except Exception as error:
+            raise ValueError(f"the value does not fit its Avro schema ({error!r})") from None
+        if body.tell() != len(raw):
+            raise ValueError("the value is longer than its Avro schema says")
+        return found  # type: ignore[no-any-return]
+
+    def _parse(self, schema: Schema, named: JsonObject) -> Json:
+        for name, reference in schema.references.items():
+            if name not in named:
+                self._parse(reference, named)
+        return self._library.parse_schema(_annotated(json.loads(schema.text)), named)
+
+    def render(self, output: Output) -> Strings:
+        fields = fields_of(output)
+        schema = _record("Output", fields)
+        registry = wire.registry_of(self.schemas, "avro")
+        prefix = wire.prefix_for(registry.register(Schema("AVRO", json.dumps(schema))))
+        parsed = self._library.parse_schema(schema)
+        out = io.BytesIO()
+        offsets = [0]
+        for record in output.dicts():
+            out.write(prefix)
+            self._library.schemaless_writer(out, parsed, fitted(record, fields))
+            out.write(b"\n")
+            offsets.append(out.tell())
+        return Strings(np.frombuffer(bytearray(out.getbuffer()), np.uint8), np.array(offsets))
+
+    def read_file(self, path: Path, skip: int) -> Iterator[Records]:
+        objects = itertools.islice(self._objects(path), skip, None)
+        while batch := list(itertools.islice(objects, _ROWS_AT_ONCE)):
+            yield records_of(batch, self.expected)
+
+    def _objects(self, path: Path) -> Iterator[Json]:
+        with path.open("rb") as file:
+            try:
+                blocks: Json = self._library.block_reader(file)
+                schema = self._library.parse_schema(
+                    _annotated(json.loads(blocks.metadata["avro.schema"]))
+                )
+                for block in blocks:
+                    for _ in range(block.num_records):
+                        yield self._library.schemaless_reader(block.bytes_, schema, None)
+            except Exception as error:
+                raise StreamlearnError(f"{path} cannot be read as Avro: {error!r}") from None
+
+    def write_file(self, json_lines: Path, path: Path) -> None:
+        from streamlearn.formats.json.tables import tables_of
+
+        with tables_of(json_lines) as (schema, tables), path.open("wb") as file:
+            fields = [
+                {"name": own.name, "type": _of_arrow(own.type, own.name), "default": None}
+                for own in schema
+            ]
+            rows = (row for table in tables for row in table.to_pylist())
+            self._library.writer(
+                file, {"type": "record", "name": "Output", "fields": fields}, rows, "deflate"
+            )
+
+    def read_back(self, path: Path) -> Iterator[bytes]:
+        return (msgspec.json.encode(row) + b"\n" for row in self._objects(path))
+
+
+def _annotated(schema: Json) -> Json:
+    """With logical types for what is to be read as JSON would have it."""
+    if isinstance(schema, list):
+        return list(map(_annotated, schema))
+    schema = {"type": schema} if schema in ("float", "bytes") else schema
+    if not isinstance(schema, dict):
+        return schema
+    own = schema | {key: _annotated(schema[key]) for key in schema.keys() & {"items", "values"}}
+    if "fields" in schema:
+        own["fields"] = [field | {"type": _annotated(field["type"])} for field in schema["fields"]]
+    if schema.get("type") in ("float", "bytes", "fixed"):
+        own.setdefault("logicalType", _AS_IN_JSON)
+    elif schema.get("connect.name") in _BY_CONNECT_NAME:
+        own.setdefault("logicalType", _BY_CONNECT_NAME[schema["connect.name"]])
+    return own
+
+
+def _record(name: str, fields: tuple[Field, ...]) -> JsonObject:
+    def type_of(field: Field) -> list[Json]:
+        if field.kind in _TYPES:
+            return ["null", *_TYPES[field.kind]]
+        inner = _record(f"{name}_{field.name}", field.fields)
+        return ["null", inner if field.kind == "record" else {"type": "array", "items": inner}]
+
+    listed = [{"name": field.name, "type": type_of(field), "default": None} for field in fields]
+    return {"type": "record", "name": name, "namespace": "streamlearn", "fields": listed}
+
+
+def _of_arrow(kind: pa.DataType, name: str) -> Json:
+    if pa.types.is_struct(kind):
+        fields = [
+            {"name": own.name, "type": _of_arrow(own.type, f"{name}_{n}"), "default": None}
+            for n, own in enumerate(kind)
+        ]
+        return ["null", {"type": "record", "name": name, "fields": fields}]
+    if pa.types.is_list(kind):
+        return ["null", {"type": "array", "items": _of_arrow(kind.value_type, name)}]
+    return [
+        "null",
+        {"int64": "long", "double": "double", "bool": "boolean"}.get(str(kind), "string"),
+    ]

@@ -1,0 +1,1 @@
+"""Protocol Buffers, in the schema registry's wire format."""

@@ -1,0 +1,70 @@
+"""Writes outputs as Protobuf messages. A field that could be of several types is text."""
+
+import base64
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import (
+    DescriptorProto,
+    FieldDescriptorProto,
+    FileDescriptorProto,
+)
+
+from streamlearn.aliases import JsonObject
+from streamlearn.contracts.schemas import Schema
+from streamlearn.formats.output_types import Field, as_text
+
+_TYPES = {
+    "double": FieldDescriptorProto.TYPE_DOUBLE,
+    "long": FieldDescriptorProto.TYPE_INT64,
+    "text": FieldDescriptorProto.TYPE_STRING,
+    "any": FieldDescriptorProto.TYPE_STRING,
+}
+
+
+class Writer:
+    def __init__(self, fields: tuple[Field, ...]) -> None:
+        self._fields = fields
+        file = FileDescriptorProto(
+            name="streamlearn/output.proto", package="streamlearn", syntax="proto3"
+        )
+        _describe(file.message_type.add(name="Output"), ".streamlearn.Output", fields)
+        self.schema = Schema("PROTOBUF", base64.b64encode(file.SerializeToString()).decode())
+        pool = descriptor_pool.DescriptorPool()
+        pool.Add(file)
+        self._class = message_factory.GetMessageClass(
+            pool.FindMessageTypeByName("streamlearn.Output")
+        )
+
+    def write(self, record: JsonObject) -> bytes:
+        return self._class(**_with_text(record, self._fields)).SerializeToString()
+
+
+def _describe(message: DescriptorProto, path: str, fields: tuple[Field, ...]) -> None:
+    for number, field in enumerate(fields, 1):
+        own = message.field.add(
+            name=field.name, number=number, label=FieldDescriptorProto.LABEL_OPTIONAL
+        )
+        if field.kind in _TYPES:
+            # So that null is not read as zero.
+            own.proto3_optional = True
+            own.oneof_index = len(message.oneof_decl)
+            message.oneof_decl.add(name=f"_has_{number}")
+            own.type = _TYPES[field.kind]
+            continue
+        name = f"Part{number}"
+        _describe(message.nested_type.add(name=name), f"{path}.{name}", field.fields)
+        own.type = FieldDescriptorProto.TYPE_MESSAGE
+        own.type_name = f"{path}.{name}"
+        if field.kind == "records":
+            own.label = FieldDescriptorProto.LABEL_REPEATED
+
+
+def _with_text(record: JsonObject, fields: tuple[Field, ...]) -> JsonObject:
+    for _, name, kind, parts in fields:
+        if (value := record[name]) is None:
+            continue
+        if kind == "any":
+            record[name] = as_text(value)
+        for inner in [value] if kind == "record" else value if kind == "records" else ():
+            _with_text(inner, parts)
+    return record
