@@ -29,6 +29,7 @@ BENCHMARKS = {
     "latency": topics.latency,
     "workers": topics.workers,
     "join": late_labels.compare,
+    "waiting": late_labels.waiting,
     "growth": growth.compare,
     "windows": windows.compare,
     "http": serving.compare,

@@ -74,7 +74,7 @@ def _ours(table: pa.Table) -> _Cost:
     for batch in table.to_batches(_CHUNK):
         chunk = Chunk(records_of_arrow(batch, RecordLimits()), None, str, bytes)
         for rows in pipeline.read.run(chunk, pipeline.counts):
-            steps = pipeline.schedule.run(rows, pipeline.counts, False)
+            [steps] = pipeline.schedule.run(rows, pipeline.counts, False)
             began = time.perf_counter()
             pipeline.derive.run(steps)
             seconds += time.perf_counter() - began

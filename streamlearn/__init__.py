@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.feature_index import FeatureIndex as FeatureIndex
     from streamlearn.contracts.format import Expectations as Expectations
     from streamlearn.contracts.format import Format as Format
+    from streamlearn.contracts.frozen import Frozen as Frozen
     from streamlearn.contracts.hooks import FormatSpec as FormatSpec
     from streamlearn.contracts.hooks import LearnerSpec as LearnerSpec
     from streamlearn.contracts.hooks import SinkSpec as SinkSpec
@@ -88,6 +89,7 @@ _HOMES = {
     "contracts.errors": ["ConfigError", "Disconnected", "StreamlearnError"],
     "contracts.feature_index": ["FeatureIndex"],
     "contracts.format": ["Expectations", "Format"],
+    "contracts.frozen": ["Frozen"],
     "contracts.hooks": [
         "FormatSpec",
         "LearnerSpec",

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -6,7 +7,7 @@ import hypothesis
 import pytest
 
 from tests import support
-from tests.broker import server
+from tests.broker import object_store, server
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -64,3 +65,22 @@ def start(tmp_path):
         process.kill()
         process.wait()
         print(process.log())
+
+
+@pytest.fixture(scope="session")
+def running_object_store(tmp_path_factory):
+    if not object_store.PROGRAM:
+        support.unavailable("needs SeaweedFS: see docs/contributing.md")
+    with contextlib.closing(object_store.ObjectStore(tmp_path_factory.mktemp("s3"))) as store:
+        store.wait_until_ready()
+        yield store
+
+
+@pytest.fixture
+def s3(running_object_store, monkeypatch):
+    for name, value in object_store.CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", running_object_store.url)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    yield running_object_store
+    running_object_store.thaw()

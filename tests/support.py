@@ -1,5 +1,6 @@
 """Helpers that many tests share."""
 
+import contextlib
 import csv
 import json
 import os
@@ -118,3 +119,27 @@ def wait_for(condition, seconds=90, pause=0.02):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(pause)
     return found
+
+
+@contextlib.contextmanager
+def small_segments(rows):
+    """So that a few records are enough to put waiting events on disk, and to end waits in turns."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in (
+            "segments.ROWS",
+            "disk_store.ROWS",
+            "changes._IN_A_PART",
+            "working_set.MOST_DUE",
+        ):
+            patch.setattr(f"streamlearn.labels.{name}", rows)
+        yield
+
+
+def late_labels(rows, lag):
+    """Each label as a record of its own, that many events later."""
+    stream = []
+    for number, row in enumerate(rows):
+        stream.append({key: value for key, value in row.items() if key != "y"})
+        if number >= lag:
+            stream.append({"id": rows[number - lag]["id"], "y": rows[number - lag]["y"]})
+    return stream

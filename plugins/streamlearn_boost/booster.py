@@ -209,8 +209,7 @@ class Booster(Refitting):
         }
 
     def set_state(self, state: State) -> None:
-        self._seen = state["seen"]
-        self._refit_at = state["refit_at"]
+        self._resume(state["seen"], state["refit_at"])
         self._class_count = state["class_count"]
         self.window.set_state(state["window"])
         self.inputs = Inputs(**_copies(state["inputs"]))

@@ -50,6 +50,15 @@ class StumpBoost(BatchClassifier, Refitting):
     """
 
     never_raises = True
+    adjustable = (
+        "window",
+        "refit_every",
+        "rounds",
+        "bins",
+        "learning_rate",
+        "class_weight",
+        "max_error",
+    )
 
     def __init__(
         self,
@@ -144,7 +153,6 @@ class StumpBoost(BatchClassifier, Refitting):
 
     def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])
-        self._seen = state["seen"]
-        self._refit_at = state["refit_at"]
+        self._resume(state["seen"], state["refit_at"])
         self._window.set_state(state["window"])
         self._rules.set_state(state["rules"])

@@ -28,6 +28,11 @@ class Refitting(abc.ABC):
         """At the start, it comes whenever the rows have grown by a quarter."""
         return min(max(1, self._seen // 4), self.refit_every)
 
+    def _resume(self, seen: int, refit_at: int) -> None:
+        """`refit_every` may have been lowered since."""
+        self._seen = seen
+        self._refit_at = min(refit_at, seen + max(2, self.refit_every))
+
     def _refit_for_new_class(self) -> None:
         self._refit()
         self._refit_at = min(self._refit_at, self._seen + _ROWS_AFTER_NEW_CLASS)

@@ -67,6 +67,7 @@ class TreeBoost(BatchClassifier):
 
     never_raises = True
     takes_weights = True
+    adjustable = tuple(_RANGES)
 
     def __init__(
         self,
@@ -136,6 +137,7 @@ class TreeBoostRegressor(BatchRegressor):
 
     never_raises = True
     takes_weights = True
+    adjustable = tuple(_RANGES)
 
     def __init__(
         self,

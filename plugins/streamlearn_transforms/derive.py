@@ -17,6 +17,8 @@ class Derive(BatchTransform):
     'flag'
     """
 
+    learns_from_labels = False
+
     def __init__(self, columns: dict[str, str]) -> None:
         self._expressions: dict[str, Expression] = {}
         reads: dict[str, str] = {}

@@ -17,6 +17,7 @@ from streamlearn import (
     parse_duration,
 )
 from streamlearn_transforms.history import History, Steps
+from streamlearn_transforms.journal import Journal
 from streamlearn_transforms.layout import STATS
 
 log = logging.getLogger("streamlearn")
@@ -108,6 +109,8 @@ class Window(BatchTransform):
             for in_time in (True, False)
             if (lengths := [span.length for span in self._spans if span.in_time == in_time])
         }
+        self._journals = list(map(Journal, self._histories.values()))
+        self.learns_from_labels = self._is_of_label
 
     def _check(self, max_events: int) -> None:
         if not self._spans or not self._stats:
@@ -135,6 +138,8 @@ class Window(BatchTransform):
         steps = self._steps(events, is_question=False)
         dropped = self.counts()["dropped"]
         columns = self._named({kind: own.run(steps) for kind, own in self._histories.items()})
+        for journal in self._journals:
+            journal.note(steps)
         if self.counts()["dropped"] > dropped:
             log.warning(
                 "The window for %s is full, so its oldest events leave early. Raise its "
@@ -195,13 +200,13 @@ class Window(BatchTransform):
         return sum(history.bytes_held() for history in self._histories.values())
 
     def get_state(self) -> State:
-        histories = [history.get_state() for history in self._histories.values()]
+        histories = [journal.get_state() for journal in self._journals]
         return {"clock": self._clock.get_state(), "histories": histories}
 
     def set_state(self, state: State) -> None:
         self._clock.set_state(state["clock"])
-        for history, saved in zip(self._histories.values(), state["histories"], strict=True):
-            history.set_state(saved)
+        for journal, saved in zip(self._journals, state["histories"], strict=True):
+            journal.set_state(saved)
 
 
 def _span(given: int | str) -> _Span:

@@ -41,6 +41,8 @@ class BalancedWinnow(WinnowBase):
     'go'
     """
 
+    adjustable = ("promotion", "margin", "max_weight", "class_weight")
+
     def __init__(
         self,
         promotion: float = 1.1,
@@ -115,5 +117,11 @@ class BalancedWinnow(WinnowBase):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._fit = state["fit"].copy()
+        self._fit[kernels.SLOPE :] = state["fit"][kernels.SLOPE :]
         self._per_class = np.stack((state["counts"], np.ones(len(self.classes))))
+
+    def on_adjusted(self, previous: Mapping[str, float]) -> None:
+        """The table holds powers of `promotion`, up to `max_weight`."""
+        ratio = math.log(previous.get("promotion", self.promotion), self.promotion)
+        bound = len(self._powers) // 2
+        self._table = np.clip(np.rint(self._table * ratio), -bound, bound).astype(np.int32)

@@ -119,6 +119,8 @@ class Winnow(WinnowBase):
     {'a': 1.25, 'c': 1.25, 'd': 1.25}
     """
 
+    adjustable = ("promotion", "demotion", "tie_is_positive")
+
     def __init__(
         self,
         n_features: int | None = None,

@@ -1,7 +1,6 @@
 """The commands and their arguments."""
 
 import enum
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +10,22 @@ from typer import Argument, Option
 
 from streamlearn import __version__
 from streamlearn.aliases import JsonObject
+from streamlearn.cli import saved
+from streamlearn.cli.arguments import (
+    AsJson,
+    ColumnNames,
+    ConfigFile,
+    DataFile,
+    DataFormat,
+    Delimiter,
+    Encoding,
+    Escape,
+    Overrides,
+    Quote,
+    WithPlugins,
+    file_options,
+    print_json,
+)
 from streamlearn.contracts.errors import ConfigError
 
 app = typer.Typer(
@@ -25,27 +40,6 @@ app = typer.Typer(
 class LogFormat(enum.StrEnum):
     text = "text"
     json = "json"
-
-
-ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML config.")]
-DataFile = Annotated[
-    Path, Argument(metavar="DATA", help="A CSV, JSON or Parquet file, a glob or a folder.")
-]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting: a.b=value.")
-]
-Encoding = Annotated[str | None, Option(help="The data's text encoding, if it is not UTF-8.")]
-Delimiter = Annotated[str | None, Option(help="CSV's separator, if it is an unusual one.")]
-DataFormat = Annotated[str | None, Option("--format", help="If the extension does not say.")]
-Quote = Annotated[str | None, Option(help="What encloses CSV's cells, or `none`.")]
-Escape = Annotated[str | None, Option(help="The mark before a quote inside a CSV cell.")]
-ColumnNames = Annotated[
-    str | None, Option("--columns", help="For CSV with no header: the names, separated by commas.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-WithPlugins = Annotated[
-    Path | None, Argument(metavar="[CONFIG]", help="Also load the plugins that this config lists.")
-]
 
 
 def _show_version(wanted: bool) -> None:
@@ -66,15 +60,6 @@ def _common(
     set_up_logs()
 
 
-def _reading(columns: str | None, **options: str | None) -> JsonObject:
-    """The options of a file source."""
-    return {**options, "columns": columns and [name.strip() for name in columns.split(",")]}
-
-
-def _print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
-
-
 @app.command()
 def run(
     target: Annotated[
@@ -86,7 +71,8 @@ def run(
     report: Annotated[Path | None, Option(help="Write the charts as one HTML page.")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Set the saved state aside first.")] = False,
     from_state: Annotated[
-        Path | None, Option(help="With no checkpoint yet, start from this folder's models.")
+        str | None,
+        Option(metavar="PATH", help="With no checkpoint yet, start from this state's models."),
     ] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -105,7 +91,7 @@ def run(
     from streamlearn.config.loader import load
 
     set_up_logs(as_json=log_format is LogFormat.json, quiet=quiet)
-    reading = _reading(
+    reading = file_options(
         encoding=encoding,
         delimiter=delimiter,
         format=format,
@@ -155,7 +141,7 @@ def init(
     from streamlearn.commands.validate import connection_options
     from streamlearn.config.loader import load
 
-    reading = _reading(
+    reading = file_options(
         encoding=encoding,
         delimiter=delimiter,
         format=format,
@@ -221,59 +207,11 @@ def evaluate(
     )
     with logs.limited():
         result = method.evaluate(load(config, overrides or ()), protocol)
-    (_print_json if as_json else show_holdout)(result)
+    (print_json if as_json else show_holdout)(result)
 
 
-@app.command()
-def predict(
-    config: ConfigFile,
-    data: DataFile,
-    output: Annotated[Path, Option("--output", "-o", help="Where to write.")] = Path("-"),
-    partition: Annotated[int | None, Option(help="With per_partition: whose model.")] = None,
-    overrides: Overrides = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    format: DataFormat = None,
-    quote: Quote = None,
-    escape: Escape = None,
-    columns: ColumnNames = None,
-) -> None:
-    """Score a file with the saved model, changing nothing."""
-    from streamlearn.commands.saved_models import saved_pipelines, score_file
-    from streamlearn.config.loader import load
-
-    pipelines = saved_pipelines(load(config, overrides or ()))
-    if partition not in pipelines:
-        saved = ", ".join(str(number) for number in pipelines if number is not None)
-        raise ConfigError(f"Choose --partition from: {saved}." if saved else "Remove --partition.")
-    reading = _reading(
-        encoding=encoding,
-        delimiter=delimiter,
-        format=format,
-        quote=quote,
-        escape=escape,
-        columns=columns,
-    )
-    score_file(pipelines[partition], data, output, **reading)
-
-
-@app.command()
-def inspect(
-    config: ConfigFile,
-    top: Annotated[int, Option(min=0, help="Weights or rules for each learner.")] = 20,
-    overrides: Overrides = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show the saved model as weights or rules, with its scores."""
-    from streamlearn.cli.tables import show_inspection
-    from streamlearn.commands.saved_models import inspection, saved_pipelines
-    from streamlearn.config.loader import load
-
-    pipelines = saved_pipelines(load(config, overrides or ()))
-    if as_json:
-        _print_json(inspection(pipelines, top))
-    else:
-        show_inspection(pipelines, top)
+for command in (saved.predict, saved.inspect, saved.checkpoints, saved.rollback):
+    app.command()(command)
 
 
 @app.command()
@@ -299,7 +237,7 @@ def replay(
     """Feed a file to a Kafka topic, as JSON."""
     from streamlearn.commands.replay import connection_for, replay_file
 
-    reading = _reading(
+    reading = file_options(
         encoding=encoding,
         delimiter=delimiter,
         format=format,
@@ -325,7 +263,7 @@ def schema(config: WithPlugins = None) -> None:
     from streamlearn.config.catalogue import config_schema
     from streamlearn.config.loader import registry_of
 
-    _print_json(config_schema(registry_of(config)))
+    print_json(config_schema(registry_of(config)))
 
 
 @app.command("compile")

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
 from rich import box
@@ -129,6 +129,18 @@ def show_inspection(pipelines: Mapping[int | None, Pipeline], top: int) -> None:
         console.print("\nDerived columns", style="bold")
         for name, column in derived.items():
             console.print(printable(f"  {name}: {column.meaning}"), soft_wrap=True)
+
+
+def show_checkpoints(listed: Sequence[Mapping[str, Json]]) -> None:
+    metric = listed[-1]["metric"] if listed else "accuracy"
+    table = _table(
+        "id", ("time (UTC)", "read", "learned", f"recent {_HEADINGS.get(metric, metric)}")
+    )
+    for own in listed:
+        time = own["time"][:19].replace("T", " ")
+        counts = (f"{own[key]:,}" for key in ("read", "learned"))
+        table.add_row(own["id"], time, *counts, _figure(metric, own["score"]))
+    _console(sys.stdout).print(table)
 
 
 def show_holdout(result: Mapping[str, Json]) -> None:

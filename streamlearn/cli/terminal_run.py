@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamlearn.commands.run import execute
+from streamlearn.commands.run import execute, seed_place
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
 from streamlearn.runtime.loop import RunOptions
@@ -22,12 +22,12 @@ _SHOWN_FINDINGS = 5
 def run_in_terminal(
     deployment: Deployment,
     fresh: bool,
-    from_state: Path | None,
+    from_state: str | None,
     summary_path: Path | None,
     report_path: Path | None,
     is_plain: bool,
 ) -> None:
-    options = RunOptions(fresh, from_state)
+    options = RunOptions(fresh, seed_place(from_state))
     board = Board()
     outputs = [recipe.options.get("path") for recipe in deployment.sinks.values()]
     uses_stdout = "-" in (*outputs, str(summary_path))

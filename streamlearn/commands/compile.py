@@ -48,6 +48,9 @@ def warm_up() -> None:
         for path in (table, array):
             run(classify | {"source": {"type": "file", "path": path}, "sinks": sinks})
         run(regress | {"source": {"type": "file", "path": array}})
+    labelled = Session(regress)
+    for record in ({"id": 1, "size": 1}, {"id": 1, "y": 1}):
+        labelled.push(record)
     window = {"type": "window", "key": "color", "of": "size", "over": "5s", "stats": "mean"}
     session = Session(classify | {"time": "id", "transforms": [window]})
     session.push(rows)

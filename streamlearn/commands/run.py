@@ -10,6 +10,8 @@ from pathlib import Path
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.loader import Config, load
+from streamlearn.config.operation import StatePlace, state_place
+from streamlearn.contracts.errors import ConfigError
 from streamlearn.evaluation.totals import add_up
 from streamlearn.runtime import logs
 from streamlearn.runtime.loop import RunOptions, run_pipeline
@@ -33,20 +35,27 @@ def run(
     Setting `stop`, from another thread, ends the run cleanly. Raises `ConfigError` for a wrong
     config, and `StreamlearnError` for a failure while running.
     """
-    seed = None if from_state is None else Path(from_state)
-    return execute(load(config), RunOptions(fresh, seed, stop or threading.Event()), {})
+    options = RunOptions(fresh, seed_place(from_state), stop or threading.Event())
+    return execute(load(config), options, {})
+
+
+def seed_place(from_state: str | os.PathLike[str] | None) -> StatePlace | None:
+    try:
+        return None if from_state is None else state_place(os.fspath(from_state))
+    except ValueError as error:
+        raise ConfigError(f"--from-state: {error}.") from None
 
 
 def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonObject:
     settings = deployment.settings
     began = time.perf_counter()
     is_shared = settings.scale == "per_partition"
-    checkpoints = Checkpoints.in_folder(settings.state.path, is_shared) if settings.state else None
+    checkpoints = Checkpoints.of(settings.state, is_shared) if settings.state else None
     with contextlib.ExitStack() as stack:
         stack.enter_context(logs.limited())
         for note in deployment.notes:
             log.info("%s", note)
-        if settings.state and not is_shared:
+        if settings.state and isinstance(settings.state.path, Path) and not is_shared:
             stack.enter_context(locked(settings.state.path))
         if settings.http:
             from streamlearn.web.server import serving

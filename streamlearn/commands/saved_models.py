@@ -16,25 +16,42 @@ from streamlearn.evaluation.totals import add_up
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state import compatibility
 from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.rollback import Rollback, pending_request
 
 log = logging.getLogger("streamlearn")
 
 
-def saved_pipelines(deployment: Deployment) -> dict[int | None, Pipeline]:
-    """The pipeline in the newest checkpoint; with `per_partition`, each partition's."""
-    if deployment.settings.state is None:
+def saved_checkpoints(deployment: Deployment) -> dict[int | None, Checkpoints]:
+    """With `per_partition`, each partition's. None is empty."""
+    settings = deployment.settings
+    if settings.state is None:
         raise ConfigError("The config saves no model. Add `state: {path: state}`, and run it.")
-    root = Checkpoints.in_folder(deployment.settings.state.path)
-    pipelines = {}
-    stores: dict[int | None, Checkpoints] = {None: root}
-    stores.update(root.partitions().items())
-    for partition, store in stores.items():
-        if saved := store.load():
-            pipelines[partition] = Pipeline(deployment, ("predictions",), partition)
-            compatibility.restore(saved, pipelines[partition], store.location)
-    if not pipelines:
+    root = Checkpoints.of(settings.state, settings.scale == "per_partition")
+    found: dict[int | None, Checkpoints] = {None: root} if root.names() else {}
+    found.update(root.partitions().items())
+    if not found:
         raise ConfigError(f"There is no checkpoint in {root.location} yet. Run the config first.")
+    return found
+
+
+def saved_pipelines(deployment: Deployment) -> dict[int | None, Pipeline]:
+    """The pipeline in each newest checkpoint, after any rollback that is yet to be carried out."""
+    pipelines = {}
+    for partition, checkpoints in saved_checkpoints(deployment).items():
+        if saved := checkpoints.load():
+            pipeline = pipelines[partition] = Pipeline(deployment, ("predictions",), partition)
+            compatibility.restore(saved, pipeline, checkpoints.location)
+            if request := pending_request(checkpoints, Rollback.of(saved)):
+                pipeline.take_back(request.learned)
     return pipelines
+
+
+def saved_pipeline(deployment: Deployment, partition: int | None) -> Pipeline:
+    pipelines = saved_pipelines(deployment)
+    if partition not in pipelines:
+        saved = ", ".join(str(number) for number in pipelines if number is not None)
+        raise ConfigError(f"Choose --partition from: {saved}." if saved else "Remove --partition.")
+    return pipelines[partition]
 
 
 def inspection(pipelines: dict[int | None, Pipeline], top: int) -> JsonObject:

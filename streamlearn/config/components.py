@@ -60,6 +60,7 @@ class Components:
         if kind == "learner" and self._is_regression:
             factory = offer.spec.regressor or factory
         variant = {}
+        defaults: JsonObject = {}
         if isinstance(factory, Mapping):
             first = next(iter(factory))
             host_keys = (*host_keys, "variant")
@@ -69,6 +70,7 @@ class Components:
                 return None
             factory = factory[chosen]
             variant = {} if chosen == first else {"variant": chosen}
+            defaults["variant"] = first
         options = Options(factory)
         arguments = options.check(given, place, self._document, ("type", *host_keys))
         if arguments is None or (trial := options.build(arguments, place, self._document)) is None:
@@ -79,12 +81,13 @@ class Components:
         ):
             if arguments[key] not in PLAIN_KEYS or key == "format":
                 arguments[key] = self._checked_format(arguments[key], (*place, key))
-        changed = json.loads(json.dumps(options.not_default(arguments), default=_as_json))
+        changed = _in_json(options.not_default(arguments))
+        defaults |= _in_json(options.defaults()) if kind == "learner" else {}
 
         def build() -> object:
             return factory(**copy.deepcopy(arguments))
 
-        return Recipe(offer.spec.name, build, variant | changed, offer.code())
+        return Recipe(offer.spec.name, build, variant | changed, offer.code(), defaults)
 
     def _of_instance(
         self, kind: str, instance: object, given: JsonObject, place: Place
@@ -140,7 +143,9 @@ class Components:
             message = f"the plugin asks for the input {wanted!r}. {suggest(wanted, _INPUTS)}"
             self._document.complain(place, message)
         detector = self._detector(keys.drift, (*place, "drift")) if keys.drift else None
-        return LearnerRecipe(keys.name or recipe.type, wanted, recipe, keys.drift, detector)
+        return LearnerRecipe(
+            keys.name or recipe.type, wanted, recipe, keys.drift, detector, keys.learn
+        )
 
     def _detector(self, drift: Drift, place: Place) -> Callable[[], object] | None:
         from river import base
@@ -175,6 +180,10 @@ class Components:
 def _drift_section(value: Json) -> Json:
     value = natural(value)
     return None if value is False else value
+
+
+def _in_json(options: JsonObject) -> JsonObject:
+    return dict(json.loads(json.dumps(options, default=_as_json)))
 
 
 def _as_json(value: object) -> Json:

@@ -26,6 +26,7 @@ class Recipe(Generic[Component]):
     """Those that differ from the defaults, in JSON."""
     code: str | None = None
     """A digest of the plugin's source. None for a built-in, whose releases keep old state valid."""
+    defaults: Mapping[str, Json] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class LearnerRecipe:
     recipe: Recipe[Estimator]
     drift: Drift | None = None
     build_detector: Callable[[], object] | None = None
+    learns: bool = True
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.config import coherence, learner_fit
@@ -66,7 +67,7 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
     )
     document.raise_problems()
     assert settings and extras and derivation
-    if settings.state:
+    if settings.state and isinstance(settings.state.path, Path):
         path = document.resolve(settings.state.path, ("state", "path"))
         state = settings.state.model_copy(update={"path": path})
         settings = settings.model_copy(update={"state": state})

@@ -106,6 +106,9 @@ class Options:
             document.complain(place, message if message.endswith((".", "?")) else message + ".")
             return None
 
+    def defaults(self) -> JsonObject:
+        return {o.name: o.default for o in self.by_name.values() if o.default is not REQUIRED}
+
     def not_default(self, arguments: Mapping[str, Json]) -> JsonObject:
         defaults = {name: option.default for name, option in self.by_name.items()}
         return {k: v for k, v in arguments.items() if k not in defaults or defaults[k] != v}

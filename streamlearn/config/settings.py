@@ -2,77 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
-import ipaddress
-import re
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    SecretStr,
     model_validator,
 )
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.limits import RecordLimits
-from streamlearn.text.durations import parse_duration
+from streamlearn.config.operation import Http, StateSettings
+from streamlearn.config.values import (
+    AnyCase,
+    DateFormat,
+    Name,
+    Names,
+    Seconds,
+    Section,
+    SpanSetting,
+    about,
+    as_keyword,
+)
 
-
-class Span(NamedTuple):
-    """A length of stream: seconds of event time, or a number of events."""
-
-    amount: float
-    in_time: bool
-
-
-def _text(value: object) -> object:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return str(value) if isinstance(value, int | float | str) else value
-
-
-def _keyword(value: object) -> object:
-    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-def _seconds(value: object) -> float:
-    return 0.0 if str(value) == "0" else parse_duration(str(value))
-
-
-def _span(value: object) -> Span:
-    is_count = str(value).strip().isdecimal()
-    return Span(int(str(value)), False) if is_count else Span(parse_duration(str(value)), True)
-
-
-def _date_format(value: str) -> str:
-    if "%" in value:
-        # Raises for a directive that there is not.
-        with contextlib.suppress(re.error):
-            datetime.strptime(datetime(2024, 3, 1, tzinfo=UTC).strftime(value), value)
-            return value
-    if (name := str(_keyword(value))) not in DATE_FORMATS:
-        raise ValueError(f"should be a pattern such as %Y%m, or one of {', '.join(DATE_FORMATS)}")
-    return name
-
-
-DATE_FORMATS = ("unix", "compact", "excel", "unix_days", "julian", "dotnet_ticks", "filetime")
-Name = Annotated[str, BeforeValidator(_text)]
-Names = Annotated[list[Name], BeforeValidator(_listed)]
-DateFormat = Annotated[Name, AfterValidator(_date_format)]
-Seconds = Annotated[float, PlainValidator(_seconds, json_schema_input_type=str)]
-SpanSetting = Annotated[Span, PlainValidator(_span, json_schema_input_type=str | int)]
-AnyCase = BeforeValidator(_keyword)
 ColumnType = Annotated[
     Literal["auto", "number", "category", "flag", "text", "date", "ignore"], AnyCase
 ]
@@ -90,14 +40,6 @@ ChampionMetric = Literal[
 RANKING_METRICS = ("roc_auc", "average_precision")
 NO_LABEL = "\0"
 """The label's column, where `task: anomaly` has none."""
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-def about(description: str, default: object = ..., **limits: Json) -> Any:
-    return Field(default, description=description, validate_default=True, **limits)
 
 
 class Join(Section):
@@ -192,6 +134,7 @@ class LearnerKeys(Section):
     input: Annotated[Literal["raw", "numeric", "binary"] | None, AnyCase] = about(
         "Overrides the encoding that the learner asks for.", None
     )
+    learn: bool = about("With `false`, it predicts and is scored, but stays as it is.", True)
     drift: Drift | None = about("Watch its errors for drift. `true` takes the defaults.", None)
 
 
@@ -259,41 +202,6 @@ class Batching(Section):
     wait: Seconds = about("The longest that a record waits for its batch to fill.", "20ms")
 
 
-class StateSettings(Section):
-    path: Path = about("The folder for checkpoints. `state: PATH` is short for this.")
-    every: Seconds = about("The time between checkpoints.", "30s")
-    journal: Name | None = about("Kafka's journal topic. By default `<group>.journal`.", None)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, value: object) -> object:
-        return {"path": value} if isinstance(value, str | Path) else value
-
-
-class Http(Section):
-    port: int = about("The port. 0 takes a free one.", 8080, ge=0, le=65535)
-    host: Name = about("The address to listen on.", "127.0.0.1")
-    token: Annotated[SecretStr | None, BeforeValidator(_text)] = about(
-        "Required of every request but the health checks.", None
-    )
-    allow_unauthenticated: bool = about("Serve beyond loopback without a token.", False)
-    allowed_hosts: Names = about("Without a token: host names, other than localhost, to serve.", [])
-    max_body: int = about("The largest `/predict` request, in bytes.", 1 << 20, ge=1)
-
-    @model_validator(mode="after")
-    def _is_guarded(self) -> Self:
-        try:
-            is_loopback = ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            is_loopback = self.host == "localhost"
-        if not (is_loopback or self.token or self.allow_unauthenticated):
-            raise ValueError(
-                f"other machines can reach host {self.host!r}: set `token`, "
-                "or `allow_unauthenticated: true`"
-            )
-        return self
-
-
 class Limits(Section):
     record_bytes: int = about("Bytes in a record.", RecordLimits.record_bytes, ge=16, le=1 << 28)
     depth: int = about("Levels of nesting in a record.", RecordLimits.depth, ge=1, le=200)
@@ -319,6 +227,9 @@ class Settings(Section):
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
     learners: list[JsonObject] = about("The models. All see every record.", min_length=1)
+    learn: bool = about(
+        "With `false`, events are predicted and scored, and nothing is learned.", True
+    )
     champion: Champion = about("Which learner's predictions are published.", {})
     sinks: Sinks = about("Where results go.", {})
     metrics: Metrics = about("How often, and over how much, learners are scored.", {})
@@ -339,7 +250,7 @@ class Settings(Section):
     @model_validator(mode="before")
     @classmethod
     def _anomalies_need_no_label(cls, value: Json) -> Json:
-        if isinstance(value, dict) and _keyword(value.get("task")) == "anomaly":
+        if isinstance(value, dict) and as_keyword(value.get("task")) == "anomaly":
             label = value.get("label") or {}
             if isinstance(label, dict) and "column" not in label:
                 return value | {"label": {"column": NO_LABEL, "positive": True} | label}

@@ -49,3 +49,9 @@ def takes_weights(model: object) -> bool:
         return bool(getattr(model, "takes_weights", False))
     learn_one = getattr(last_step(model), "learn_one", None)
     return learn_one is not None and "w" in inspect.signature(learn_one).parameters
+
+
+def adjustable_options(model: object) -> set[str]:
+    """The options that may change while a saved model is kept. River marks its own as mutable."""
+    mutable = set(getattr(model, "_mutable_attributes", ()))
+    return {*getattr(model, "adjustable", ()), *mutable, *(f"params.{name}" for name in mutable)}

@@ -83,6 +83,8 @@ class BatchTransform(abc.ABC):
     needs_time = False
     needs_positive_class = False
     needs_numeric_label = False
+    learns_from_labels = True
+    """If not, a rollback leaves its state as it is."""
 
     @abc.abstractmethod
     def peek(self, events: Events) -> Mapping[str, Series]:

@@ -16,6 +16,8 @@ class Task(Protocol):
     baselines: tuple[str, str]
     """What the usual label and the last label are called, as guesses."""
     default_metric: str
+    headline_metric: str
+    """The one figure to show, where there is room for no more."""
 
     def scorecard(self, window: int) -> Scorecard: ...
 
@@ -29,6 +31,7 @@ class Task(Protocol):
 class Classification:
     baselines = ("majority", "no_change")
     default_metric = "kappa"
+    headline_metric = "accuracy"
 
     def __init__(self, has_positive: bool) -> None:
         self._has_positive = has_positive
@@ -46,11 +49,13 @@ class Classification:
 
 class Anomaly(Classification):
     default_metric = "roc_auc"
+    headline_metric = "roc_auc"
 
 
 class Regression:
     baselines = ("mean", "last_value")
     default_metric = "mae"
+    headline_metric = "mae"
 
     def scorecard(self, window: int) -> Scorecard:
         return RegressionCard(window)

@@ -1,36 +1,36 @@
 """Holds events until their labels arrive, and labels until their events do."""
 
+import functools
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from operator import attrgetter
+from dataclasses import replace
 
 import numpy as np
 
 from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Codes, Ints
+from streamlearn.columnar.interning import intern, padded
 from streamlearn.columnar.keys import canonical_keys
+from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Join, Settings
 from streamlearn.features.schema.rows import Rows
+from streamlearn.labels import join_kernel as kernel
 from streamlearn.labels.clock import DAY, Clock
+from streamlearn.labels.disk_store import DiskStore
+from streamlearn.labels.join_kernel import COUNTS, Arrivals, Results, Rules
 from streamlearn.labels.join_warnings import JoinWarnings
 from streamlearn.labels.schedule import (
     END_OF_INPUT,
     JoinCounts,
+    Leftovers,
+    Lessons,
     Schedule,
-    ScheduleBuilder,
     Scheduler,
+    merged,
 )
-from streamlearn.labels.waiting import MemoryStore, Waiting, WaitingStore
-
-
-@dataclass(slots=True)
-class _Outcomes:
-    matched: int = 0
-    expired: int = 0
-    dropped: int = 0
-    unmatched_labels: int = 0
-    repeated_ids: int = 0
-    repeated_labels: int = 0
+from streamlearn.labels.waiting import WaitingStore
+from streamlearn.labels.working_set import WorkingSet
+from streamlearn.parts import PartFolder
 
 
 class LabelJoin(Scheduler):
@@ -39,182 +39,137 @@ class LabelJoin(Scheduler):
     One that comes during a doubted jump is dated as if the jump were true, until it proves false.
     """
 
-    def __init__(self, join: Join, settings: Settings) -> None:
+    def __init__(self, join: Join, settings: Settings, folder: PartFolder) -> None:
         self._join = join
-        self._report_every = settings.metrics.every
-        self._keeps_last = join.settle == "at_expiry"
-        self._wait = join.wait.amount if join.wait else math.inf
-        self._in_time = join.wait is not None and join.wait.in_time
-        self._arrival = attrgetter("time" if self._in_time else "count")
-        self._clock = Clock(self._wait if self._in_time else DAY)
+        self._rules = Rules(
+            wait=float(join.wait.amount) if join.wait else math.inf,
+            in_time=join.wait is not None and join.wait.in_time,
+            keeps_last=join.settle == "at_expiry",
+            otherwise=math.nan,
+            room=min(join.max_pending, 1 << 62),
+            report_every=min(settings.metrics.every, 1 << 62),
+        )
+        self._clock = Clock(self._rules.wait if self._rules.in_time else DAY)
         self._event_count = 0
-        self._events: WaitingStore = MemoryStore()
-        self._labels: WaitingStore = MemoryStore()
-        self._outcomes = _Outcomes()
+        self._events: WaitingStore = DiskStore(folder)
+        self._early: WaitingStore = DiskStore(folder)
+        self._tallies = np.zeros(kernel.TALLIES, np.int64)
         self._warnings = JoinWarnings(join, settings.time)
 
-    def schedule(self, rows: Rows, scored: int) -> Schedule:
-        builder = ScheduleBuilder(rows, scored)
-        otherwise = self._otherwise(rows)
-        events = self._events
-        early = self._labels
-        room = self._join.max_pending
-        next_deadline = -math.inf
-        last_time = math.inf
-        for row, key, label, count, time, now in self._arrivals(rows):
-            if time < last_time:
-                self._date_back(time)
-                next_deadline = -math.inf
-            last_time = time if time == time else math.inf
-            if now > next_deadline:
-                next_deadline = self._expire(builder, row, now, otherwise)
-            if label == label:
-                if not self._keeps_last and (event := events.pop(key, None)):
-                    self._outcomes.matched += 1
-                    builder.learn_before(row, event, label)
-                    if not builder.scored % self._report_every:
-                        self._note_counts(builder)
-                else:
-                    self._hold_label(key, Waiting(time, count, -1, label))
-            elif key in events:
-                self._outcomes.repeated_ids += 1
-            else:
-                event = Waiting(time, count, row, None)
-                if key in early and self._meet_early_label(builder, key, event):
-                    continue
-                events[key] = event
-                builder.arrivals.append(event)
-                while len(events) > room:
-                    events.pop_oldest().row = -1
-                    self._outcomes.dropped += 1
+    def open(self) -> None:
+        self._events.open()
+        self._early.open()
+
+    def schedule(self, rows: Rows, scored: int) -> Iterator[Schedule]:
+        active = np.flatnonzero(rows.is_event | rows.is_label)
+        if not len(active):
+            yield from super().schedule(rows, scored)
+            return
+        keys, ids = _keys(rows, active)
+        counts = self._event_count + np.cumsum(rows.is_event[active])
+        self._event_count = int(counts[-1])
+        readings = self._clock.advance(rows.times[active])
+        now = readings.now if self._rules.in_time else counts.astype(np.float64)
+        arrivals = Arrivals(active, keys, rows.labels[active], counts, readings.at_most, now)
+        yield from self._schedules(rows, ids, arrivals, scored)
         self._warnings.note_rows(rows)
         self.warn(is_final=False)
-        return builder.build()
 
-    def _arrivals(self, rows: Rows) -> Iterator[tuple[int, bytes, float, int, float, float]]:
-        """Each record's row, id and label, the event count and time, and the wait's clock."""
-        active = np.flatnonzero(rows.is_event | rows.is_label)
-        ids = rows.chunk.records.entry_text.take(rows.ids[active].astype(np.int64))
-        counts = (self._event_count + np.cumsum(rows.is_event[active])).tolist()
-        self._event_count += int(np.count_nonzero(rows.is_event))
-        readings = self._clock.advance(rows.times[active])
-        return zip(
-            active.tolist(),
-            canonical_keys(ids).bytes_list(),
-            rows.labels[active].tolist(),
-            counts,
-            readings.at_most.tolist(),
-            readings.now.tolist() if self._in_time else counts,
-            strict=True,
+    def finish(self, rows: Rows, scored: int) -> Iterator[Schedule]:
+        row = np.array([END_OF_INPUT])
+        key = np.array([kernel.END_OF_WAITS], np.int32)
+        missing = np.array([np.nan])
+        end = Arrivals(row, key, missing, np.zeros(1, np.int64), missing, missing)
+        return self._schedules(rows, Strings.of_bytes([]), end, scored)
+
+    def _schedules(
+        self, rows: Rows, ids: Strings, arrivals: Arrivals, scored: int
+    ) -> Iterator[Schedule]:
+        self.open()
+        rules = self._rules
+        if self._join.otherwise is not None:
+            rules = rules._replace(otherwise=float(rows.classes.implied(self._join.otherwise)))
+        self._tallies[kernel.SCORED] = scored
+        while len(arrivals.rows):
+            event_count = int(np.isnan(arrivals.labels).sum())
+            events = WorkingSet(self._events, ids, arrivals, event_count, rules)
+            early = WorkingSet(self._early, ids, arrivals, len(arrivals.rows) - event_count, rules)
+            results = self._blank_results(len(rows), len(events.queue.entries))
+            done = kernel.join(events.queue, early.queue, arrivals, rules, results)
+            earliest = float(np.fmin.reduce(arrivals.times[: done + 1]))
+            lessons = _lessons(events, results)
+            events.write_back(earliest)
+            early.write_back(earliest)
+            early.add(early.newcomers())
+            newcomers = events.newcomers()
+            predicted = arrivals.rows[:done][np.isnan(arrivals.labels[:done])]
+            arrivals = Arrivals._make(own[done:] for own in arrivals)
+            leftovers = Leftovers(
+                newcomers["row"].astype(np.int64), functools.partial(events.add, newcomers)
+            )
+            yield replace(
+                merged(predicted[predicted != END_OF_INPUT], results.own_labels, lessons),
+                leftovers=leftovers,
+                join_counts={
+                    int(report[kernel.SCORED]): _named(report)
+                    for report in results.reports[: self._tallies[kernel.REPORTS]]
+                },
+                is_last=not len(arrivals.rows),
+            )
+
+    def _blank_results(self, row_count: int, most_lessons: int) -> Results:
+        self._tallies[[kernel.LESSONS, kernel.REPORTS]] = 0
+        most_reports = most_lessons // self._rules.report_every + 1
+        return Results(
+            self._tallies,
+            np.empty(most_lessons, kernel.LESSON),
+            np.full(row_count, np.nan),
+            np.empty((most_reports, kernel.TALLIES), np.int64),
         )
 
-    def finish(self, rows: Rows, scored: int) -> Schedule:
-        builder = ScheduleBuilder(rows, scored)
-        otherwise = self._otherwise(rows)
-        while self._labels:
-            self._expire_label()
-        while self._events:
-            self._expire_event(builder, END_OF_INPUT, otherwise)
-        return builder.build()
-
-    def _otherwise(self, rows: Rows) -> float | None:
-        return None if self._join.otherwise is None else rows.classes.implied(self._join.otherwise)
-
-    def _meet_early_label(self, builder: ScheduleBuilder, key: bytes, event: Waiting) -> bool:
-        """Returns whether that settles the event."""
-        early = self._labels.pop(key, None)
-        assert early and early.label is not None
-        if self._keeps_last:
-            event.label = early.label
-            self._warnings.note_held_match()
-            return False
-        self._outcomes.matched += 1
-        builder.learn_at_once(event.row, early.label)
-        self._note_counts(builder)
-        return True
-
-    def _hold_label(self, key: bytes, label: Waiting) -> None:
-        if event := self._events.get(key):
-            self._warnings.note_held_match()
-        if waiting := event or self._labels.get(key):
-            self._outcomes.repeated_labels += waiting.label is not None
-            if self._keeps_last:
-                waiting.label = label.label
-            return
-        self._labels[key] = label
-        while len(self._labels) > self._join.max_pending:
-            self._expire_label()
-
-    def _date_back(self, time: float) -> None:
-        """Gives this time to the newest arrivals, if theirs is later or they have none."""
-        for store in (self._events, self._labels):
-            for waiting in reversed(store.values()):
-                if waiting.time <= time:
-                    break
-                waiting.time = time
-
-    def _expire(
-        self, builder: ScheduleBuilder, row: int, now: float, otherwise: float | None
-    ) -> float:
-        """Ends each wait whose deadline has passed. Returns the next deadline."""
-        while (of_labels := self._first_deadline(self._labels)) < now:
-            self._expire_label()
-        while (of_events := self._first_deadline(self._events)) < now:
-            self._expire_event(builder, row, otherwise)
-        return min(of_labels, of_events, now + self._wait)
-
-    def _first_deadline(self, store: WaitingStore) -> float:
-        for oldest in store.values():
-            return float(self._arrival(oldest) + self._wait)
-        return math.inf
-
-    def _expire_label(self) -> None:
-        self._labels.pop_oldest()
-        self._outcomes.unmatched_labels += 1
-
-    def _expire_event(self, builder: ScheduleBuilder, row: int, otherwise: float | None) -> None:
-        event = self._events.pop_oldest()
-        label = event.label
-        if label is None:
-            label = otherwise
-            self._outcomes.expired += 1
-        else:
-            self._outcomes.matched += 1
-        if label is None:
-            event.row = -1
-        else:
-            builder.learn_before(row, event, label)
-            self._note_counts(builder)
-
-    def _note_counts(self, builder: ScheduleBuilder) -> None:
-        if not builder.scored % self._report_every:
-            builder.join_counts[builder.scored] = self.join_counts()
-
     def warn(self, is_final: bool) -> None:
-        self._warnings.check(self.join_counts(), is_final)
+        self._warnings.check(self.join_counts(), bool(self._tallies[kernel.HELD_MATCHES]), is_final)
 
     def join_counts(self) -> JoinCounts:
-        return {
-            "pending": len(self._events),
-            "early_labels": len(self._labels),
-            **asdict(self._outcomes),
-        }
+        return _named(self._tallies)
 
     def get_state(self) -> State:
         return {
             "clock": self._clock.get_state(),
             "event_count": self._event_count,
-            "counts": asdict(self._outcomes),
+            "counts": dict(list(self.join_counts().items())[kernel.MATCHED :]),
+            "has_held_match": bool(self._tallies[kernel.HELD_MATCHES]),
             "events": self._events.get_state(),
-            "labels": self._labels.get_state(),
+            "labels": self._early.get_state(),
         }
 
     def set_state(self, state: State) -> None:
         self._clock.set_state(state["clock"])
         self._event_count = state["event_count"]
-        self._outcomes = _Outcomes(**state["counts"])
-        self._warnings.dropped = self._outcomes.dropped
         self._events.set_state(state["events"])
-        self._labels.set_state(state["labels"])
-        if any(event.label is not None for event in self._events.values()):
-            self._warnings.note_held_match()
+        self._early.set_state(state["labels"])
+        counts = state["counts"] | {"pending": len(self._events), "early_labels": len(self._early)}
+        self._tallies[: len(COUNTS)] = [counts[name] for name in COUNTS]
+        self._tallies[kernel.HELD_MATCHES] = state["has_held_match"]
+        self._warnings.dropped = counts["dropped"]
+
+
+def _keys(rows: Rows, active: Ints) -> tuple[Codes, Strings]:
+    """The number of each record's id, and the distinct ids."""
+    ids = canonical_keys(rows.chunk.records.entry_text.take(rows.ids[active].astype(np.int64)))
+    bounds = ids.offsets.astype(np.int32)
+    keys, _, distinct = intern(
+        padded(ids.data), bounds[:-1], bounds[1:], np.zeros(len(ids), np.int32)
+    )
+    return keys, distinct
+
+
+def _lessons(events: WorkingSet, results: Results) -> Lessons:
+    lessons = results.lessons[: results.tallies[kernel.LESSONS]]
+    own_rows = events.queue.entries["row"][lessons["entry"]].astype(np.int64)
+    recalled = events.contents(lessons["entry"][own_rows == kernel.NONE])
+    return Lessons(own_rows, lessons["row"], lessons["label"], recalled)
+
+
+def _named(tallies: Ints) -> JoinCounts:
+    return dict(zip(COUNTS, tallies.tolist(), strict=False))

@@ -21,7 +21,6 @@ class JoinWarnings:
         self._labels_have_times = False
         self._has_warned = False
         self._examples: dict[str, str] = {}
-        self._held_matches = 0
         self.dropped = 0
 
     def note_rows(self, rows: Rows) -> None:
@@ -42,11 +41,8 @@ class JoinWarnings:
                     self._time_field,
                 )
 
-    def note_held_match(self) -> None:
-        """A label has met its event, which is not counted as matched until its wait ends."""
-        self._held_matches += 1
-
-    def check(self, counts: JoinCounts, is_final: bool) -> None:
+    def check(self, counts: JoinCounts, has_held_match: bool, is_final: bool) -> None:
+        """A held match is a label that has met its event, but counts only when the wait ends."""
         if counts["dropped"] > self.dropped:
             self.dropped = counts["dropped"]
             log.warning(
@@ -54,7 +50,7 @@ class JoinWarnings:
                 "Raise label.join.max_pending, or shorten the wait.",
                 self._join.max_pending,
             )
-        if not (counts["matched"] or self._held_matches or self._has_warned):
+        if not (counts["matched"] or has_held_match or self._has_warned):
             self._check_unmatched(counts, is_final)
         if self._join.otherwise is None and counts["expired"] > max(counts["matched"], 20):
             log.warning(

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Flags, Floats, Ints
+from streamlearn.columnar.strings import Strings
 from streamlearn.features.schema.rows import Rows
-from streamlearn.labels.waiting import Waiting
 
 END_OF_INPUT = -1
 """In place of the row that caused a step."""
 JoinCounts = dict[str, int]
+
+
+class Leftovers(NamedTuple):
+    """The events that outlast their schedule, and so have to be packed."""
+
+    rows: Ints
+    hold: Callable[[Strings], None]
+    """Takes them, once they are."""
 
 
 @dataclass(frozen=True)
@@ -27,23 +37,28 @@ class Schedule:
     predict: Flags
     learn: Flags
     labels: Floats
-    recalled: list[bytes] = field(default_factory=list)
-    """The packed events from earlier chunks."""
-    left_waiting: list[Waiting] = field(default_factory=list)
-    """The events of this chunk that outlast it, and so have to be packed."""
-    join_counts: dict[int, JoinCounts] = field(default_factory=dict)
+    recalled: Strings | None = None
+    """The packed events from earlier schedules."""
+    leftovers: Leftovers | None = None
+    join_counts: Mapping[int, JoinCounts] = field(default_factory=dict)
     """The join's counts at each report, by the number of events scored."""
+    is_last: bool = True
+    """Of its chunk's. There are several where very many waits end at once."""
 
 
 class Scheduler:
     """Labels come with their events. Subclasses make events wait."""
 
-    def schedule(self, rows: Rows, scored: int) -> Schedule:
+    def open(self) -> None:
+        """Reads what a restored state left on disk. Otherwise the first use does."""
+
+    def schedule(self, rows: Rows, scored: int) -> Iterator[Schedule]:
+        """Hold each one's leftovers before asking for the next."""
         events = np.flatnonzero(rows.is_event)
         labels = rows.labels.take(events)
-        return Schedule(events, events, np.ones(len(events), np.bool_), ~np.isnan(labels), labels)
+        yield Schedule(events, events, np.ones(len(events), np.bool_), ~np.isnan(labels), labels)
 
-    def finish(self, rows: Rows, scored: int) -> Schedule:
+    def finish(self, rows: Rows, scored: int) -> Iterator[Schedule]:
         """The input has ended for good. `rows` is empty."""
         return self.schedule(rows, scored)
 
@@ -60,50 +75,28 @@ class Scheduler:
         pass
 
 
-class ScheduleBuilder:
-    """Every event is predicted at its own row. This collects where each is learned."""
+class Lessons(NamedTuple):
+    """Events that are learned later than they were predicted, each just before a row."""
 
-    def __init__(self, rows: Rows, scored: int) -> None:
-        self._rows = rows
-        self._row_count = len(rows)
-        self._events: list[int] = []
-        self._causes: list[int] = []
-        self._labels: list[float] = []
-        self._recalled: list[bytes] = []
-        self._own_labels = np.full(len(rows), np.nan)
-        self.scored = scored
-        self.arrivals: list[Waiting] = []
-        self.join_counts: dict[int, JoinCounts] = {}
+    own_rows: Ints
+    """The event's row, or -1 for the next of `recalled`."""
+    rows: Ints
+    labels: Floats
+    recalled: Strings
 
-    def learn_at_once(self, row: int, label: float) -> None:
-        """Just after the event's own prediction."""
-        self._own_labels[row] = label
-        self.scored += 1
 
-    def learn_before(self, row: int, event: Waiting, label: float) -> None:
-        """Just before `row` is predicted."""
-        if event.row < 0:
-            self._events.append(self._row_count + len(self._recalled))
-            self._recalled.append(event.packed)
-        else:
-            self._events.append(event.row)
-            event.row = -1
-        self._causes.append(row)
-        self._labels.append(label)
-        self.scored += 1
-
-    def build(self) -> Schedule:
-        predicted = np.flatnonzero(self._rows.is_event)
-        causes = np.concatenate((np.array(self._causes, np.int64), predicted))
-        order = np.argsort(causes, kind="stable")
-        labels = np.concatenate((self._labels, self._own_labels[predicted]))[order]
-        return Schedule(
-            event=np.concatenate((np.array(self._events, np.int64), predicted))[order],
-            row=causes[order],
-            predict=order >= len(self._causes),
-            learn=~np.isnan(labels),
-            labels=labels,
-            recalled=self._recalled,
-            left_waiting=[event for event in self.arrivals if event.row >= 0],
-            join_counts=self.join_counts,
-        )
+def merged(predicted: Ints, own_labels: Floats, lessons: Lessons) -> Schedule:
+    """`own_labels` has, by row, what an event learns just after its own prediction."""
+    is_recalled = lessons.own_rows < 0
+    learned = np.where(is_recalled, len(own_labels) - 1 + np.cumsum(is_recalled), lessons.own_rows)
+    causes = np.concatenate((lessons.rows, predicted))
+    order = np.argsort(causes, kind="stable")
+    labels = np.concatenate((lessons.labels, own_labels[predicted]))[order]
+    return Schedule(
+        event=np.concatenate((learned, predicted))[order],
+        row=causes[order],
+        predict=order >= len(learned),
+        learn=~np.isnan(labels),
+        labels=labels,
+        recalled=lessons.recalled,
+    )

@@ -2,84 +2,106 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Collection, Iterator, Reversible
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.columnar.strings import Strings
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True)
 class Waiting:
-    """Its arrival is kept both ways, so that it expires on time under whichever wait is set."""
+    """In order of arrival, which is kept both ways so that the kind of wait can be changed."""
 
-    time: float
+    ids: Strings
+    times: Floats
     """On the stream's clock."""
-    count: int
+    counts: Ints
     """Of the events so far."""
-    row: int
-    """The event's row while its chunk is in hand. Otherwise -1."""
-    label: float | None
-    packed: bytes = b""
-    """From then on: the event's values, and what was predicted for it."""
+    labels: Floats
+    """NaN where none has come."""
+    contents: Strings
+    """Each event's values, and what was predicted for it."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def take(self, rows: Ints) -> Waiting:
+        return Waiting(
+            self.ids.take(rows),
+            self.times[rows],
+            self.counts[rows],
+            self.labels[rows],
+            self.contents.take(rows),
+        )
+
+    @classmethod
+    def concat(cls, parts: Sequence[Waiting]) -> Waiting:
+        return cls(
+            Strings.concat([part.ids for part in parts]),
+            np.concatenate([part.times for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            Strings.concat([part.contents for part in parts]),
+        )
+
+    def get_state(self) -> State:
+        return {
+            name: strings_state(own) if isinstance(own, Strings) else own
+            for name, own in vars(self).items()
+        }
+
+    @classmethod
+    def of_state(cls, state: State) -> Waiting:
+        ids = Strings(**state["ids"])
+        contents = Strings(**state["contents"])
+        return cls(ids, state["times"], state["counts"], state["labels"], contents)
+
+
+def strings_state(strings: Strings) -> State:
+    return {"data": strings.data, "offsets": strings.offsets}
+
+
+class Found(NamedTuple):
+    """The ids that are in a store."""
+
+    numbers: Ints
+    """Among those that were asked for."""
+    places: Ints
+    labels: Floats
+
+
+class Oldest(NamedTuple):
+    places: Ints
+    times: Floats
+    counts: Ints
+    labels: Floats
 
 
 class WaitingStore(Protocol):
-    """Holds what waits by id, in order of arrival. What it returns may be changed in place."""
+    """Holds what waits by id, in order of arrival. A place holds until the next `add`."""
 
     def __len__(self) -> int: ...
-    def __setitem__(self, key: bytes, waiting: Waiting, /) -> None: ...
-    def __contains__(self, key: object, /) -> bool: ...
-    def get(self, key: bytes, /) -> Waiting | None: ...
-    def pop(self, key: bytes, default: None, /) -> Waiting | None: ...
-    def __iter__(self) -> Iterator[bytes]: ...
-    def values(self) -> Reversible[Waiting]:
-        """The oldest first."""
+    def find(self, ids: Strings) -> Found: ...
 
-    def pop_oldest(self) -> Waiting: ...
+    def oldest(self, count: int) -> Oldest:
+        """That many, if there are."""
+
+    def contents(self, places: Ints) -> Strings: ...
+    def remove(self, places: Ints) -> None: ...
+    def relabel(self, places: Ints, labels: Floats) -> None: ...
+
+    def date_back(self, time: float) -> None:
+        """Gives this time to those that have a later one, or none."""
+
+    def add(self, arrivals: Waiting) -> None: ...
+
+    def open(self) -> None:
+        """Gets ready for use after `set_state`, which reads nothing."""
+
     def get_state(self) -> State: ...
     def set_state(self, state: State) -> None: ...
-
-
-class MemoryStore(OrderedDict[bytes, Waiting]):
-    def pop_oldest(self) -> Waiting:
-        return self.popitem(last=False)[1]
-
-    def get_state(self) -> State:
-        return {"ids": _strings_state(list(self)), **waiting_state(self.values())}
-
-    def set_state(self, state: State) -> None:
-        self.clear()
-        self.update(zip(Strings(**state["ids"]).bytes_list(), waiting_from(state), strict=True))
-
-
-def waiting_state(held: Collection[Waiting]) -> State:
-    return {
-        "times": np.array([waiting.time for waiting in held], np.float64),
-        "counts": np.array([waiting.count for waiting in held], np.int64),
-        "contents": _strings_state([waiting.packed for waiting in held]),
-        "labels": np.array([waiting.label for waiting in held], np.float64),
-    }
-
-
-def waiting_from(state: State) -> list[Waiting]:
-    parts = zip(
-        state["times"].tolist(),
-        state["counts"].tolist(),
-        state["labels"].tolist(),
-        Strings(**state["contents"]).bytes_list(),
-        strict=True,
-    )
-    return [
-        Waiting(time, count, -1, label if label == label else None, packed)
-        for time, count, label, packed in parts
-    ]
-
-
-def _strings_state(items: list[bytes]) -> State:
-    strings = Strings.of_bytes(items)
-    return {"data": strings.data, "offsets": strings.offsets}

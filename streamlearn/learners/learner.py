@@ -1,13 +1,13 @@
 """One learner of a pipeline: its model, and how that is called, asked and saved."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 
-from streamlearn.aliases import State
+from streamlearn.aliases import Json, State
 from streamlearn.columnar.arrays import Flags, Floats
 from streamlearn.config.deployment import LearnerRecipe
 from streamlearn.config.settings import Settings
@@ -47,6 +47,7 @@ class Learner:
         self._recipe = recipe
         self.name = recipe.name
         self.input = recipe.input
+        self.learns = recipe.learns and settings.learn
         self.model: Estimator = recipe.recipe.build()
         self._adapter = adapter_for(self.model, settings)
         self._per_record = run_detector if settings.task == "anomaly" else run_per_record
@@ -57,7 +58,8 @@ class Learner:
         self.seconds = 0.0
         self.watch: DriftWatch | None = None
         if recipe.drift and recipe.build_detector:
-            self.watch = DriftWatch(recipe.build_detector, recipe.drift.reset, task_of(settings))
+            resets = recipe.drift.reset and self.learns
+            self.watch = DriftWatch(recipe.build_detector, resets, task_of(settings))
 
     def run(self, batch: Batch, labels: Floats, rows: Rows, explain: int) -> Response:
         """Predicts and learns."""
@@ -159,6 +161,15 @@ class Learner:
         findings = [replace(f, label=names.get(f.label, f.label)) for f in found.findings]
         rules = [replace(rule, label=names.get(rule.label, rule.label)) for rule in found.rules]
         return replace(found, findings=findings, rules=rules)
+
+    def adjust(self, previous: Mapping[str, Json]) -> None:
+        """The model was saved when these options had these values."""
+        if not isinstance(self.model, HasState):
+            fresh = self._recipe.recipe.build()
+            for name in (option.removeprefix("params.") for option in previous):
+                setattr(self.model, name, getattr(fresh, name))
+        if on_adjusted := getattr(self.model, "on_adjusted", None):
+            on_adjusted(previous)
 
     def get_state(self) -> State:
         state = {"model": saved_model.capture(self.model, self.name, self._recipe.recipe.code)}

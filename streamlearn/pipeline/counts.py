@@ -19,10 +19,10 @@ class Counts(NamedTuple):
     skipped: int = 0
     rejected: int = 0
     scored: int = 0
-    """Like `learned`, but without what a seed had learned before this stream."""
+    """Labels that have met their events in this stream, whether or not they were learned."""
 
-    def after(self, rows: Rows, count: int, learned: int) -> Counts:
-        """Once the first `count` rows are in, and `learned` more events have been learned."""
+    def after(self, rows: Rows, count: int, learned: int = 0, scored: int = 0) -> Counts:
+        """Once the first `count` rows are in, and so many more events are learned and scored."""
         predicted = int(np.count_nonzero(rows.is_event[:count]))
         joined = int(np.count_nonzero(rows.is_label[:count]))
         all_skipped = rows.chunk.records.skipped
@@ -38,5 +38,5 @@ class Counts(NamedTuple):
             joined=self.joined + joined,
             skipped=self.skipped + skipped,
             rejected=self.rejected + count - predicted - joined - skipped,
-            scored=self.scored + learned,
+            scored=self.scored + scored,
         )

@@ -41,13 +41,13 @@ class DeriveStage:
         self._keeps_ids = keeps_ids
         self._settings = deployment.settings
         self._words = Words(self._settings.features.missing)
-        self._types: dict[str, str] = {}
+        self._recipes: dict[str, Recipe[object]] = {}
         self.transforms: dict[str, Transform] = {}
         for recipe in deployment.transforms:
             identity = _identity(recipe)
-            while identity in self._types:
+            while identity in self._recipes:
                 identity += "+"
-            self._types[identity] = recipe.type
+            self._recipes[identity] = recipe
             self.transforms[identity] = _built(recipe)
         self.gives: dict[str, Derived] = {}
         for transform in self.transforms.values():
@@ -88,7 +88,7 @@ class DeriveStage:
         notes = list(steps.notes)
         plain = Events(
             steps.predict,
-            steps.learn,
+            steps.learn & self._settings.learn,
             steps.labels,
             _times(steps),
             lambda name: derived[name] if name in derived else fields(name),
@@ -153,7 +153,10 @@ class DeriveStage:
         ]
 
     def counts(self) -> list[JsonObject]:
-        return [{"type": self._types[key], **own.counts()} for key, own in self.transforms.items()]
+        return [
+            {"type": self._recipes[key].type, **own.counts()}
+            for key, own in self.transforms.items()
+        ]
 
     def get_state(self) -> State:
         return {identity: transform.get_state() for identity, transform in self.transforms.items()}
@@ -166,6 +169,29 @@ class DeriveStage:
                 log.warning(
                     "transforms[%d] is new or changed, so it starts with no history.", number
                 )
+
+    def _taught_by_labels(self) -> list[str]:
+        """The transforms whose state depends on labels, if only through an earlier one's column."""
+        found: list[str] = []
+        tainted: set[str] = set()
+        for identity, own in self.transforms.items():
+            if isinstance(own, PerRecord):
+                is_taught = own.learns_from_labels or bool(found)
+            else:
+                is_taught = own.learns_from_labels or not tainted.isdisjoint(own.reads)
+            if is_taught:
+                found.append(identity)
+                tainted.update(getattr(own, "gives", ()))
+        return found
+
+    def learned_state(self) -> State:
+        return {key: self.transforms[key].get_state() for key in self._taught_by_labels()}
+
+    def take_back(self, state: State) -> None:
+        for identity in self._taught_by_labels():
+            self.transforms[identity] = _built(self._recipes[identity])
+            if identity in state:
+                self.transforms[identity].set_state(state[identity])
 
 
 def _identity(recipe: Recipe[object]) -> str:
@@ -191,7 +217,9 @@ def _built(recipe: Recipe[object]) -> Transform:
 
 
 def _times(steps: Steps) -> Floats:
-    is_first = np.diff(steps.row, prepend=-1) != 0
+    is_first = (
+        np.diff(steps.row, prepend=-1 if steps.row_in_hand is None else steps.row_in_hand) != 0
+    )
     return np.where(is_first, np.append(steps.rows.times, np.nan).take(steps.row), np.nan)
 
 

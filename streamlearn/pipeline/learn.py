@@ -46,11 +46,11 @@ class LearnStage:
     def run(self, steps: Steps, batches: Batches) -> Responses:
         self._check_classes(steps)
         if self._takes_raw:
-            self._outliers.look(batches["raw"], self._takes_raw[0])
+            self._outliers.look(batches[self._takes_raw[0]], self._takes_raw[0])
         responses = {}
         for name, learner in self.learners.items():
             began = time.perf_counter()
-            batch = batches[learner.input]
+            batch = batches[name]
             responses[name] = self._run_from(0, learner, steps, batch)
             if learner.watch:
                 self._watch(learner, learner.watch, steps, batch, responses[name])
@@ -66,7 +66,7 @@ class LearnStage:
         for name in names:
             learner = self.learners[name]
             with _naming_the_records(name, steps):
-                responses[name] = learner.peek(batches[learner.input], steps.rows, explain)
+                responses[name] = learner.peek(batches[name], steps.rows, explain)
         failed = [{failure.step: failure for failure in own.failures} for own in responses.values()]
         for step, failure in failed[0].items():
             if all(step in own for own in failed):
@@ -99,7 +99,9 @@ class LearnStage:
         for name, response in responses.items():
             count = self.learners[name].failures
             response.failures_before = count.total
-            none_works &= count.add(response.failures, steps.predict, steps.teach)
+            none_works &= count.add(
+                response.failures, steps.predict, steps.teach & self.learners[name].learns
+            )
             if response.failures:
                 self._report(
                     name, steps.origin(response.failures[0].step), response.failures[0].error
@@ -170,6 +172,15 @@ class LearnStage:
         for name, learner in self.learners.items():
             if name in state:
                 learner.set_state(state[name], is_same_stream)
+
+    def take_back(self, state: State) -> None:
+        """Failures stay counted."""
+        for name, learner in self.learners.items():
+            failures = learner.failures
+            learner.reset()
+            if name in state:
+                learner.set_state(state[name], is_same_stream=True)
+            learner.failures = failures
 
 
 def _failed_on(name: str, place: str) -> str:

@@ -64,7 +64,7 @@ class OutputStage:
         rows = steps.rows
         extras = extras or self._extras
         outputs = []
-        if rows.faults:
+        if rows.faults and steps.is_last:
             outputs.append(Addressed("dead_letters", dead_letters(rows.chunk, rows.faults)))
         if extras and len(steps.predicting):
             outputs.append(

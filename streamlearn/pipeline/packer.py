@@ -89,7 +89,7 @@ class Packer:
     def __init__(self) -> None:
         self._layouts: list[dict[str, int]] = []
 
-    def pack(self, table: Table, answers: Mapping[str, Answers]) -> list[bytes]:
+    def pack(self, table: Table, answers: Mapping[str, Answers]) -> Strings:
         layout = {key: each.probabilities.shape[1] for key, each in answers.items()}
         if list(layout.items()) not in [list(known.items()) for known in self._layouts[-1:]]:
             self._layouts.append(layout)
@@ -108,15 +108,14 @@ class Packer:
         out = np.empty(room, np.uint8)
         offsets = np.zeros(len(table) + 1, np.int64)
         _pack(heads, table.indptr, table.cells, tags, values, starts, ends, out, offsets)
-        return Strings(out, offsets).bytes_list()
+        return Strings(out[: offsets[-1]], offsets)
 
     def unpack(
-        self, packed: list[bytes], widths: Mapping[str, int]
+        self, packed: Strings, widths: Mapping[str, int]
     ) -> tuple[Table, dict[str, Answers]]:
         """`widths` says whose answers are wanted now, and with how many probabilities."""
-        strings = Strings.of_bytes(packed)
-        data = padded(strings.data)
-        starts = strings.offsets[:-1].copy()
+        data = padded(packed.data)
+        starts = packed.offsets[:-1].copy()
         answers = {
             key: Answers(np.full(len(packed), NOT_ASKED), np.full((len(packed), width), np.nan))
             for key, width in widths.items()
@@ -139,7 +138,7 @@ class Packer:
             starts[rows] += _NUMBER_SIZE * size
         indptr = np.zeros(len(packed) + 1, np.int64)
         spans = np.empty((3, len(data) // 3), np.int32)
-        _unpack(data, starts, strings.offsets[1:], indptr, spans)
+        _unpack(data, starts, packed.offsets[1:], indptr, spans)
         cells, tags, values = intern(data, *spans[:, : indptr[-1]])
         is_number = tags & 7 < CATEGORY
         value_starts = values.offsets[:-1]

@@ -9,6 +9,7 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
 from streamlearn.features.schema.classes import Classes
 from streamlearn.features.schema.columns import Columns
+from streamlearn.parts import PartFolder
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.derive import DeriveStage
 from streamlearn.pipeline.encode import EncodeStage
@@ -26,7 +27,11 @@ class Pipeline:
     """`wanted` lists the sink roles whose output is worth making."""
 
     def __init__(
-        self, deployment: Deployment, wanted: Collection[str], partition: int | None = None
+        self,
+        deployment: Deployment,
+        wanted: Collection[str],
+        partition: int | None = None,
+        parts: PartFolder | None = None,
     ) -> None:
         settings = deployment.settings
         self.deployment = deployment
@@ -41,19 +46,19 @@ class Pipeline:
             deployment, deployment.extras.explain if "predictions" in wanted else 0
         )
         self.score = ScoreStage(deployment, "metrics" in wanted, partition)
-        self.schedule = ScheduleStage(settings, self.score.keys)
+        self.schedule = ScheduleStage(settings, self.score.keys, parts or PartFolder())
         self.output = OutputStage(deployment, wanted, self.derive.gives)
 
     def process(self, chunk: Chunk, is_last: bool = False) -> Outputs:
         for rows in self.read.run(chunk, self.counts):
-            steps = self.schedule.run(rows, self.counts, is_last)
-            steps = self.derive.run(steps)
-            batches = self.encode.run(steps)
-            responses = self.learn.run(steps, batches)
-            scores = self.score.run(steps, responses)
-            outputs = self.output.run(steps, responses, scores)
-            self._commit(steps, scores)
-            yield from outputs
+            for steps in self.schedule.run(rows, self.counts, is_last):
+                steps = self.derive.run(steps)
+                batches = self.encode.run(steps)
+                responses = self.learn.run(steps, batches)
+                scores = self.score.run(steps, responses)
+                outputs = self.output.run(steps, responses, scores)
+                self._commit(steps, scores)
+                yield from outputs
 
     def _commit(self, steps: Steps, scores: Scores) -> None:
         self.schedule.hold(steps, scores.answers)
@@ -119,13 +124,9 @@ class Pipeline:
             },
             "reader": self.read.reader.get_state(),
             "transforms": self.derive.get_state(),
-            "encoders": self.encode.encoders.get_state(),
-            "panel": {
-                "learners": self.learn.get_state(),
-                "champion": self.score.champion.get_state(),
-                "baselines": self.score.baselines.get_state(),
-                "errors": self.score.recent_errors.get_state(),
-            },
+            "encoders": self.encode.get_state(),
+            "panel": {"learners": self.learn.get_state(), **self.score.learned_state()},
+            "notices": list(self.score.notices),
             "scoreboard": self.score.scoreboard.get_state(),
             "waiting": self.schedule.scheduler.get_state(),
             "packer": self.schedule.packer.get_state(),
@@ -136,16 +137,30 @@ class Pipeline:
         self.read.reader.set_state(state["reader"])
         self.derive.declare(self.columns)
         self.derive.set_state(state.get("transforms", {}))
-        self.encode.encoders.set_state(state["encoders"], self.columns)
+        self.encode.set_state(state["encoders"], self.columns)
         self.learn.set_state(state["panel"]["learners"], is_same_stream=not models_only)
-        self.score.champion.set_state(state["panel"]["champion"])
-        self.score.baselines.set_state(state["panel"]["baselines"])
-        if "errors" in state["panel"]:
-            self.score.recent_errors.set_state(state["panel"]["errors"])
+        self.score.set_learned_state(state["panel"])
         if models_only:
             self.counts = Counts(learned=state["counts"]["learned"])
             return
         self.score.scoreboard.set_state(state["scoreboard"])
+        self.score.notices = list(state.get("notices", []))
         self.schedule.scheduler.set_state(state["waiting"])
         self.schedule.packer.set_state(state["packer"])
         self.counts = Counts(**state["counts"], scored=self.score.scoreboard.scored)
+
+    def learned_state(self) -> State:
+        """The part of the state that labels have taught."""
+        return {
+            "transforms": self.derive.learned_state(),
+            "encoders": self.encode.get_state(),
+            "panel": {"learners": self.learn.get_state(), **self.score.learned_state()},
+        }
+
+    def take_back(self, learned: State) -> None:
+        """Returns to an earlier `learned_state` of this stream. All else stays."""
+        self.derive.take_back(learned["transforms"])
+        self.encode = EncodeStage(self.deployment)
+        self.encode.set_state(learned["encoders"], self.columns)
+        self.learn.take_back(learned["panel"]["learners"])
+        self.score.set_learned_state(learned["panel"])

@@ -49,7 +49,7 @@ class ReadStage:
             if rows.faults:
                 self._note_rejections(rows, counts)
             yield rows
-            counts = counts.after(rows, len(rows), 0)
+            counts = counts.after(rows, len(rows))
             if hopeless:
                 self.stop_if_all_rejected(counts)
             self.stop_if_labels_are_not_classes(counts, at_least=_EARLY_RECORDS)

@@ -1,7 +1,7 @@
 """The schedule stage: from rows to the steps that predict and learn them."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streamlearn.features.schema.table import Table
 from streamlearn.labels.delay import LabelDelay
 from streamlearn.labels.join import LabelJoin
 from streamlearn.labels.schedule import Schedule, Scheduler
+from streamlearn.parts import PartFolder
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.packer import Packer
 from streamlearn.pipeline.steps import Steps
@@ -21,20 +22,30 @@ from streamlearn.pipeline.steps import Steps
 class ScheduleStage:
     """Owns the stream's clock, and the events that wait for labels."""
 
-    def __init__(self, settings: Settings, answer_keys: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, answer_keys: Sequence[str], parts: PartFolder) -> None:
         self._answer_keys = answer_keys
-        self.scheduler = _scheduler_for(settings)
+        self.scheduler = _scheduler_for(settings, parts)
         self._is_supervised = settings.task != "anomaly"
+        self._learns = settings.learn
         self.packer = Packer()
 
-    def run(self, rows: Rows, before: Counts, is_last: bool) -> Steps:
+    def run(self, rows: Rows, before: Counts, is_last: bool) -> Iterator[Steps]:
+        """Usually all in one. Use each, and `hold` it, before asking for the next."""
         plan = self.scheduler.finish if is_last else self.scheduler.schedule
-        return self._steps(rows, before, plan(rows, before.scored))
+        row_in_hand = None
+        for schedule in plan(rows, before.scored):
+            steps = self._steps(rows, before, schedule, row_in_hand)
+            yield steps
+            after = steps.counts_after()
+            before = before._replace(learned=after.learned, scored=after.scored)
+            row_in_hand = int(steps.row[-1]) if len(steps) else row_in_hand
 
     def peek(self, rows: Rows, before: Counts) -> Steps:
-        return self._steps(rows, before, Scheduler().schedule(rows, before.scored))
+        return self._steps(rows, before, next(Scheduler().schedule(rows, before.scored)), None)
 
-    def _steps(self, rows: Rows, before: Counts, schedule: Schedule) -> Steps:
+    def _steps(
+        self, rows: Rows, before: Counts, schedule: Schedule, row_in_hand: int | None
+    ) -> Steps:
         table = rows.table
         recalled: dict[str, Answers] = {}
         if schedule.recalled:
@@ -47,6 +58,7 @@ class ScheduleStage:
         step_of_event[schedule.event[schedule.predict]] = np.flatnonzero(schedule.predict)
         if len(schedule.event) != len(rows) or not schedule.predict.all():
             table = table.take(schedule.event)
+        leftovers = schedule.leftovers
         return Steps(
             rows=rows,
             before=before,
@@ -54,32 +66,32 @@ class ScheduleStage:
             row=schedule.row,
             predict=schedule.predict,
             learn=schedule.learn,
+            teach=(schedule.learn if self._is_supervised else schedule.predict) & self._learns,
             labels=schedule.labels,
             predicted_at=step_of_event.take(schedule.event),
             recalled=recalled,
-            left_waiting=schedule.left_waiting,
+            left_waiting=leftovers if leftovers and len(leftovers.rows) else None,
             join_counts=schedule.join_counts,
-            is_supervised=self._is_supervised,
+            row_in_hand=row_in_hand,
+            is_last=schedule.is_last,
         )
 
     def hold(self, steps: Steps, answers: Mapping[str, Answers]) -> None:
-        """Packs each event that outlasts its chunk, with its values and its answers."""
+        """Packs each event that outlasts its steps, with its values and its answers."""
         if not steps.left_waiting:
             return
-        rows = [event.row for event in steps.left_waiting]
-        own = steps.predicting[np.searchsorted(steps.row[steps.predicting], rows)]
+        own = steps.predicting[
+            np.searchsorted(steps.row[steps.predicting], steps.left_waiting.rows)
+        ]
         given = {key: each.take(own) for key, each in answers.items()}
         table = functools.reduce(Table.beside, steps.notes, steps.table)
-        packed = self.packer.pack(table.take(own), given)
-        for event, content in zip(steps.left_waiting, packed, strict=True):
-            event.packed = content
-            event.row = -1
+        steps.left_waiting.hold(self.packer.pack(table.take(own), given))
 
 
-def _scheduler_for(settings: Settings) -> Scheduler:
+def _scheduler_for(settings: Settings, parts: PartFolder) -> Scheduler:
     label = settings.label
     if label.join:
-        return LabelJoin(label.join, settings)
+        return LabelJoin(label.join, settings, parts)
     if label.delay and (label.delay.in_time or label.delay.amount > 1):
         return LabelDelay(label.delay)
     return Scheduler()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.aliases import JsonObject
+from streamlearn.aliases import JsonObject, State
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.config.deployment import Deployment
 from streamlearn.evaluation.answers import Answers
@@ -24,6 +24,7 @@ from streamlearn.evaluation.scoreboard import (
 from streamlearn.evaluation.tasks import task_of
 from streamlearn.features.schema.classes import Classes
 from streamlearn.labels.schedule import JoinCounts
+from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.learn import Responses
 from streamlearn.pipeline.steps import Steps
 
@@ -56,6 +57,7 @@ class ScoreStage:
     def __init__(self, deployment: Deployment, makes_reports: bool, partition: int | None) -> None:
         settings = deployment.settings
         names = [learner.name for learner in deployment.learners]
+        self._settings = settings
         self._task = task_of(settings)
         self._names = names
         self._makes_reports = makes_reports
@@ -67,6 +69,8 @@ class ScoreStage:
         self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics, is_late)
         self._interval = deployment.extras.interval
         self.recent_errors = RecentValues(_ERRORS_REMEMBERED)
+        self.notices: list[JsonObject] = []
+        """Metrics records that go out with the next steps."""
 
     @property
     def champion_name(self) -> str:
@@ -78,7 +82,9 @@ class ScoreStage:
         judged = {key: steps.as_predicted(key, own) for key, own in answers.items()}
 
         champions = np.full(len(steps), self.champion.current)
-        changes = self.champion.follow(labels, list(judged.values()))
+        changes = (
+            self.champion.follow(labels, list(judged.values())) if self._settings.learn else []
+        )
         for change in changes:
             champions[steps.learning[change.row] + 1 :] = change.champion
         key = learner_key(self.champion_name)
@@ -110,7 +116,8 @@ class ScoreStage:
                 **self.figures(classes, champion, join, failures, is_brief=True),
             }
             records.append(self._stamped(steps, _Event(lesson, report)))
-        records.sort(key=lambda record: record["scored"])
+        records = self.notices + sorted(records, key=lambda record: record["scored"])
+        self.notices = []
         margins = self._margins(steps, labels - judged[PUBLISHED].predicted)
         return Scores(champions, answers, records, judged[PUBLISHED], margins)
 
@@ -131,6 +138,25 @@ class ScoreStage:
         if self._interval is not None:
             margins = np.full((len(steps), 2), self.recent_errors.middle(self._interval))
         return Scores(np.full(len(steps), self.champion.current), answers, margins=margins)
+
+    def learned_state(self) -> State:
+        return {
+            "champion": self.champion.get_state(),
+            "baselines": self.baselines.get_state(),
+            "errors": self.recent_errors.get_state(),
+        }
+
+    def set_learned_state(self, state: State) -> None:
+        self.champion = Champion(self._settings, self._task, self._names)
+        self.champion.set_state(state["champion"])
+        self.baselines.set_state(state["baselines"])
+        if "errors" in state:
+            self.recent_errors.set_state(state["errors"])
+
+    def announce(self, fields: JsonObject, counts: Counts) -> None:
+        record = self._record(fields, counts)
+        self.notices.append(record)
+        self.scoreboard.history.note([record])
 
     def figures(
         self,
@@ -168,9 +194,11 @@ class ScoreStage:
         return sorted(events, key=lambda event: event.lesson)
 
     def _stamped(self, steps: Steps, event: _Event) -> JsonObject:
+        return self._record(event.fields, steps.counts_at(event.lesson))
+
+    def _record(self, fields: JsonObject, counts: Counts) -> JsonObject:
         where = {} if self.partition is None else {"partition": self.partition}
-        counts = steps.counts_at(event.lesson)._asdict()
-        return {"kind": event.fields["kind"], **where, **counts, **event.fields}
+        return {"kind": fields["kind"], **where, **counts._asdict(), **fields}
 
 
 def _mixed(answers: Sequence[Answers], champions: Ints) -> Answers:

@@ -12,8 +12,7 @@ from streamlearn.columnar.series import Series
 from streamlearn.evaluation.answers import Answers
 from streamlearn.features.schema.rows import Rows
 from streamlearn.features.schema.table import Table
-from streamlearn.labels.schedule import END_OF_INPUT, JoinCounts
-from streamlearn.labels.waiting import Waiting
+from streamlearn.labels.schedule import END_OF_INPUT, JoinCounts, Leftovers
 from streamlearn.pipeline.counts import Counts
 
 
@@ -23,22 +22,27 @@ class Steps:
 
     rows: Rows
     before: Counts
-    """The stream's counts before these rows."""
+    """The counts of records before these rows, and of lessons before these steps."""
     table: Table
     """The values of each step's event."""
     row: Ints
     """The row that caused the step. If it predicts, that is its event's own."""
     predict: Flags
     learn: Flags
+    """Where a label becomes known, and is scored."""
+    teach: Flags
+    """Where the models learn: there too, or at each event for anomalies, or nowhere if paused."""
     labels: Floats
     predicted_at: Ints
     """The step that predicted the event. Those from earlier chunks follow the last step."""
     recalled: Mapping[str, Answers]
     """What was answered for the events from earlier chunks, by scoreboard key."""
-    left_waiting: Sequence[Waiting]
+    left_waiting: Leftovers | None
     join_counts: Mapping[int, JoinCounts]
-    is_supervised: bool
-    """If not, the models learn each event as it comes, and its label only scores them."""
+    row_in_hand: int | None
+    """The last row to cause a step, if earlier steps have come of these rows."""
+    is_last: bool
+    """Of the steps that come of these rows."""
     derived: Mapping[str, Series] = field(default_factory=dict)
     """What the transforms made, at the steps that predict."""
     notes: Sequence[Table] = ()
@@ -48,11 +52,6 @@ class Steps:
 
     def __len__(self) -> int:
         return len(self.row)
-
-    @property
-    def teach(self) -> Flags:
-        """Where the models learn."""
-        return self.learn if self.is_supervised else self.predict
 
     @cached_property
     def predicting(self) -> Ints:
@@ -74,18 +73,13 @@ class Steps:
 
     def counts_at(self, lesson: int) -> Counts:
         """The stream's counts once the step `learning[lesson]` is done."""
-        return self._counts(int(self.row[self.learning[lesson]]) + 1, lesson + 1)
+        step = self.learning[lesson]
+        taught = int(np.count_nonzero(self.teach[: step + 1]))
+        return self.before.after(self.rows, int(self.row[step]) + 1, taught, lesson + 1)
 
     def counts_after(self) -> Counts:
-        return self._counts(len(self.rows), len(self.learning))
-
-    def _counts(self, rows: int, lessons: int) -> Counts:
-        counts = self.before.after(self.rows, rows, lessons)
-        if self.is_supervised:
-            return counts
-        return counts._replace(
-            learned=self.before.learned + counts.predicted - self.before.predicted
-        )
+        taught = int(np.count_nonzero(self.teach))
+        return self.before.after(self.rows, len(self.rows), taught, len(self.learning))
 
     def origin(self, step: int) -> str:
         row = int(self.row[step])

@@ -5,23 +5,25 @@ import logging
 import threading
 import time
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.config.deployment import Deployment
+from streamlearn.config.operation import StatePlace
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
-from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
+from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.contracts.source import Source
 from streamlearn.features.schema.event_times import EventTimes
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.runtime.adviser import Adviser
 from streamlearn.runtime.batch_size import BatchSize
+from streamlearn.runtime.checkpointer import Checkpointer
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.sinks import Sinks
 from streamlearn.runtime.status import Status
 from streamlearn.state import compatibility
-from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.checkpoints import Checkpoints, serial_of
+from streamlearn.state.seeding import seed
+from streamlearn.state.shelf import Unreachable
 
 log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
@@ -30,7 +32,7 @@ _RETRY_SECONDS = 1.0
 @dataclass(frozen=True)
 class RunOptions:
     fresh: bool = False
-    from_state: Path | None = None
+    from_state: StatePlace | None = None
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
@@ -73,6 +75,8 @@ def run_pipeline(
             status.phase = f"disconnected: {error}"
             log.warning("%s Waiting, then resuming from the last checkpoint.", error)
             if options.stopping.wait(_RETRY_SECONDS):
+                if isinstance(error, Unreachable):
+                    raise
                 return
 
 
@@ -91,7 +95,8 @@ class _Attempt:
         self._options = options
         self._checkpoints = checkpoints
         self._status = status
-        self._pipeline = Pipeline(deployment, deployment.sinks.keys(), context.partition)
+        parts = checkpoints.parts if checkpoints else None
+        self._pipeline = Pipeline(deployment, deployment.sinks.keys(), context.partition, parts)
         self._source = build_source(deployment)
         self._sinks = Sinks(deployment, self._source, status)
         transactional = bool(self._sinks.in_transaction) or context.partition is not None
@@ -100,11 +105,9 @@ class _Attempt:
             transactional=transactional,
             keeps_order=self._source.replayable and self._source.keeps_order,
         )
-        self._position: Json = None
-        self._sink_positions: JsonObject = {}
-        self._saved_read: int | None = None
-        """The count in the newest checkpoint, if there is one."""
-        self._checkpointed = time.monotonic()
+        self._saver = Checkpointer(
+            checkpoints, self._pipeline, self._source, self._sinks, status, options.stopping
+        )
 
     def run(self) -> None:
         if self._status.phase == "starting":
@@ -117,6 +120,7 @@ class _Attempt:
                 self._loop(Adviser(self._pipeline, is_seeded))
             except BaseException:
                 self._sinks.abort()
+                self._saver.abandon()
                 raise
 
     def _loop(self, adviser: Adviser) -> None:
@@ -137,19 +141,18 @@ class _Attempt:
                 self._status.note_batch(seconds)
                 size.note(len(chunk), seconds, learn.per_record_seconds() - spent)
                 adviser.watch(chunk)
-            if self._checkpoint_is_due():
-                self._checkpoint()
+            self._saver.save_if_due()
         self._status.phase = "stopping"
         if has_ended and self._checkpoints is None:
             self._publish(self._pipeline.finish())
         if has_ended:
             self._pipeline.stop_if_nothing_came_of_it()
-        self._checkpoint()
+        self._saver.save()
         adviser.look(is_final=True)
 
     def _process(self, chunk: Chunk) -> None:
         self._publish(self._pipeline.process(chunk))
-        self._position = chunk.position
+        self._saver.position = chunk.position
 
     def _publish(self, outputs: Outputs) -> None:
         while True:
@@ -161,88 +164,56 @@ class _Attempt:
 
     def _restore(self) -> bool:
         """Returns whether the models come from another stream, and have yet to see this one."""
-        saved = self._checkpoints.load(repair=True) if self._checkpoints else None
-        if not (saved and self._checkpoints):
+        loaded = self._checkpoints.newest(repair=True) if self._checkpoints else None
+        if not (loaded and self._checkpoints):
             return self._seed()
-        counts = saved["pipeline"]["counts"]
-        self._saved_read = counts["read"]
-        self._position = saved["source"]
-        self._sink_positions = saved["sinks"]
-        self._status.checkpoint_time = saved["time"]
+        self._saver.resume(loaded)
+        counts = loaded.state["pipeline"]["counts"]
         # A state that has seen nothing has nothing to protect from a corrected config.
         if not any(counts.values()):
             return self._seed()
-        compatibility.restore(saved, self._pipeline, self._checkpoints.location)
+        self._checkpoints.parts.serial = serial_of(loaded.name)
+        compatibility.restore(loaded.state, self._pipeline, self._checkpoints.location)
         log.info("Resuming after %s records.", f"{counts['read']:,}")
         return not counts["read"]
 
     def _seed(self) -> bool:
-        folder = self._options.from_state
-        if folder is None:
-            return False
-        seed = Checkpoints.in_folder(folder)
-        saved = seed.load()
-        if saved is None and self._context.partition is not None:
-            saved = seed.partition(self._context.partition).load()
-        if saved is None:
-            raise ConfigError(f"--from-state: there is no checkpoint in {folder}.")
-        compatibility.restore(saved, self._pipeline, folder, models_only=True)
-        return True
+        if self._options.from_state:
+            seed(self._pipeline, self._options.from_state)
+        return self._options.from_state is not None
 
     def _open(self, stack: contextlib.ExitStack) -> None:
         stack.callback(self._source.close)
         try:
-            self._source.open(self._context, self._position)
+            self._source.open(self._context, self._saver.position)
         except StreamlearnError:
-            if self._checkpoints and self._saved_read is None and self._checkpoints.names():
+            if self._checkpoints and self._saver.saved_read is None and self._checkpoints.names():
                 raise Disconnected("Another worker has started this partition.") from None
             raise
-        self._sinks.open(self._context, self._sink_positions, stack)
+        self._saver.confirm()
+        self._pipeline.schedule.scheduler.open()
+        self._sinks.open(self._context, self._saver.sink_positions, stack)
 
     def _catch_up(self) -> None:
         """Pins the start, then silently redoes what was committed since the checkpoint."""
-        saved = self._position
-        self._position = self._source.start() or saved
-        sink_positions = self._sink_positions | self._sinks.prepare()
-        is_recorded = saved == self._position and sink_positions == self._sink_positions
-        if self._position is not None and not is_recorded:
-            self._checkpoint(force=True)
+        saver = self._saver
+        saved = saver.position
+        saver.position = self._source.start() or saved
+        sink_positions = saver.sink_positions | self._sinks.prepare()
+        is_recorded = saved == saver.position and sink_positions == saver.sink_positions
+        if saver.position is not None and not is_recorded:
+            saver.save(force=True)
         self._status.phase = "restoring"
         for chunk in self._source.replay():
             self._process(chunk)
             if self._options.stopping.is_set():
                 break
+        saver.save()
+        if not self._options.stopping.is_set():
+            saver.roll_back_if_asked()
         with self._status.exclusive():
             self._status.pipeline = self._pipeline
             self._status.source = self._source
             if self._status.read_at_start is None:
                 self._status.note_start(self._pipeline)
-        self._checkpoint()
         self._status.phase = None
-
-    def _checkpoint_is_due(self) -> bool:
-        state = self._deployment.settings.state
-        counts = self._pipeline.counts
-        if state is None or not (counts.predicted or counts.joined):
-            return False
-        return not self._saved_read or time.monotonic() - self._checkpointed >= state.every
-
-    def _checkpoint(self, force: bool = False) -> None:
-        commits = self._source.prepare()
-        self._sink_positions = self._sink_positions | self._sinks.prepare()
-        read = self._pipeline.counts.read
-        if self._checkpoints and (force or read != (self._saved_read or 0)):
-            state: State = {
-                "time": time.time(),
-                "config": compatibility.fingerprint(self._deployment),
-                "source": self._position,
-                "sinks": self._sink_positions,
-            }
-            with self._status.exclusive():
-                state["pipeline"] = self._pipeline.get_state()
-            self._checkpoints.save(state, commits, is_first=self._saved_read is None)
-            self._saved_read = read
-            self._status.checkpoint_time = state["time"]
-            self._source.acknowledge(self._position)
-        self._sinks.commit()
-        self._checkpointed = time.monotonic()

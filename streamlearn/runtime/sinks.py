@@ -10,6 +10,7 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.output import Output
+from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
 from streamlearn.runtime.status import Status
 
@@ -26,6 +27,8 @@ class Sinks:
         self.in_transaction = {
             role for role, sink in self._sinks.items() if is_exact and sink.joins(source)
         }
+        self.hold_back = any(type(sink).commit is not Sink.commit for sink in self._sinks.values())
+        """Whether one has a `commit`, which no later record may reach it before."""
 
     def open(self, context: Context, positions: JsonObject, stack: contextlib.ExitStack) -> None:
         """`positions` are from `prepare`. One that another type of sink saved is not used."""

@@ -24,6 +24,11 @@ class Status:
         self.phase: str | None = "starting"
         """Why the pipeline is not ready, or None if it is."""
         self.checkpoint_time: float | None = None
+        self.checkpoint_failures = 0
+        self.checkpoint_pause: float | None = None
+        """The seconds that the latest took to prepare."""
+        self.checkpoint_write: float | None = None
+        """And then to store."""
         self.read_at_start: int | None = None
         self._at_start: dict[str, int] = {}
         self._since_start: dict[str, int] = {}

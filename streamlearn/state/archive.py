@@ -1,18 +1,23 @@
 """The checkpoint file: a zip of one JSON manifest and plain arrays, each with its CRC-32."""
 
+import contextlib
 import io
 import json
 import zipfile
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from streamlearn import __version__
-from streamlearn.aliases import Json, State
+from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.columnar.arrays import Array
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.frozen import Frozen
+from streamlearn.parts import Part, PartFolder
 
 FORMAT = 2
+FROZEN_KIND = "frozen"
 _MANIFEST = "manifest.json"
 
 
@@ -20,30 +25,54 @@ class Damaged(Exception):
     """The file is not a whole checkpoint."""
 
 
-def write(file: IO[bytes], state: State) -> None:
-    arrays: list[Array] = []
-    content = {key: value for key, value in state.items() if key != "format"}
-    manifest = {"format": FORMAT, "streamlearn": __version__, "state": _encode(content, arrays)}
+def write(file: IO[bytes], state: State, folder: PartFolder | None = None) -> list[Part]:
+    """Returns the parts in `folder` that it names. With no folder, it holds their content."""
+    encoder = _Encoder(folder)
+    content = encoder.encode({key: value for key, value in state.items() if key != "format"})
+    manifest = {
+        "format": FORMAT,
+        "streamlearn": __version__,
+        "parts": [part.name for part in encoder.parts],
+        "state": content,
+    }
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
-        for number, array in enumerate(arrays):
+        for number, array in enumerate(encoder.arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+    return encoder.parts
 
 
-def read(content: bytes, source: object) -> State:
+def read(content: bytes, source: object, folder: PartFolder | None = None) -> State:
     """With its `format`, as it was written. `source` names it in messages."""
+    with _opened(content, source) as (archive, manifest):
+        if (name := archive.testzip()) is not None:
+            raise Damaged(f"the checksum of {name} is wrong")
+        state = _Decoder(archive, folder or PartFolder()).decode(manifest["state"])
+        return dict(state, format=manifest["format"])
+
+
+class Outline(NamedTuple):
+    time: float
+    parts: frozenset[str]
+
+
+def outline(content: bytes, source: object) -> Outline:
+    with _opened(content, source) as (_, manifest):
+        return Outline(manifest["state"]["time"], frozenset(manifest.get("parts", ())))
+
+
+@contextlib.contextmanager
+def _opened(content: bytes, source: object) -> Iterator[tuple[zipfile.ZipFile, JsonObject]]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if (name := archive.testzip()) is not None:
-                raise Damaged(f"the checksum of {name} is wrong")
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["format"] > FORMAT:
                 raise StreamlearnError(
                     f"{source} has checkpoint format {manifest['format']}, from streamlearn "
                     f"{manifest['streamlearn']}. This version reads up to {FORMAT}: upgrade it."
                 )
-            return dict(_decode(manifest["state"], archive), format=manifest["format"])
+            yield archive, manifest
     except (MemoryError, StreamlearnError, Damaged):
         raise
     # Damage to a zip's own records surfaces as almost any kind of error.
@@ -51,45 +80,89 @@ def read(content: bytes, source: object) -> State:
         raise Damaged(str(error)) from None
 
 
-def _encode(value: object, arrays: list[Array]) -> Json:
-    """JSON for the value. What JSON would change or cannot hold is wrapped in a `$` object."""
-    if value is None or isinstance(value, str | bool | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, bytes):
-        return {"$bytes": _encode(np.frombuffer(value, np.uint8), arrays)}
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        arrays.append(value)
-        return {"$array": len(arrays) - 1}
-    if isinstance(value, list):
-        return [_encode(item, arrays) for item in value]
-    if isinstance(value, tuple):
-        return {"$tuple": _encode(list(value), arrays)}
-    if not isinstance(value, dict):
-        raise StreamlearnError(
-            f"A `get_state` returned a {type(value).__name__}. It may hold only JSON values, "
-            "tuples, bytes and numeric arrays."
-        )
-    if all(isinstance(key, str) and not key.startswith("$") for key in value):
-        return {key: _encode(item, arrays) for key, item in value.items()}
-    return {
-        "$items": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]
-    }
+class _Encoder:
+    """Makes JSON. What JSON would change or cannot hold is wrapped in a `$` object."""
+
+    def __init__(self, folder: PartFolder | None) -> None:
+        self._folder = folder
+        self.arrays: list[Array] = []
+        self.parts: list[Part] = []
+
+    def encode(self, value: object) -> Json:
+        if value is None or isinstance(value, str | bool | int | float):
+            return value
+        if isinstance(value, Part):
+            return self._part(value)
+        if isinstance(value, Frozen):
+            return self._frozen(value)
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, bytes):
+            return {"$bytes": self.encode(np.frombuffer(value, np.uint8))}
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            self.arrays.append(value)
+            return {"$array": len(self.arrays) - 1}
+        if isinstance(value, list):
+            return list(map(self.encode, value))
+        if isinstance(value, tuple):
+            return {"$tuple": self.encode(list(value))}
+        if not isinstance(value, dict):
+            raise StreamlearnError(
+                f"A `get_state` returned a {type(value).__name__}. It may hold only JSON values, "
+                "tuples, bytes and numeric arrays."
+            )
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: self.encode(item) for key, item in value.items()}
+        return {"$items": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+
+    def _part(self, part: Part) -> Json:
+        if self._folder is None:
+            return {"$file": part.kind, "content": self.encode(part.read())}
+        if part.folder is not self._folder:
+            part = self._folder.add(part.kind, part.read())
+        part.keep()
+        self.parts.append(part)
+        return {"$part": [part.name, part.checksum]}
+
+    def _frozen(self, frozen: Frozen) -> Json:
+        if self._folder is None:
+            return {"$frozen": self.encode(frozen.get())}
+        if not (isinstance(frozen.place, Part) and frozen.place.folder is self._folder):
+            file = io.BytesIO()
+            write(file, {"frozen": frozen.get()})
+            _store(frozen, self._folder.add(FROZEN_KIND, file.getbuffer()))
+        return {"$frozen": self.encode(frozen.place)}
 
 
-def _decode(value: Json, archive: zipfile.ZipFile) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, archive) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "$array" in value:
-        with archive.open(f"{value['$array']}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
-    if "$bytes" in value:
-        return _decode(value["$bytes"], archive).tobytes()
-    if "$tuple" in value:
-        return tuple(_decode(value["$tuple"], archive))
-    if "$items" in value:
-        return dict(_decode(value["$items"], archive))
-    return {key: _decode(item, archive) for key, item in value.items()}
+def _store(frozen: Frozen, part: Part) -> Frozen:
+    frozen.move(part, lambda: read(part.read(), part.path)["frozen"])
+    return frozen
+
+
+class _Decoder:
+    def __init__(self, archive: zipfile.ZipFile, folder: PartFolder) -> None:
+        self._archive = archive
+        self._folder = folder
+
+    def decode(self, value: Json) -> Any:
+        if isinstance(value, list):
+            return list(map(self.decode, value))
+        if not isinstance(value, dict):
+            return value
+        if "$array" in value:
+            with self._archive.open(f"{value['$array']}.npy") as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+        if "$part" in value:
+            return self._folder.saved(*value["$part"])
+        if "$file" in value:
+            return self._folder.add(value["$file"], self.decode(value["content"]))
+        if "$frozen" in value:
+            content = self.decode(value["$frozen"])
+            return _store(Frozen({}), content) if isinstance(content, Part) else Frozen(content)
+        if "$bytes" in value:
+            return self.decode(value["$bytes"]).tobytes()
+        if "$tuple" in value:
+            return tuple(self.decode(value["$tuple"]))
+        if "$items" in value:
+            return dict(self.decode(value["$items"]))
+        return {key: self.decode(item) for key, item in value.items()}

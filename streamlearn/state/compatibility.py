@@ -3,11 +3,11 @@
 import json
 import logging
 from collections.abc import Iterable
-from pathlib import Path
 
 from streamlearn.aliases import JsonObject, State
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.estimator import adjustable_options
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state.migrations import migrate
 from streamlearn.text.folding import class_key, fold
@@ -40,6 +40,7 @@ def fingerprint(deployment: Deployment) -> State:
         learner.name: {
             "type": learner.recipe.type,
             "input": learner.input,
+            **learner.recipe.defaults,
             **learner.recipe.options,
         }
         for learner in deployment.learners
@@ -56,8 +57,10 @@ def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
     found = _differences("", was["models"], now["models"])
     if not models_only:
         found += _differences("", was["stream"], now["stream"])
-    for name in sorted(was["learners"].keys() & now["learners"].keys()):
-        found += _differences(f"learner {name!r}: ", was["learners"][name], now["learners"][name])
+    for name, (old, new) in _options(saved, pipeline).items():
+        free = adjustable_options(pipeline.learn.learners[name].model)
+        fixed = [{key: own[key] for key in own if key not in free} for own in (old, new)]
+        found += _differences(f"learner {name!r}: ", *fixed)
     if not was["learners"].keys() & now["learners"].keys():
         found += _differences("", *({"learners": list(c["learners"])} for c in (was, now)))
     return found + pipeline.columns.conflicts(saved["pipeline"]["reader"]["columns"])
@@ -66,7 +69,7 @@ def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
 def restore(
     saved: State,
     pipeline: Pipeline,
-    folder: Path,
+    folder: object,
     models_only: bool = False,
 ) -> None:
     """With `models_only`, what was learned seeds a new stream."""
@@ -85,6 +88,33 @@ def restore(
     for name in sorted(was - set(now)):
         log.warning("The saved learner %r is not in the config, so its model is left out.", name)
     pipeline.set_state(saved["pipeline"], models_only)
+    for name, (old, new) in _options(saved, pipeline).items():
+        if changes := _differences("", old, new):
+            log.info("The learner %r keeps its model: %s.", name, "; ".join(changes))
+            previous = {key: old.get(key) for key in old | new if old.get(key) != new.get(key)}
+            pipeline.learn.learners[name].adjust(previous)
+
+
+def _options(saved: State, pipeline: Pipeline) -> dict[str, tuple[State, State]]:
+    """For each learner that was saved and still is configured: its options then, and now."""
+    was = saved["config"]["learners"]
+    now = fingerprint(pipeline.deployment)["learners"]
+    found = {}
+    for learner in pipeline.deployment.learners:
+        if (old := was.get(learner.name)) is not None:
+            # Format 1 left defaults out, and a learner's new release may have more options.
+            is_alike = old["type"] == learner.recipe.type
+            defaults = learner.recipe.defaults if is_alike else {}
+            found[learner.name] = _flat({**defaults, **old}), _flat(now[learner.name])
+    return found
+
+
+def _flat(options: State) -> State:
+    params = options.get("params") or {}
+    if not isinstance(params, dict):
+        return options
+    inner = {f"params.{key}": value for key, value in params.items()}
+    return {key: value for key, value in options.items() if key != "params"} | inner
 
 
 def warn_of_lacking(trained: Iterable[str], fields: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from streamlearn.aliases import State
 from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
-from streamlearn.config.settings import Span
+from streamlearn.config.values import Span
 
 
 def migrate(saved: State, deployment: Deployment) -> None:
@@ -25,10 +25,6 @@ def _from_format_1(saved: State, deployment: Deployment) -> None:
     if "clock" in waiting:
         join = deployment.settings.label.join
         _date_the_join(waiting, was_in_time, join.wait if join else None)
-    elif waiting:
-        held = waiting["waiting"]
-        held["times"] = np.full(len(held["deadlines"]), np.nan)
-        held["counts"] = np.zeros(len(held["deadlines"]), np.int64)
     for learner in pipeline["panel"]["learners"].values():
         # This detector was fed errors where it expects successes, so what it holds is wrong.
         if (
@@ -62,6 +58,7 @@ def _date_the_join(join: State, was_in_time: bool, wait: Span | None) -> None:
         ids = canonical_keys(Strings(**store["ids"]))
         store["ids"] = {"data": ids.data, "offsets": ids.offsets}
     join["event_count"] = count
+    join["has_held_match"] = not np.isnan(join["events"]["labels"]).all()
     join["clock"] = {
         "latest": latest if was_in_time else math.nan,
         "shift": shift,

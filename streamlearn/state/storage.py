@@ -4,14 +4,13 @@ import contextlib
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 from streamlearn.contracts.errors import StreamlearnError
 
 _ABANDONED_SECONDS = 3600
-Writer = Callable[[IO[bytes]], object]
 
 
 class Storage(Protocol):
@@ -22,7 +21,7 @@ class Storage(Protocol):
 
     def get(self, name: str) -> bytes: ...
 
-    def put_if_absent(self, name: str, write: Writer) -> None:
+    def put_if_absent(self, name: str, content: bytes) -> None:
         """Durably, and whole or not at all. Raises FileExistsError if the name is taken."""
 
     def delete(self, name: str) -> None:
@@ -46,13 +45,13 @@ class FolderStorage:
     def get(self, name: str) -> bytes:
         return (self._root / name).read_bytes()
 
-    def put_if_absent(self, name: str, write: Writer) -> None:
+    def put_if_absent(self, name: str, content: bytes) -> None:
         path = self._root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f"{secrets.token_hex(8)}.draft")
         try:
             with draft.open("wb") as file:
-                write(file)
+                file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
             if self._is_shared:
@@ -63,7 +62,7 @@ class FolderStorage:
                 draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
         self._remove_drafts(path.parent)
 
     def delete(self, name: str) -> None:
@@ -76,7 +75,7 @@ class FolderStorage:
                     draft.unlink()
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -30,7 +30,7 @@ class PerRecord:
         self._transform = transform
         self._name = name
         self._code = code
-        self._takes_labels = _takes_labels(transform)
+        self.learns_from_labels = _takes_labels(transform)
         self._copy: RecordTransform | None = None
         self._asked = 0
         self._failures = 0
@@ -39,7 +39,7 @@ class PerRecord:
         self._copy = None
         learn_one = getattr(self._transform, "learn_one", None)
         notes: list[str] = []
-        if self._takes_labels:
+        if self.learns_from_labels:
             notes = events.carry(Strings.of(list(map(json.dumps, records)))).tolist()
         made: list[X] = [{}] * len(events)
         for step, (predict, learn) in enumerate(
@@ -48,9 +48,9 @@ class PerRecord:
             try:
                 if predict:
                     made[step] = dict(self._transform.transform_one(dict(records[step])))
-                if learn_one and predict and not self._takes_labels:
+                if learn_one and predict and not self.learns_from_labels:
                     learn_one(records[step])
-                elif learn_one and learn and self._takes_labels and notes[step]:
+                elif learn_one and learn and self.learns_from_labels and notes[step]:
                     learn_one(json.loads(notes[step]), targets[step])
             except MemoryError:
                 raise

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streamlearn.config.settings import Http
+from streamlearn.config.operation import Http
 
 _OPEN_PATHS = ("/ping", "/ready")
 

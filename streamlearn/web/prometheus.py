@@ -37,6 +37,8 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
     "pending_labels": (GaugeMetricFamily, "Events that await a label.", ()),
     "join": (CounterMetricFamily, "Outcomes of the label join.", ("outcome",)),
     "checkpoint_age_seconds": (GaugeMetricFamily, "Time since the last checkpoint.", ()),
+    "checkpoint_seconds": (GaugeMetricFamily, "What the last checkpoint took.", ("phase",)),
+    "checkpoint_failures": (CounterMetricFamily, "Times that the store did not answer.", ()),
 }
 Sample = tuple[str, tuple[str, ...], float | None]
 
@@ -94,6 +96,9 @@ def _samples(status: Status) -> Iterator[Sample]:
     for outcome in sorted(join.keys() - {"pending", "early_labels"}):
         yield "join", (outcome,), counts[f"join/{outcome}"]
     yield "consumer_lag", (), lag_of([status])
+    yield "checkpoint_seconds", ("prepare",), status.checkpoint_pause
+    yield "checkpoint_seconds", ("store",), status.checkpoint_write
+    yield "checkpoint_failures", (), status.checkpoint_failures
     yield (
         "checkpoint_age_seconds",
         (),

@@ -18,7 +18,7 @@ from starlette.routing import Route
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
-from streamlearn.config.settings import Http
+from streamlearn.config.operation import Http
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.runtime.status import Board
 from streamlearn.web import pages

@@ -98,7 +98,7 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
         "confusion": confusion,
         "curves": _curves(pipeline),
         "events": [
-            {key: event[key] for key in ("kind", "scored", "learner")}
+            {key: event.get(key) for key in ("kind", "scored", "learner")}
             for event in pipeline.score.scoreboard.history.events
         ],
         "models": models,

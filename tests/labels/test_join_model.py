@@ -1,10 +1,11 @@
 """The join agrees with a plain model of it, whatever the times, batches, restarts and waits."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamlearn.testing import MemorySink
-from tests.support import run
+from tests.support import run, small_segments
 
 DAY = 86400
 
@@ -103,13 +104,19 @@ WAITS = st.sampled_from(["3s", "10s", "60s", 2, 6, None])
 RUNS = st.tuples(st.lists(STEPS, min_size=1, max_size=25), WAITS, st.sampled_from([1, 4, 100]))
 
 
-@settings(max_examples=120)
+@pytest.mark.parametrize("segment_rows", [2, 16384])
+@settings(max_examples=100)
 @given(
     runs=st.lists(RUNS, min_size=1, max_size=3),
     settle=st.sampled_from(["first", "at_expiry"]),
     room=st.sampled_from([3, 100]),
 )
-def test_the_join_agrees_with_a_plain_model(tmp_path_factory, runs, settle, room):
+def test_the_join_agrees_with_a_plain_model(tmp_path_factory, segment_rows, runs, settle, room):
+    with small_segments(segment_rows):
+        compare_with_the_model(tmp_path_factory, runs, settle, room)
+
+
+def compare_with_the_model(tmp_path_factory, runs, settle, room):
     model, rows, time = Model(settle, room), [], 1_700_000_000
     state, sinks = tmp_path_factory.mktemp("state"), {"predictions": MemorySink()}
     for steps, wait, size in runs:

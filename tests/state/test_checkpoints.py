@@ -115,7 +115,7 @@ def test_a_harmless_change_keeps_the_model(tmp_path, change):
 @pytest.mark.parametrize(
     ("change", "difference"),
     [
-        ({"learners": [{"type": "winnow", "margin": 0.3}]}, "margin was unset, and is now 0.3"),
+        ({"learners": [{"type": "winnow", "variant": "classic"}]}, 'variant was "balanced"'),
         ({"features": {"columns": {"size": "category"}}}, "'size' was number, and is now category"),
         ({"label": {"column": "y", "positive": "spam"}}, "label.positive"),
         ({"label": "color"}, 'label.column was "y", and is now "color"'),

@@ -20,7 +20,7 @@ from streamlearn.features.schema.table import Table
 from streamlearn.kernels.decorators import kernel
 
 Batches = dict[str, Batch]
-"""By input. They still lack their labels and classes."""
+"""They still lack their labels and classes."""
 
 
 @kernel
@@ -55,7 +55,7 @@ def _gather(
 
 
 class Encoders:
-    """The learned side of encoding. It advances only on rows that are learned."""
+    """The learned side of encoding. Only rows that are learned move it. Batches are by input."""
 
     def __init__(self, cap: int) -> None:
         self._vocabulary = Vocabulary(cap)

@@ -48,6 +48,8 @@ class Columns:
         self.names: list[str] = []
         self.types: list[str] = []
         self.derived: dict[str, int] = {}
+        self._former: dict[str, str] = {}
+        """The types that columns had before they were ignored, which models still go by."""
         self._declared_by_fold = {fold(key): kind for key, kind in self._features.columns.items()}
         self._case_sensitive = set(map(fold, self._features.case_sensitive))
         self._use(dict(self._special))
@@ -122,8 +124,10 @@ class Columns:
         if name not in self.derived:
             self.derived[name] = len(self.names)
             self.names.append(name)
-            declared = "auto" if self.is_weight(name) else self._declared_by_fold.get(fold(name))
-            self.types.append(declared if declared in ("ignore", "category", "text") else kind)
+            self.types.append(kind)
+        declared = "auto" if self.is_weight(name) else self._declared_by_fold.get(fold(name))
+        is_retyped = declared in ("ignore", "category", "text")
+        self.types[self.derived[name]] = declared if declared and is_retyped else kind
         return self.derived[name]
 
     def input_named(self, name: str) -> int:
@@ -149,7 +153,8 @@ class Columns:
         found = []
         for name, kind, was in zip(state["names"], state["types"], state["declared"], strict=True):
             now = self._declared(name)
-            if now != was and kind not in (now, "auto"):
+            kind = state.get("former", {}).get(name, kind)
+            if now not in (was, kind, "auto", "ignore") and kind not in ("auto", "ignore"):
                 found.append(f"the column {quote(name)} was {kind}, and is now {now}")
         return found
 
@@ -159,14 +164,27 @@ class Columns:
             "types": self.types,
             "declared": [self._declared(name) for name in self.names],
             "derived": self.derived,
+            "former": self._former,
             "dates": self.dates.get_state(),
             "spellings": {name: role for name, role in self._spellings.items() if role >= 0},
         }
 
     def set_state(self, state: State) -> None:
         self.names = list(state["names"])
-        pairs = zip(self.names, state["types"], strict=True)
-        self.types = [self._declared(name) if kind == "auto" else kind for name, kind in pairs]
+        self._former = dict(state.get("former", {}))
+        derived = set(state.get("derived", {}).values())
+        self.types = [
+            kind if number in derived else self._resumed_type(name, kind)
+            for number, (name, kind) in enumerate(zip(self.names, state["types"], strict=True))
+        ]
         self.dates.set_state(state.get("dates", {}))
         self.derived = dict(state.get("derived", {}))
         self._use(state["spellings"] | self._special)
+
+    def _resumed_type(self, name: str, saved: str) -> str:
+        declared = self._declared(name)
+        if declared == "ignore" and saved not in ("ignore", "auto"):
+            self._former[name] = saved
+        if declared == "ignore" or saved == "auto":
+            return declared
+        return self._former.pop(name, declared) if saved == "ignore" else saved

@@ -36,7 +36,7 @@ POINTS = {
     "during-commit": (PRODUCER, "commit_transaction", False, lambda *_: signal.setitimer(0, 0.001)),
     "after-commit": (PRODUCER, "commit_transaction", True, kill),
     "mid-snapshot": ("numpy.lib.format", "write_array", True, kill),
-    "after-rename": ("streamlearn.state.checkpoints:Checkpoints", "_thin", False, kill),
+    "after-rename": ("streamlearn.state.checkpoints:Checkpoints", "thin", False, kill),
     "during-replay": (
         "streamlearn.connectors.kafka.buffer:MessageBuffer",
         "count_before",

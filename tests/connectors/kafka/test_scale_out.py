@@ -1,5 +1,6 @@
 """On a real broker: label topics, and one model for each partition."""
 
+import json
 import random
 import signal
 import time
@@ -98,3 +99,25 @@ def test_a_backlog_is_merged_by_time_so_that_no_label_comes_too_late(kafka, tmp_
     join = stack.run_to_end()["join"]
     assert (join["matched"], join["expired"], join["unmatched_labels"]) == (9000, 0, 0)
     stack.assert_exactly_once(9000)
+
+
+def test_a_rollback_after_a_crash_reaches_every_partition(kafka, tmp_path, start):
+    rows = events(2400)
+    stack = Stack(kafka, tmp_path, partitions=2, scale="per_partition", learners=["winnow"])
+    stack.settings["state"] |= {"keep": "1d", "every": "1h"}
+    stack.settings["source"] |= {"session_timeout": "6s"}
+    stack.send(rows[:1000])
+    stack.run_to_end()
+    good = json.loads(cli("checkpoints", stack.config, "--json").stdout)[-1]
+    stack.send([row | {"y": "ham" if row["y"] == "spam" else "spam"} for row in rows[1000:2000]])
+    # Killed with the bad labels in the journal, and in no checkpoint.
+    process = start("run", stack.config)
+    stack.wait_for_output(2000)
+    process.kill()
+    assert cli("rollback", stack.config, "--to", good["id"]).returncode == 0
+    stack.send(rows[2000:])
+    stack.run_to_end()
+    published = sorted(stack.published(), key=lambda own: own["id"])
+    assert [own["id"] for own in published] == list(range(2400))
+    right = [own["prediction"] == rows[own["id"]]["y"] for own in published]
+    assert sum(right[1960:2000]) < 15 and sum(right[2000:2040]) > 33

@@ -1,0 +1,71 @@
+"""Saves a long history as one snapshot and the steps since, so that only those are written."""
+
+import numpy as np
+
+from streamlearn import Frozen, State
+from streamlearn_transforms.history import History, Steps
+
+_WORTH_FREEZING = 1 << 20
+_ARRAY_OVERHEAD = 128
+
+
+class Journal:
+    """A new snapshot is taken once the steps outweigh the history twice over."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._forget()
+
+    def _forget(self) -> None:
+        self._snapshot: Frozen | None = None
+        self._frozen: list[Frozen] = []
+        self._frozen_bytes = 0
+        self._recent: list[Steps] = []
+        self._recent_bytes = 0
+
+    def note(self, steps: Steps) -> None:
+        """The history has just run them."""
+        if self._snapshot:
+            self._recent.append(steps)
+            self._recent_bytes += _size(steps)
+            if self._frozen_bytes + self._recent_bytes > 2 * self._history.bytes_held():
+                self._forget()
+
+    def get_state(self) -> State:
+        if self._snapshot is None:
+            if self._history.bytes_held() < _WORTH_FREEZING:
+                return self._history.get_state()
+            self._snapshot = Frozen(self._history.get_state())
+        if self._recent:
+            joined = Steps(*map(np.concatenate, zip(*self._recent, strict=True)))
+            self._recent = [joined]
+            self._recent_bytes = _size(joined)
+        if self._recent_bytes >= _WORTH_FREEZING:
+            self._frozen.append(Frozen(self._recent.pop()._asdict()))
+            self._frozen_bytes += self._recent_bytes
+            self._recent_bytes = 0
+        return {
+            "snapshot": self._snapshot,
+            "frozen_steps": list(self._frozen),
+            "steps": [steps._asdict() for steps in self._recent],
+        }
+
+    def set_state(self, state: State) -> None:
+        self._forget()
+        if "snapshot" not in state:
+            self._history.set_state(state)
+            return
+        self._history.set_state(state["snapshot"].get())
+        self._snapshot = state["snapshot"]
+        self._frozen = list(state["frozen_steps"])
+        for frozen in self._frozen:
+            steps = Steps(**frozen.get())
+            self._history.run(steps)
+            self._frozen_bytes += _size(steps)
+        for recent in state["steps"]:
+            self._history.run(Steps(**recent))
+            self.note(Steps(**recent))
+
+
+def _size(steps: Steps) -> int:
+    return sum(array.nbytes + _ARRAY_OVERHEAD for array in steps)

@@ -1,0 +1,128 @@
+"""Lists the checkpoints, and asks for a return to one of them."""
+
+import logging
+from dataclasses import dataclass
+
+from streamlearn.aliases import JsonObject, State
+from streamlearn.columnar.strings import Strings
+from streamlearn.commands.saved_models import saved_checkpoints
+from streamlearn.config.deployment import Deployment
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.evaluation.tasks import task_of
+from streamlearn.features.schema.dates import looks_like_date, parse_dates
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.state import archive, compatibility
+from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.rollback import Request, Rollback, checkpoint_id, file_request, spelled_time
+from streamlearn.text.wording import quote
+
+log = logging.getLogger("streamlearn")
+_ROUNDING = 1e-6
+"""Times are printed to the microsecond."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    checkpoints: Checkpoints
+    partition: int | None
+    name: str
+    time: float
+    rollback: Rollback
+    figures: JsonObject
+
+    @property
+    def id(self) -> str:
+        return checkpoint_id(self.name, self.partition)
+
+    def as_json(self) -> JsonObject:
+        where = {} if self.partition is None else {"partition": self.partition}
+        return {"id": self.id, **where, "time": spelled_time(self.time), **self.figures}
+
+
+def list_checkpoints(deployment: Deployment) -> list[Listed]:
+    """The oldest first."""
+    found = []
+    for partition, checkpoints in saved_checkpoints(deployment).items():
+        for name in reversed(checkpoints.names()):
+            try:
+                saved = checkpoints.read(name)
+            except archive.Damaged as error:
+                log.warning("%s/%s is damaged (%s).", checkpoints.location, name, error)
+                continue
+            if saved:
+                figures = _figures(saved, deployment)
+                rollback = Rollback.of(saved)
+                found.append(Listed(checkpoints, partition, name, saved["time"], rollback, figures))
+    return sorted(found, key=lambda own: own.time)
+
+
+def _figures(saved: State, deployment: Deployment) -> JsonObject:
+    settings = deployment.settings
+    pipeline = saved["pipeline"]
+    task = task_of(settings)
+    metric = settings.champion.metric or task.headline_metric
+    score = None
+    if saved["config"]["models"]["task"] == settings.task:
+        state = pipeline["scoreboard"]["cards"]["published"]
+        card = task.scorecard(settings.metrics.window)
+        card.set_state(state)
+        recent = card.report(list(map(str, range(len(state.get("confusion", ()))))), True)["window"]
+        metric = metric if metric in recent else task.headline_metric
+        score = recent[metric]
+    counts = pipeline["counts"]
+    return {"read": counts["read"], "learned": counts["learned"], "metric": metric, "score": score}
+
+
+def roll_back(
+    deployment: Deployment, to: str, partition: int | None
+) -> list[tuple[Listed, Listed]]:
+    """Returns, for each pipeline, the checkpoint that it returns to and its newest one."""
+    by_partition: dict[int | None, list[Listed]] = {}
+    for listed in list_checkpoints(deployment):
+        by_partition.setdefault(listed.partition, []).append(listed)
+    if partition is not None and partition not in by_partition:
+        raise ConfigError(f"There is no checkpoint of partition {partition}.")
+    named = [own for each in by_partition.values() for own in each if own.id == to.strip().lower()]
+    moment = named[-1].time if named else _moment(to, deployment)
+    is_undo = bool(named) and named[-1].name == by_partition[named[-1].partition][-1].rollback.undo
+    pairs = []
+    for number, own in by_partition.items():
+        if partition in (None, number):
+            undo = [each for each in own if is_undo and each.name == own[-1].rollback.undo]
+            pairs.append((undo[0] if undo else _last_before(own, moment), own[-1]))
+    # All are read before any is filed, so that a refusal leaves every partition as it was.
+    requests = [_request(target, newest, deployment) for target, newest in pairs]
+    for (target, _), request in zip(pairs, requests, strict=True):
+        file_request(target.checkpoints, request)
+    return pairs
+
+
+def _moment(text: str, deployment: Deployment) -> float:
+    if looks_like_date(text):
+        style = deployment.settings.features
+        seconds, is_time_of_day, faults = parse_dates(Strings.of([text]), style)
+        if not faults and not is_time_of_day[0]:
+            return float(seconds[0])
+    raise ConfigError(
+        f"--to: {quote(text)} is neither a checkpoint's id nor a time such as 2025-03-01T09:30. "
+        "`streamlearn checkpoints` lists them."
+    )
+
+
+def _last_before(own: list[Listed], moment: float) -> Listed:
+    earlier = [each for each in own if each.time <= moment + _ROUNDING]
+    if not earlier:
+        raise ConfigError(
+            f"--to: the oldest checkpoint in {own[0].checkpoints.location} is from "
+            f"{spelled_time(own[0].time)}. `state.keep` keeps older ones from now on."
+        )
+    return earlier[-1]
+
+
+def _request(target: Listed, newest: Listed, deployment: Deployment) -> Request:
+    saved = target.checkpoints.read(target.name)
+    if saved is None:
+        raise StreamlearnError(f"The run has just let checkpoint {target.id} go. Choose another.")
+    pipeline = Pipeline(deployment, (), target.partition)
+    compatibility.restore(saved, pipeline, f"checkpoint {target.id}", models_only=True)
+    return Request(newest.rollback.number + 1, target.id, target.time, pipeline.learned_state())

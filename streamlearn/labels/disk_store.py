@@ -1,0 +1,263 @@
+"""Keeps what waits on disk, with only an index of it in memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Array, Bytes, Flags, Floats, Ints
+from streamlearn.columnar.strings import Strings
+from streamlearn.kernels.decorators import lean_kernel
+from streamlearn.labels.changes import GONE, Changes
+from streamlearn.labels.id_index import IdIndex, hashes_of
+from streamlearn.labels.segments import BYTES, ROWS, Segment
+from streamlearn.labels.waiting import Found, Oldest, Waiting
+from streamlearn.parts import PartFolder
+
+# A place is its segment's slot times ROWS plus its row, and has 32 bits.
+_SLOTS = (1 << 32) // ROWS
+_MERGED_AT_LEAST = 3
+_SAVED = np.dtype(
+    [("number", "<i8"), ("size", "<i8"), ("live", "<i8"), ("bytes", "<i8"), ("latest", "<f8")]
+)
+
+
+@lean_kernel
+def _compare(
+    data: Bytes, offsets: Ints, rows: Ints, other: Bytes, others: Ints, numbers: Ints, out: Flags
+) -> None:
+    for pair in range(len(rows)):
+        one = data[offsets[rows[pair]] : offsets[rows[pair] + 1]]
+        two = other[others[numbers[pair]] : others[numbers[pair] + 1]]
+        is_same = len(one) == len(two)
+        for at in range(min(len(one), len(two))):
+            is_same &= one[at] == two[at]
+        out[pair] = is_same
+
+
+class DiskStore:
+    """A `WaitingStore`. Its newest rows are in a segment that is still in memory."""
+
+    def __init__(self, folder: PartFolder) -> None:
+        self._folder = folder
+        self._by_slot: dict[int, Segment] = {}
+        self._next_number = 0
+        self._sealed: list[Segment] = []
+        """The oldest first."""
+        self._filling = self._new_segment()
+        self._index = IdIndex()
+        self._changes = Changes(folder)
+        self._count = 0
+        self._unopened: Waiting | None = None
+        """From `set_state` until `open`, the newest rows."""
+
+    def __len__(self) -> int:
+        return self._count
+
+    def find(self, ids: Strings) -> Found:
+        numbers, places = self._index.candidates(hashes_of(ids) if self._count else _NO_HASHES)
+        labels = np.empty(len(places))
+        is_same = np.empty(len(places), np.bool_)
+        for segment, rows, own in self._grouped(places):
+            written = segment.rows()
+            same = np.empty(len(rows), np.bool_)
+            known = written.ids
+            _compare(known.data, known.offsets, rows, ids.data, ids.offsets, numbers[own], same)
+            is_same[own] = same
+            labels[own] = segment.labels_of(written, rows)
+        return Found(numbers[is_same], places[is_same], labels[is_same])
+
+    def oldest(self, count: int) -> Oldest:
+        parts = [Oldest(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64), np.zeros(0))]
+        for segment in (*self._sealed, self._filling) if self._count else ():
+            if count <= 0:
+                break
+            written = segment.rows()
+            rows = segment.live_rows()[:count]
+            count -= len(rows)
+            parts.append(
+                Oldest(
+                    _places(segment, rows),
+                    segment.times_of(written, rows),
+                    written.counts[rows],
+                    segment.labels_of(written, rows),
+                )
+            )
+        return Oldest(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def contents(self, places: Ints) -> Strings:
+        groups = list(self._grouped(places))
+        parts = [segment.rows().contents.take(rows) for segment, rows, _ in groups]
+        if len(parts) < 2:
+            return parts[0] if parts else Strings.of_bytes([])
+        order = np.concatenate([own for _, _, own in groups])
+        return Strings.concat(parts).take(np.argsort(order, kind="stable"))
+
+    def remove(self, places: Ints) -> None:
+        self._count -= len(places)
+        for segment, rows, own in self._grouped(places):
+            self._index.remove(segment.hashes[rows], places[own])
+            segment.mark_gone(rows)
+            segment.live -= len(rows)
+            if segment.part and segment.live:
+                self._changes.note(segment.number, rows, GONE)
+            elif segment.part:
+                self._sealed.remove(segment)
+                del self._by_slot[segment.number % _SLOTS]
+
+    def relabel(self, places: Ints, labels: Floats) -> None:
+        for segment, rows, own in self._grouped(places):
+            segment.relabel(rows, labels[own])
+            if segment.part:
+                self._changes.note(segment.number, rows, labels[own])
+
+    def date_back(self, time: float) -> None:
+        self._filling.latest = float(np.fmin(self._filling.latest, time))
+        for segment in reversed(self._sealed):
+            if segment.latest <= time:
+                break
+            segment.latest = time
+
+    def add(self, arrivals: Waiting) -> None:
+        self._count += len(arrivals)
+        self._append(arrivals)
+        if self._changes.is_long:
+            self._changes.forget_all_but(self._numbers())
+
+    def _numbers(self) -> list[int]:
+        return [segment.number for segment in self._sealed]
+
+    def _append(self, arrivals: Waiting) -> None:
+        done = 0
+        while done < len(arrivals):
+            segment = self._filling
+            ends = arrivals.contents.offsets[done:] + arrivals.ids.offsets[done:]
+            fitting = int(ends.searchsorted(ends[0] + BYTES - segment.bytes))
+            stop = min(len(arrivals), done + min(ROWS - segment.size, max(1, fitting)))
+            is_whole = stop - done == len(arrivals)
+            self._extend(segment, arrivals if is_whole else arrivals.take(np.arange(done, stop)))
+            done = stop
+            if segment.is_full and segment.fill < 0.5:
+                self._filling = self._rewritten([segment])
+            elif segment.is_full:
+                self._seal()
+
+    def _extend(self, segment: Segment, arrivals: Waiting) -> None:
+        if len(arrivals):
+            hashes = hashes_of(arrivals.ids)
+            self._index.add(hashes, _places(segment, segment.size + np.arange(len(arrivals))))
+            segment.extend(arrivals, hashes)
+
+    def _seal(self) -> None:
+        segment = self._filling
+        if segment.has_changed:
+            segment = self._rewritten([segment])
+        segment.seal(self._folder)
+        self._sealed.append(segment)
+        self._filling = self._new_segment()
+        self._merge_thin_segments()
+
+    def _merge_thin_segments(self) -> None:
+        """So that the disk holds at most about three times what still waits."""
+        runs: list[list[Segment]] = [[]]
+        fill = 0.0
+        for segment in self._sealed:
+            if fill + segment.fill > 1:
+                runs.append([])
+                fill = 0.0
+            runs[-1].append(segment)
+            fill += segment.fill
+        for run in runs:
+            if len(run) >= _MERGED_AT_LEAST:
+                run[:] = [self._rewritten(run)]
+                run[0].seal(self._folder)
+        self._sealed = [segment for run in runs for segment in run]
+
+    def _rewritten(self, old: list[Segment]) -> Segment:
+        """A new segment, which takes over their live rows."""
+        remaining = Waiting.concat([segment.remaining() for segment in old])
+        for segment in old:
+            rows = segment.live_rows()
+            self._index.remove(segment.hashes[rows], _places(segment, rows))
+            del self._by_slot[segment.number % _SLOTS]
+        new = self._new_segment()
+        self._extend(new, remaining)
+        return new
+
+    def _new_segment(self) -> Segment:
+        while self._next_number % _SLOTS in self._by_slot:
+            self._next_number += 1
+        segment = self._by_slot[self._next_number % _SLOTS] = Segment(self._next_number)
+        self._next_number += 1
+        return segment
+
+    def _grouped(self, places: Ints) -> Iterator[tuple[Segment, Ints, Ints]]:
+        """Each segment, with its rows and which of the places they are."""
+        for own in _alike(places // ROWS):
+            yield self._by_slot[int(places[own[0]]) // ROWS], places[own] % ROWS, own
+
+    def get_state(self) -> State:
+        saved = [(own.number, own.size, own.live, own.bytes, own.latest) for own in self._sealed]
+        newest = self._filling.remaining() if self._unopened is None else self._unopened
+        return {
+            "segments": np.array(saved, _SAVED),
+            "parts": [segment.part for segment in self._sealed],
+            "changes": self._changes.get_state(self._numbers()),
+            **newest.get_state(),
+        }
+
+    def set_state(self, state: State) -> None:
+        self._by_slot = {}
+        self._sealed = []
+        saved = state["segments"].tolist() if "segments" in state else []
+        for (number, *figures), part in zip(saved, state.get("parts", []), strict=True):
+            segment = self._by_slot[number % _SLOTS] = Segment(number)
+            segment.size, segment.live, segment.bytes, segment.latest = figures
+            segment.adopt(part)
+            self._sealed.append(segment)
+        if "changes" in state:
+            self._changes.set_state(state["changes"])
+        self._next_number = 1 + max([*self._numbers(), self._changes.last_segment])
+        self._filling = self._new_segment()
+        self._unopened = Waiting.of_state(state)
+        self._count = len(self._unopened) + sum(segment.live for segment in self._sealed)
+
+    def open(self) -> None:
+        if self._unopened is None:
+            return
+        by_number = {segment.number: segment for segment in self._sealed}
+        for changes in self._changes:
+            for own in _alike(changes["segment"]):
+                if segment := by_number.get(int(changes["segment"][own[0]])):
+                    _apply(changes[own], segment)
+        self._index = IdIndex(self._count)
+        for segment in self._sealed:
+            assert segment.part
+            segment.part.read()
+            segment.hashes = hashes_of(segment.rows().ids)
+            rows = segment.live_rows()
+            self._index.add(segment.hashes[rows], _places(segment, rows))
+        self._append(self._unopened)
+        self._unopened = None
+
+
+_NO_HASHES = np.zeros(0, np.uint32)
+
+
+def _places(segment: Segment, rows: Ints) -> Ints:
+    return segment.number % _SLOTS * ROWS + rows
+
+
+def _alike(values: Ints) -> list[Ints]:
+    """For each distinct value, where it stands, in order."""
+    if not len(values):
+        return []
+    order = np.argsort(values, kind="stable")
+    return np.split(order, 1 + np.flatnonzero(np.diff(values[order])))
+
+
+def _apply(changes: Array, segment: Segment) -> None:
+    is_gone = np.isnan(changes["label"])
+    segment.mark_gone(changes["row"][is_gone])
+    if not is_gone.all():
+        segment.relabel(changes["row"][~is_gone], changes["label"][~is_gone])
