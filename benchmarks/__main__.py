@@ -9,6 +9,7 @@ from benchmarks import (
     avro,
     files,
     growth,
+    ingest,
     kills,
     late_labels,
     learners,
@@ -32,7 +33,9 @@ BENCHMARKS = {
     "waiting": late_labels.waiting,
     "growth": growth.compare,
     "windows": windows.compare,
-    "http": serving.compare,
+    "dashboard": serving.compare,
+    "predict": serving.questions,
+    "events": ingest.compare,
     "kills": kills.soak,
     "soak": soak.compare,
 }

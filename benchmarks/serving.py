@@ -14,7 +14,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from benchmarks import generating
-from benchmarks.measuring import pipeline, show, summary, warm_up
+from benchmarks.measuring import Command, pipeline, show, summary, warm_up
 from tests.broker.server import free_port
 
 _ROWS, _COPIES, _ROUNDS = 2_000_000, 8, 7
@@ -28,11 +28,17 @@ _WATCHERS = _NOBODY, _REMOTE, _OPEN, _OPENING = (
 )
 
 
-@contextlib.contextmanager
-def _running(folder: Path, source: dict[str, Any], port: int) -> Iterator[tuple[Any, httpx.Client]]:
+def _running(
+    folder: Path, source: dict[str, Any], port: int
+) -> contextlib.AbstractContextManager[tuple[Any, httpx.Client]]:
     command = pipeline(folder, "served", {"type": "file", **source}, http={"port": port})
+    return running([*command, "--quiet"], port)
+
+
+@contextlib.contextmanager
+def running(command: Command, port: int) -> Iterator[tuple[Any, httpx.Client]]:
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False)
-    with subprocess.Popen([*command, "--quiet"]) as process, client:
+    with subprocess.Popen(list(map(str, command))) as process, client:
         try:
             while not _is_ready(client):
                 time.sleep(0.05)
@@ -70,24 +76,48 @@ def _rate(folder: Path, watcher: str, browser: Any) -> float:
     return float(summary(folder, "served")["records_per_second"])
 
 
-def _latency(folder: Path, source: dict[str, Any]) -> list[str]:
+def _latency(folder: Path, source: dict[str, Any]) -> list[float]:
     record, delays = dict(zip(generating.header(), next(generating.rows(1)), strict=True)), []
     with _running(folder, source, free_port()) as (process, client):
         time.sleep(1.5)
-        for _ in range(300):
+        before = client.get("/view").json()["summary"]["read"], time.perf_counter()
+        for _ in range(1000):
             began = time.perf_counter()
             client.post("/predict", json=record).raise_for_status()
             delays.append(1000 * (time.perf_counter() - began))
+            time.sleep(0.005)
+        rate = (client.get("/view").json()["summary"]["read"] - before[0]) / (
+            time.perf_counter() - before[1]
+        )
         assert process.poll() is None
-    return [f"{delay:.1f}" for delay in np.percentile(delays, [50, 99])]
+    return [*np.percentile(delays, [50, 99]), rate]
 
 
-def compare(folder: Path) -> None:
+def _write_streams(folder: Path) -> None:
     warm_up()
     table = generating.write(folder / "rows.csv", generating.as_csv(_ROWS))
     generating.write(folder / "few.csv", generating.as_csv(10_000))
     for number in range(_COPIES):
         (folder / f"part-{number}.csv").hardlink_to(table)
+
+
+def questions(folder: Path) -> None:
+    _write_streams(folder)
+    rounds = [[_latency(folder, source) for source in (_IDLE, _STREAM)] for _ in range(3)]
+    medians = np.median(rounds, axis=0)
+    show(
+        ("`/predict`", "Median, ms", "p99, ms", "p99, idle median = 1", "Records a second"),
+        (
+            (name, f"{median:.1f}", f"{p99:.1f}", f"{p99 / medians[0, 0]:.1f}", f"{rate:,.0f}")
+            for name, (median, p99, rate) in zip(
+                ("Idle", "Under a full stream"), medians, strict=True
+            )
+        ),
+    )
+
+
+def compare(folder: Path) -> None:
+    _write_streams(folder)
     with sync_playwright() as playwright:
         quiet = [
             "--disable-background-networking",
@@ -105,9 +135,4 @@ def compare(folder: Path) -> None:
             (w, f"{r:,.0f}", f"{1 - r / rates[0]:.0%}")
             for w, r in zip(_WATCHERS, rates, strict=True)
         ),
-    )
-    sources = {"idle": _IDLE, "under a full stream": _STREAM}
-    show(
-        ("`/predict`, milliseconds", "Median", "p99"),
-        ((n, *_latency(folder, s)) for n, s in sources.items()),
     )

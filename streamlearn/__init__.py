@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from streamlearn.columnar.records import Records as Records
     from streamlearn.columnar.series import Series as Series
     from streamlearn.columnar.strings import Strings as Strings
+    from streamlearn.commands.export import Model as Model
+    from streamlearn.commands.export import load as load
     from streamlearn.commands.run import run as run
     from streamlearn.commands.session import Session as Session
     from streamlearn.contracts.batch import Batch as Batch
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import TransformSpec as TransformSpec
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.output import Output as Output
+    from streamlearn.contracts.posts import Post as Post
     from streamlearn.contracts.regressor import BatchRegressor as BatchRegressor
     from streamlearn.contracts.schemas import Schema as Schema
     from streamlearn.contracts.sink import Sink as Sink
@@ -79,6 +82,7 @@ _HOMES = {
     "columnar.records": ["Records"],
     "columnar.series": ["Series"],
     "columnar.strings": ["Strings"],
+    "commands.export": ["Model", "load"],
     "commands.run": ["run"],
     "commands.session": ["Session"],
     "contracts.batch": ["Batch", "BatchResult", "Feature"],
@@ -99,6 +103,7 @@ _HOMES = {
         "hookimpl",
     ],
     "contracts.output": ["Output"],
+    "contracts.posts": ["Post"],
     "contracts.regressor": ["BatchRegressor"],
     "contracts.schemas": ["Schema"],
     "contracts.sink": ["Sink"],

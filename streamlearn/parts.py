@@ -113,6 +113,15 @@ class PartFolder:
             ) from None
 
 
+def sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def _scratch_folder(owner: object) -> Path:
     """Lasts as long as its owner. One that a killed process left is known by its free lock."""
     import filelock

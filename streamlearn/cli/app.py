@@ -210,7 +210,7 @@ def evaluate(
     (print_json if as_json else show_holdout)(result)
 
 
-for command in (saved.predict, saved.inspect, saved.checkpoints, saved.rollback):
+for command in (saved.predict, saved.inspect, saved.checkpoints, saved.rollback, saved.export):
     app.command()(command)
 
 

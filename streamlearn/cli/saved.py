@@ -100,3 +100,25 @@ def rollback(
         )
     print("A run takes this up as it starts, or at its next checkpoint.")
     print("To undo it, roll back to the last checkpoint before it, which is kept for that.")
+
+
+def export(
+    config: ConfigFile,
+    to: Annotated[Path, Option(metavar="FILE", help="Where to write.")],
+    partition: Partition = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write the saved champion as one file, for `streamlearn.load`."""
+    from streamlearn.cli.terminal_run import check_targets
+    from streamlearn.commands.export import write_model
+    from streamlearn.commands.saved_models import saved_pipeline
+    from streamlearn.config.loader import deploy, document_of
+
+    document = document_of(config, overrides or ())
+    deployment = deploy(document, connected=True)
+    check_targets(deployment, to, config=config)
+    pipeline = saved_pipeline(deployment, partition)
+    write_model(pipeline, document, to)
+    print(
+        f"Wrote {pipeline.score.champion_name}, as of {pipeline.counts.learned:,} lessons, to {to}."
+    )

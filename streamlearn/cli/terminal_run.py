@@ -31,7 +31,7 @@ def run_in_terminal(
     board = Board()
     outputs = [recipe.options.get("path") for recipe in deployment.sinks.values()]
     uses_stdout = "-" in (*outputs, str(summary_path))
-    _check_targets(deployment, summary_path, report_path)
+    check_targets(deployment, summary_path, report_path)
     _stop_on_signals(options.stopping)
     shows_progress = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
     with _progress(board) if shows_progress else contextlib.nullcontext():
@@ -58,9 +58,10 @@ def run_in_terminal(
         log.info("The report is in %s", report_path)
 
 
-def _check_targets(deployment: Deployment, *paths: Path | None) -> None:
+def check_targets(deployment: Deployment, *paths: Path | None, config: Path | None = None) -> None:
     parts = [source for _, source in deployment.sources().values()]
     taken = {Path(own).resolve() for part in parts if (own := getattr(part, "path", None))}
+    taken |= {config.resolve()} if config else set()
     for path in paths:
         if path and str(path) != "-" and (path.resolve() in taken or path.is_dir()):
             raise ConfigError(f"Cannot write {path}: it is the input, or a folder.")

@@ -133,7 +133,7 @@ class _Data:
         return {name: results[name] for name in pipeline.names}
 
     def _scores(self, pipeline: Pipeline, rows: Ints) -> dict[str, float]:
-        [(_, output)] = pipeline.ask(self._chunk.take(rows), PredictionKeys(learners="all"))
+        [(_, output, _)] = pipeline.ask(self._chunk.take(rows), PredictionKeys(learners="all"))
         everyone: Json = (output.columns or {})["learners"]
         labels: Floats = self.labels[rows]
         if self._deployment.settings.task == "regression":

@@ -1,18 +1,33 @@
 """A pipeline that is fed by hand, for notebooks and tests."""
 
-from collections.abc import Iterable, Mapping
+import logging
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from streamlearn.aliases import Json, JsonObject
-from streamlearn.config.loader import Config, load
+from streamlearn.commands.export import write_model
+from streamlearn.commands.frames import records_in
+from streamlearn.config.loader import Config, deploy, document_of, state_of
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
+from streamlearn.contracts.errors import ConfigError
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.runtime import logs
+from streamlearn.state import compatibility
+from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.rollback import Rollback, pending_request
+
+log = logging.getLogger("streamlearn")
 
 
 class Session:
-    """Takes a config, but leaves its source, sinks, state and server out.
+    """Takes a config, but leaves its source, sinks and server out, and warns that it does.
+
+    With `resume`, it starts from the newest checkpoint in the config's `state`, if there is one.
+    Or `resume` is the path of a state, which then must have one.
 
     >>> session = Session({"label": "y", "learners": ["winnow"]})
     >>> _ = session.push([{"color": "red", "y": "stop"}, {"color": "green", "y": "go"}] * 5)
@@ -20,9 +35,14 @@ class Session:
     'go'
     """
 
-    def __init__(self, config: Config) -> None:
-        self._deployment = load(config, connected=False)
+    def __init__(self, config: Config, resume: bool | str | os.PathLike[str] = False) -> None:
+        self._document = document_of(config)
+        self._deployment = deploy(self._document, connected=False)
         self._pipeline = Pipeline(self._deployment, ("predictions", "metrics"))
+        self._states: dict[str, Checkpoints] = {}
+        _warn_of_unused(self._document.tree, resumes=bool(resume))
+        if resume:
+            self._resume(None if resume is True else resume)
         self._has_lent_models = False
         self.rejected: list[JsonObject] = []
         """The dead letters of the latest call."""
@@ -31,15 +51,59 @@ class Session:
 
     def push(self, records: Iterable[object]) -> list[JsonObject]:
         """Predict, then learn from, a dict, dicts or a data frame. Returns the predictions."""
-        rows = _rows(records)
+        rows = records_in(records)
         size = self._deployment.settings.batch.size
         chunks = (self._chunk(rows[at : at + size]) for at in range(0, len(rows), size))
         return self._collect(output for chunk in chunks for output in self._pipeline.process(chunk))
 
     def predict(self, records: Iterable[object]) -> list[JsonObject]:
         """Like `push`, but nothing is learned or counted."""
-        chunk = self._chunk(_rows(records))
+        chunk = self._chunk(records_in(records))
         return self._collect(self._pipeline.ask(chunk, self._deployment.extras))
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> None:
+        """Write a checkpoint, by default to the config's `state`. `--from-state` can use it too."""
+        checkpoints = self._checkpoints(path)
+        newest = checkpoints.load()
+        if checkpoints.partitions() or (newest and "source.type" in newest["config"]["stream"]):
+            raise ConfigError(
+                f"{checkpoints.location} holds the state of a run, whose place in its source would "
+                "be lost. Save to another path."
+            )
+        state = {
+            "time": time.time(),
+            "config": compatibility.fingerprint(self._deployment),
+            "source": None,
+            "sinks": {},
+            "pipeline": self._pipeline.get_state(),
+        }
+        checkpoints.save(checkpoints.draft(state), checkpoints.next_name(checkpoints.names(), 0))
+        checkpoints.thin(spared=())
+
+    def export(self, file: str | os.PathLike[str]) -> None:
+        """Write the champion as one file, which `streamlearn.load` opens."""
+        write_model(self._pipeline, self._document, Path(file))
+
+    def _resume(self, path: str | os.PathLike[str] | None) -> None:
+        checkpoints = self._checkpoints(path)
+        checkpoints.check_layout(per_partition=False)
+        saved = checkpoints.load()
+        if saved is None and path is not None:
+            raise ConfigError(f"There is no checkpoint in {checkpoints.location}.")
+        if saved:
+            stream = saved["config"]["stream"]
+            saved["config"]["stream"] = {k: v for k, v in stream.items() if "source." not in k}
+            compatibility.restore(saved, self._pipeline, checkpoints.location)
+            self._pipeline.schedule.scheduler.open()
+            if request := pending_request(checkpoints, Rollback.of(saved)):
+                request.carry_out(self._pipeline, None)
+
+    def _checkpoints(self, path: str | os.PathLike[str] | None) -> Checkpoints:
+        document = self._document if path is None else document_of({"state": os.fspath(path)})
+        if (state := state_of(document)) is None:
+            raise ConfigError("The config has no `state`, so give a path.")
+        # One object for a place, since it knows which of the state's parts are already there.
+        return self._states.setdefault(str(state.path), Checkpoints.of(state))
 
     def summary(self) -> JsonObject:
         return self._pipeline.summary()
@@ -70,18 +134,26 @@ class Session:
         for learner in self._pipeline.learn.learners.values() if self._has_lent_models else ():
             learner.forget_copies()
         with logs.limited():
-            for role, output in outputs:
+            for role, output, _ in outputs:
                 found[role] += output.dicts()
         self.rejected = found["dead_letters"]
         self.metrics = found["metrics"]
         return found["predictions"]
 
 
-def _rows(records: Iterable[object]) -> list[Json]:
-    if isinstance(records, Mapping):
-        return [records]
-    # The data frames of polars, pyarrow and pandas, none of which need be installed.
-    for method, arguments in (("to_dicts", ()), ("to_pylist", ()), ("to_dict", ("records",))):
-        if hasattr(records, method):
-            return list(getattr(records, method)(*arguments))
-    return list(records)
+def _warn_of_unused(tree: JsonObject, resumes: bool) -> None:
+    unused = [key for key in ("source", "http", "guarantee", "scale") if tree.get(key) is not None]
+    sinks = tree.get("sinks") or {}
+    # A predictions sink with no type only says what a prediction holds.
+    unused += [
+        f"sinks.{role}"
+        for role, sink in sinks.items()
+        if sink is not None and (role != "predictions" or "type" in sink)
+    ]
+    label = tree.get("label")
+    if isinstance(label, dict) and (label.get("join") or {}).get("source"):
+        unused.append("label.join.source")
+    if unused:
+        log.warning("A Session does not use these parts of the config: %s.", ", ".join(unused))
+    if tree.get("state") is not None and not resumes:
+        log.warning("A Session uses `state` only with `resume=True`, and in `save()`.")

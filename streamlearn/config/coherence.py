@@ -90,7 +90,21 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
                 )
     elif settings.guarantee == "exactly_once" and (problem := why_not_exact(settings, trials)):
         yield ("guarantee",), f"exactly_once is out of reach, because {problem}."
+    if source.only_takes_posts or (settings.http and settings.http.ingest):
+        yield from _of_posts(settings, source, labels)
     yield from _of_targets(trials)
+
+
+def _of_posts(settings: Settings, source: Source, labels: Source | None) -> Problems:
+    place: Place = ("source",) if source.only_takes_posts else ("http", "ingest")
+    if problem := source.cannot_take_posts() or (labels and labels.cannot_take_posts()):
+        yield place, problem
+    elif settings.scale == "per_partition":
+        yield place, "needs `scale: single`, since another worker might make the answer."
+    elif settings.id and settings.id.startswith(("_key", "_headers.")):
+        yield place, "needs an `id` that is a field of the record."
+    if settings.on_error == "stop":
+        yield ("on_error",), "must be `reject`, or one bad request would stop the service for good."
 
 
 def why_not_exact(settings: Settings, trials: Trials) -> str | None:

@@ -11,6 +11,7 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.config.derivation import Derivation
 from streamlearn.config.document import Document
 from streamlearn.config.message_fields import as_non_features, named_message_fields
+from streamlearn.config.operation import Http, StateSettings
 from streamlearn.config.registry import Registry
 from streamlearn.config.settings import PredictionKeys, Settings, Sinks
 from streamlearn.config.validation import validated
@@ -22,15 +23,23 @@ Config = str | os.PathLike[str] | Mapping[str, Json]
 
 def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) -> Deployment:
     """Raises ConfigError. Unless `connected`, the source, sinks, state and server are left out."""
+    return deploy(document_of(config, overrides), connected)
+
+
+def document_of(config: Config, overrides: Iterable[str] = ()) -> Document:
     document = Document.of(config)
     for assignment in overrides:
         document.set(assignment)
+    return document
+
+
+def deploy(document: Document, connected: bool) -> Deployment:
     tree = _with_sections(document.tree)
     registry = _registry_for(document)
     components = Components(document, registry)
     join = _at(tree, "label", "join")
     if not connected:
-        tree |= {"source": {}, "state": None, "http": None}
+        tree = tree | {"source": {}, "state": None, "http": None}
     settings = validated(Settings, tree | {"plugins": []}, (), document)
 
     listed = tree["learners"] if isinstance(tree.get("learners"), list) else []
@@ -67,10 +76,11 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
     )
     document.raise_problems()
     assert settings and extras and derivation
-    if settings.state and isinstance(settings.state.path, Path):
-        path = document.resolve(settings.state.path, ("state", "path"))
-        state = settings.state.model_copy(update={"path": path})
-        settings = settings.model_copy(update={"state": state})
+    if settings.state:
+        settings = settings.model_copy(update={"state": _resolved(settings.state, document)})
+    if source and components.trials["source",].only_takes_posts:
+        http = (settings.http or Http.model_validate({})).model_copy(update={"ingest": True})
+        settings = settings.model_copy(update={"http": http})
     message_fields = named_message_fields(settings, derivation.needed_fields, extras)
     settings = as_non_features(settings, message_fields)
     is_exact = source is not None and not coherence.why_not_exact(settings, components.trials)
@@ -93,6 +103,21 @@ def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) 
         derivation.has_record_transform,
         message_fields,
     )
+
+
+def state_of(document: Document) -> StateSettings | None:
+    """Its `state` section alone."""
+    if document.tree.get("state") is None:
+        return None
+    state = validated(StateSettings, document.tree["state"], ("state",), document)
+    document.raise_problems()
+    return state and _resolved(state, document)
+
+
+def _resolved(state: StateSettings, document: Document) -> StateSettings:
+    if not isinstance(state.path, Path):
+        return state
+    return state.model_copy(update={"path": document.resolve(state.path, ("state", "path"))})
 
 
 def registry_of(config: Config | None) -> Registry:

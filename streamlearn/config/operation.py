@@ -62,6 +62,17 @@ class Http(Section):
     allow_unauthenticated: bool = about("Serve beyond loopback without a token.", False)
     allowed_hosts: Names = about("Without a token: host names, other than localhost, to serve.", [])
     max_body: int = about("The largest request, in bytes.", 1 << 20, ge=1)
+    ingest: bool = about(
+        "With a Kafka source: add `POST /events` and `POST /labels`, which write to its topics.",
+        False,
+    )
+    remember: int = about(
+        "A posted id gets its first answer again until this many more records are read.",
+        100_000,
+        ge=0,
+    )
+    max_waiting: int = about("Posted records that may await answers. More get a 429.", 10_000, ge=1)
+    timeout: Seconds = about("How long a posted record waits for its answer, before a 503.", "10s")
 
     @model_validator(mode="after")
     def _is_guarded(self) -> Self:

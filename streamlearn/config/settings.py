@@ -244,7 +244,9 @@ class Settings(Section):
     on_error: Annotated[Literal["reject", "stop"], AnyCase] = about(
         "Whether a bad record becomes a dead letter, or ends the run.", "reject"
     )
-    http: Http | None = about("The dashboard, health checks, Prometheus and `/predict`.", None)
+    http: Http | None = about(
+        "The dashboard, health checks, Prometheus, `/predict` and `/events`.", None
+    )
     limits: Limits = about("Sizes past which input is refused or hashed.", {})
 
     @model_validator(mode="before")
@@ -255,6 +257,10 @@ class Settings(Section):
             if isinstance(label, dict) and "column" not in label:
                 return value | {"label": {"column": NO_LABEL, "positive": True} | label}
         return value
+
+    @property
+    def takes_posts(self) -> bool:
+        return self.http is not None and self.http.ingest
 
     @property
     def reads_times(self) -> bool:

@@ -42,6 +42,8 @@ class Chunk:
     """Which records came from `label.join.source`."""
     headers: Sequence[bytes | None] | None = None
     """Each message's headers, in Kafka's own encoding."""
+    tickets: Callable[[], Sequence[bytes | None]] | None = None
+    """That of each record that was posted. Only the chunk that a source returns has them."""
 
     def __len__(self) -> int:
         return len(self.records)

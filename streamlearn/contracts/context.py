@@ -48,3 +48,7 @@ class Context:
     """The source's own notes, which outlive a `Disconnected`."""
     keeps_order: bool = True
     """Whether what followed a checkpoint comes again in the same order."""
+    state_folder: Path | None = None
+    """If the state is in one."""
+    takes_posts: bool = False
+    """Whether `Source.post` will be called."""

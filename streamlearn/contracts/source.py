@@ -6,11 +6,12 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from streamlearn.aliases import Json
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
+from streamlearn.contracts.posts import Post, Refuse
 
 
 class Committing:
@@ -63,6 +64,20 @@ class Partitioned:
         raise NotImplementedError
 
 
+class Postable:
+    """For a source that `POST /events` and `POST /labels` can add records to."""
+
+    only_takes_posts = False
+    """If not, `http.ingest` turns the routes on."""
+
+    def cannot_take_posts(self) -> str | None:
+        return "it needs a source that can be written to, such as Kafka, or `type: http`."
+
+    def post(self, posts: Sequence[Post], refuse: Refuse) -> None:
+        """Called from the server's thread once `open` is done, and must not block."""
+        raise NotImplementedError
+
+
 class Observable:
     """For a source that can tell how it is doing. Any thread may call these."""
 
@@ -79,7 +94,7 @@ class Observable:
         return None
 
 
-class Source(Committing, Joinable, Partitioned, Observable, abc.ABC):
+class Source(Committing, Joinable, Partitioned, Postable, Observable, abc.ABC):
     """Where records come from. Only `open` and `read` are required.
 
     Calls come from one thread. Raise `Disconnected` for a failure that may pass: the run then

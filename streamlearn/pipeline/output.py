@@ -39,6 +39,8 @@ class Addressed(NamedTuple):
     role: str
     """Of the sink that it is for."""
     output: Output
+    positions: Ints | None = None
+    """For predictions and dead letters: how many records the stream had before each."""
 
 
 class OutputStage:
@@ -65,11 +67,14 @@ class OutputStage:
         extras = extras or self._extras
         outputs = []
         if rows.faults and steps.is_last:
-            outputs.append(Addressed("dead_letters", dead_letters(rows.chunk, rows.faults)))
-        if extras and len(steps.predicting):
+            positions = steps.before.read + np.array(list(rows.faults), np.int64)
             outputs.append(
-                Addressed("predictions", self._predictions(steps, responses, scores, extras))
+                Addressed("dead_letters", dead_letters(rows.chunk, rows.faults), positions)
             )
+        if extras and len(steps.predicting):
+            predictions = self._predictions(steps, responses, scores, extras)
+            positions = steps.before.read + steps.row[steps.predicting]
+            outputs.append(Addressed("predictions", predictions, positions))
         if steps.ids and scores.judged and len(steps.learning):
             outputs.append(Addressed("outcomes", self._outcomes(steps, steps.ids, scores.judged)))
         if scores.records:

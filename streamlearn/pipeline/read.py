@@ -33,6 +33,8 @@ class ReadStage:
         self._settings = settings
         self._needed_fields = deployment.needed_fields
         self._beyond_the_classes = 0
+        # A client is told of its own bad records, and must not be able to stop the service.
+        self._judges_the_input = not settings.takes_posts
 
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
@@ -44,7 +46,7 @@ class ReadStage:
                 row, reason = next(iter(rows.faults.items()))
                 yield from self.reader.read(rows.chunk.slice(0, row))
                 raise StreamlearnError(f"{rows.chunk.origin(row)}: {reason} (on_error: stop)")
-            if hopeless := _hopeless_after(rows, counts):
+            if hopeless := self._judges_the_input and _hopeless_after(rows, counts):
                 [rows] = self.reader.read(rows.chunk.slice(0, hopeless))
             if rows.faults:
                 self._note_rejections(rows, counts)
@@ -69,7 +71,7 @@ class ReadStage:
                 self._examples.setdefault(kind, f"{rows.chunk.origin(row)}: {reason}")
 
     def stop_if_labels_are_not_classes(self, counts: Counts, at_least: int) -> None:
-        if self._beyond_the_classes >= max(at_least, counts.read // 2):
+        if self._judges_the_input and self._beyond_the_classes >= max(at_least, counts.read // 2):
             raise StreamlearnError(
                 f"Most records are rejected, because the label {self._settings.label.column!r} has "
                 f"over {self._settings.limits.classes} different values. If it is an id, choose "

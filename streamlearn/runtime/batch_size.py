@@ -2,6 +2,7 @@
 
 _FIRST = 512
 _SECONDS = 0.25
+_SECONDS_WHILE_ASKED = 0.003
 
 
 class BatchSize:
@@ -11,8 +12,13 @@ class BatchSize:
         self._most = most
         self.limit = min(_FIRST, most)
 
-    def note(self, count: int, seconds: float, seconds_per_record_learners: float) -> None:
-        affordable = int(count * _SECONDS / seconds) + 1
+    def note(
+        self, count: int, seconds: float, seconds_per_record_learners: float, is_being_asked: bool
+    ) -> None:
+        """A question waits for the batch in hand, so while they come, batches are much shorter."""
+        allowed = _SECONDS_WHILE_ASKED if is_being_asked else _SECONDS
+        affordable = int(count * allowed / seconds) + 1
         # Other costs come with each batch's columns, so very small batches would only add to them.
-        fewest = min(_FIRST, int(count * _SECONDS / max(seconds_per_record_learners, 1e-9)) + 1)
-        self.limit = min(self._most, 8 * self.limit, max(affordable, self.limit // 2, fewest))
+        fewest = min(_FIRST, int(count * allowed / max(seconds_per_record_learners, 1e-9)) + 1)
+        gently = 0 if is_being_asked else self.limit // 2
+        self.limit = min(self._most, 8 * self.limit, max(affordable, gently, fewest))

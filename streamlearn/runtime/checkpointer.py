@@ -11,6 +11,7 @@ from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.contracts.errors import Disconnected, Superseded
 from streamlearn.contracts.source import Source
 from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.runtime.given_answers import GivenAnswers
 from streamlearn.runtime.sinks import Sinks
 from streamlearn.runtime.status import Status
 from streamlearn.state import compatibility
@@ -52,6 +53,7 @@ class Checkpointer:
         self._is_remote = checkpoints is not None and checkpoints.shelf.folder is None
         self.position: Json = None
         self.sink_positions: JsonObject = {}
+        self.given: GivenAnswers | None = None
         self.saved_read: int | None = None
         """The count in the newest checkpoint, if there is one."""
         self._newest: str | None = None
@@ -70,6 +72,8 @@ class Checkpointer:
         self.position = saved["source"]
         self.sink_positions = saved["sinks"]
         self._rollback = Rollback.of(saved)
+        if self.given and saved.get("answers"):
+            self.given.set_state(saved["answers"])
         self._status.checkpoint_time = saved["time"]
 
     def confirm(self) -> None:
@@ -143,6 +147,7 @@ class Checkpointer:
                 "source": self.position,
                 "sinks": self.sink_positions,
                 "rollback": list(self._rollback),
+                "answers": self.given and self.given.get_state(),
             }
             with self._status.exclusive():
                 state["pipeline"] = self._pipeline.get_state()

@@ -17,6 +17,7 @@ from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.runtime.adviser import Adviser
 from streamlearn.runtime.batch_size import BatchSize
 from streamlearn.runtime.checkpointer import Checkpointer
+from streamlearn.runtime.door import Door
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.sinks import Sinks
 from streamlearn.runtime.status import Status
@@ -27,6 +28,7 @@ from streamlearn.state.shelf import Unreachable
 
 log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
+_ASKED_LATELY_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ def run_pipeline(
         partition=partition,
         journal=settings.state.journal if settings.state else None,
         times=EventTimes(settings) if settings.label.join else None,
+        state_folder=checkpoints.shelf.folder if checkpoints else None,
+        takes_posts=settings.takes_posts,
     )
     while True:
         try:
@@ -96,7 +100,10 @@ class _Attempt:
         self._checkpoints = checkpoints
         self._status = status
         parts = checkpoints.parts if checkpoints else None
-        self._pipeline = Pipeline(deployment, deployment.sinks.keys(), context.partition, parts)
+        wanted = {*deployment.sinks, *["predictions"] * context.takes_posts}
+        self._pipeline = Pipeline(deployment, wanted, context.partition, parts)
+        http = deployment.settings.http
+        self._door = Door(self._pipeline, http.remember) if http and http.ingest else None
         self._source = build_source(deployment)
         self._sinks = Sinks(deployment, self._source, status)
         transactional = bool(self._sinks.in_transaction) or context.partition is not None
@@ -108,6 +115,7 @@ class _Attempt:
         self._saver = Checkpointer(
             checkpoints, self._pipeline, self._source, self._sinks, status, options.stopping
         )
+        self._saver.given = self._door.given if self._door else None
 
     def run(self) -> None:
         if self._status.phase == "starting":
@@ -137,9 +145,11 @@ class _Attempt:
                 spent = learn.per_record_seconds()
                 self._process(chunk)
                 self._source.commit(chunk)
+                self._answer()
                 seconds = time.perf_counter() - began
                 self._status.note_batch(seconds)
-                size.note(len(chunk), seconds, learn.per_record_seconds() - spent)
+                spent = learn.per_record_seconds() - spent
+                size.note(len(chunk), seconds, spent, self._is_being_asked())
                 adviser.watch(chunk)
             self._saver.save_if_due()
         self._status.phase = "stopping"
@@ -151,8 +161,15 @@ class _Attempt:
         adviser.look(is_final=True)
 
     def _process(self, chunk: Chunk) -> None:
-        self._publish(self._pipeline.process(chunk))
+        self._publish((self._door or self._pipeline).process(chunk))
         self._saver.position = chunk.position
+
+    def _is_being_asked(self) -> bool:
+        return time.monotonic() - self._status.last_asked < _ASKED_LATELY_SECONDS
+
+    def _answer(self) -> None:
+        if self._door:
+            self._door.release(self._source.prepare, self._status.deliver)
 
     def _publish(self, outputs: Outputs) -> None:
         while True:
@@ -206,14 +223,18 @@ class _Attempt:
         self._status.phase = "restoring"
         for chunk in self._source.replay():
             self._process(chunk)
+            self._answer()
             if self._options.stopping.is_set():
                 break
         saver.save()
+        if self._door:
+            self._door.note_committed()
         if not self._options.stopping.is_set():
             saver.roll_back_if_asked()
         with self._status.exclusive():
             self._status.pipeline = self._pipeline
             self._status.source = self._source
+            self._status.door = self._door
             if self._status.read_at_start is None:
                 self._status.note_start(self._pipeline)
         self._status.phase = None

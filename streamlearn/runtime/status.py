@@ -3,13 +3,15 @@
 import bisect
 import collections
 import contextlib
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from streamlearn.aliases import JsonObject
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.source import Source
 from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.runtime.door import Door, Replies
 
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 _RECENT_LETTERS = 20
@@ -21,6 +23,11 @@ class Status:
         self.pipeline: Pipeline | None = None
         """Use it only inside `exclusive()`."""
         self.source: Source | None = None
+        self.door: Door | None = None
+        self.deliver: Callable[[Replies], None] = lambda replies: None
+        """Set by the server, which passes them on."""
+        self.last_asked = -math.inf
+        """When `/predict` was, by the monotonic clock."""
         self.phase: str | None = "starting"
         """Why the pipeline is not ready, or None if it is."""
         self.checkpoint_time: float | None = None

@@ -19,7 +19,6 @@ from streamlearn.parts import Part, PartFolder
 from streamlearn.state import archive
 from streamlearn.state.retention import worth_keeping
 from streamlearn.state.shelf import Shelf, explaining
-from streamlearn.state.storage import sync_folder
 
 log = logging.getLogger("streamlearn")
 ROLLBACK = re.compile(r"rollback-(\d+)\.zip")
@@ -146,7 +145,7 @@ class Checkpoints:
 
     def save(self, draft: Draft, name: str) -> None:
         if draft.parts and self._part_shelf.folder:
-            sync_folder(self._part_shelf.folder)
+            parts.sync_folder(self._part_shelf.folder)
         elif draft.parts:
             stored = {found[0] for found in self._part_shelf.matching(parts.NAME)}
             for part in draft.parts:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.parts import sync_folder
 
 _ABANDONED_SECONDS = 3600
 
@@ -73,15 +74,6 @@ class FolderStorage:
             with contextlib.suppress(FileNotFoundError):
                 if not self._is_shared or time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
                     draft.unlink()
-
-
-def sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @contextlib.contextmanager

@@ -22,7 +22,10 @@ from streamlearn.config.operation import Http
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.runtime.status import Board
 from streamlearn.web import pages
+from streamlearn.web.bodies import Refused, receive_body
 from streamlearn.web.guard import Guard, refusal
+from streamlearn.web.ingest import Ingest
+from streamlearn.web.openapi import description
 from streamlearn.web.predict import answer
 from streamlearn.web.prometheus import BoardCollector
 from streamlearn.web.snapshot import Pulse, problem_of, snapshot
@@ -34,7 +37,7 @@ _PAGE_POLICY = (
 _VIEW_SECONDS = 0.5
 
 
-class _Routes:
+class Routes:
     def __init__(
         self, http: Http, deployment: Deployment, board: Board, stopping: threading.Event
     ) -> None:
@@ -54,7 +57,21 @@ class _Routes:
             Route(f"/{name}", getattr(self, name)) for name in ("ping", "ready", "metrics", "view")
         ]
         routes += [Route("/", self.page), Route("/static/{name}", self.script)]
-        return Starlette(routes=[*routes, Route("/predict", self.predict, methods=["POST"])])
+        routes += [Route("/openapi.json", self.openapi)]
+        routes += [Route("/predict", self.predict, methods=["POST"])]
+        ingest = (
+            Ingest(self._http, self._deployment, self._board) if self._http.ingest else self.closed
+        )
+        return Starlette(
+            routes=[Route(path, ingest, methods=["POST"]) for path in ("/events", "/labels")]
+            + routes
+        )
+
+    async def closed(self, request: Request) -> Response:
+        return refusal(404, "This needs `source: {type: http}`, or with Kafka `http.ingest: true`.")
+
+    async def openapi(self, request: Request) -> Response:
+        return JSONResponse(description(self._http))
 
     async def ping(self, request: Request) -> Response:
         return JSONResponse({"status": "alive"})
@@ -88,15 +105,12 @@ class _Routes:
         return Response(self._view[2], media_type="application/json")
 
     async def predict(self, request: Request) -> Response:
-        body = bytearray()
-        async for part in request.stream():
-            body += part
-            if len(body) > self._http.max_body:
-                return refusal(
-                    413, f"The body is over {self._http.max_body} bytes (http.max_body)."
-                )
+        try:
+            body = await receive_body(request.receive, self._http.max_body)
+        except Refused as refused:
+            return refusal(refused.status, str(refused))
         return await run_in_threadpool(
-            answer, self._deployment, self._board, bytes(body), request.query_params
+            answer, self._deployment, self._board, body, request.query_params
         )
 
 
@@ -113,9 +127,14 @@ def serving(
         raise StreamlearnError(message) from None
     # Otherwise a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    routes = _Routes(http, deployment, board, stopping)
+    routes = Routes(http, deployment, board, stopping)
     closed = threading.Event()
-    options: JsonObject = {"lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
+    options: JsonObject = {
+        "lifespan": "off",
+        "ws": "none",
+        "proxy_headers": False,
+        "timeout_graceful_shutdown": 1,
+    }
     config = uvicorn.Config(Guard(routes.app(), http), log_config=None, access_log=False, **options)
     server = uvicorn.Server(config)
 

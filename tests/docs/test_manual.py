@@ -14,6 +14,7 @@ import streamlearn
 from docs import generate
 from streamlearn.config.loader import load
 from tests.support import ROOT, read_jsonl
+from tests.web.helpers import connect
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -74,6 +75,20 @@ def test_the_readme(checkout):
     assert len(read_jsonl(checkout / "out/predictions.jsonl")) == 1250
     assert (checkout / "out/report.html").exists()
     assert "is valid" in follow("README.md", checkout)
+
+
+def test_the_readmes_service_improves(tmp_path, start):
+    [config] = [text for text in blocks("README.md", "yaml") if text.startswith("# service.yaml")]
+    (tmp_path / "service.yaml").write_text(config)
+    [calls] = [text for text in blocks("README.md", "sh") if text.startswith("curl")]
+    client = connect(start("run", tmp_path / "service.yaml", "--set", "http.port=0"))
+    calls = calls.replace("localhost:8080/", str(client.base_url))
+    scores = []
+    for order in range(1, 5):
+        printed = sh(calls.replace('"order": 1', f'"order": {order}'), tmp_path, no_proxy="*")
+        assert printed.endswith('{"accepted":true}')
+        scores.append(json.JSONDecoder().raw_decode(printed)[0]["score"] or 0)
+    assert scores == sorted(set(scores)) and scores[-1] > 0.8
 
 
 def test_the_winnow_page(checkout, data):

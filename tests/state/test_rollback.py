@@ -318,7 +318,10 @@ def test_columns_and_transforms_come_and_go(tmp_path):
         found = run(
             ROWS[:stop], id="id", state=tmp_path, keep=sinks, extras={"explain": 9}, **config
         )
-        return {re.search("size|color_count_|color", own["feature"])[0] for own in found.predictions[-1]["explain"]}
+        return {
+            re.search("size|color_count_|color", own["feature"])[0]
+            for own in found.predictions[-1]["explain"]
+        }
 
     ignoring = {"features": {"columns": {"size": "ignore"}}}
     assert features_used(300) == {"color", "size"}

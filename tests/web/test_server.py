@@ -1,45 +1,8 @@
-import re
-import shutil
 import threading
 
-import httpx
-import pytest
-from playwright.sync_api import expect, sync_playwright
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.broker.server import free_port
-from tests.support import cli, events, file_sinks, unavailable, wait_for, write_config, write_csv
-
-HTML = "<img src=x onerror=document.title='run'></script>"
-
-
-def append(path, rows):
-    with path.open("a") as file:
-        file.writelines(",".join(map(str, row.values())) + "\n" for row in rows)
-
-
-@pytest.fixture
-def serve(tmp_path, start):
-    def launch(rows, http=None, **config):
-        source = {"type": "file", "path": str(write_csv(tmp_path / "e.csv", rows)), "follow": True}
-        config = {"source": source, "id": "id", "learners": ["winnow", "stump_boost"]} | config
-        process = start("run", write_config(tmp_path, http={"port": 0, **(http or {})}, **config))
-        address = wait_for(lambda: re.search(r"http://\S+", process.log()))[0]
-        client = httpx.Client(base_url=address, trust_env=False, timeout=60)
-        wait_for(lambda: client.get("/ready").status_code == 200)
-        client.process = process
-        return client
-
-    return launch
-
-
-def samples(client):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
-
-
-def wait_until_learned(client, count):
-    wait_for(lambda: samples(client)["streamlearn_learned_total",] == count)
+from tests.support import cli, events, file_sinks, wait_for
+from tests.web.helpers import append, samples, wait_until_learned
 
 
 def test_metrics_predictions_and_refusals(serve):
@@ -160,63 +123,3 @@ def test_constant_predict_load_changes_nothing_that_is_published(serve, tmp_path
 def test_a_port_in_use_is_a_clear_error(serve, tmp_path):
     serve(events(9), {"port": (port := free_port())})
     assert f"Cannot listen on 127.0.0.1:{port}" in cli("run", tmp_path / "config.yaml").stderr
-
-
-@pytest.fixture
-def page():
-    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser_path:
-        unavailable("needs chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
-        )
-        page.on(
-            "request",
-            lambda r: (
-                r.url.startswith(("http://127.0.0.1", "file:", "data:")) or problems.append(r.url)
-            ),
-        )
-        expect.set_options(timeout=30_000)
-        yield page
-    assert problems == []
-
-
-def hostile(count):
-    names = {"red": HTML, "spam": "<b>spam</b>"}
-    return [{key: names.get(value, value) for key, value in row.items()} for row in events(count)]
-
-
-def assert_shown_as_text(page):
-    expect(page.locator("#models")).to_contain_text(f"color={HTML}")
-    expect(page.locator("#confusion")).to_contain_text("<b>spam</b>")
-    assert page.title() == "streamlearn" and page.locator("main img").count() == 0
-
-
-def test_the_dashboard_during_a_live_run(serve, page, tmp_path):
-    rows = hostile(3000)
-    page.goto(str(serve(rows[:500]).base_url))
-    expect(page.locator("#tiles")).to_contain_text("500")
-    line = page.locator("#curves .scatterlayer .js-line").last
-    before = line.get_attribute("d")
-    append(tmp_path / "e.csv", [*rows[500:], {"id": 1, "color": "x", "size": HTML, "y": "ham"}])
-    expect(page.locator("#tiles")).to_contain_text("3,001")
-    assert line.get_attribute("d") != before
-    expect(page.locator("#pulse .scatterlayer .js-line")).to_have_count(1)
-    expect(page.locator("#letters")).to_contain_text(HTML)
-    page.get_by_label("color").fill(HTML)
-    page.get_by_role("button", name="Predict").click()
-    expect(page.locator("#answer")).to_contain_text("<b>spam</b> with probability")
-    assert_shown_as_text(page)
-
-
-def test_the_report_is_one_self_contained_page(page, tmp_path):
-    report = tmp_path / "report.html"
-    cli("run", write_csv(tmp_path / "e.csv", hostile(500)), "--label", "y", "--report", report)
-    page.goto(report.as_uri())
-    expect(page.locator("#curves .scatterlayer .js-line")).to_have_count(6)
-    assert_shown_as_text(page)

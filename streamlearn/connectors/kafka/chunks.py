@@ -12,6 +12,7 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.connectors.kafka.client import Lane
 from streamlearn.connectors.kafka.decoder import Decoder
 from streamlearn.connectors.kafka.messages import HEADERS, KEY, VALUE, Messages
+from streamlearn.connectors.kafka.poster import ticket_in
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.kernels.decorators import lean_kernel
 
@@ -55,6 +56,7 @@ def chunk_of(
         times=messages.seconds,
         is_label=is_label,
         headers=messages.blobs(HEADERS),
+        tickets=lambda: list(map(ticket_in, messages.blobs(HEADERS))),
     )
 
 

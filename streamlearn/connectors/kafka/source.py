@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
@@ -12,6 +12,8 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.kafka.background import close_quietly
 from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
 from streamlearn.connectors.kafka.libraries import client_for
+from streamlearn.connectors.kafka.poster import Poster
+from streamlearn.connectors.kafka.recovery import Progress
 from streamlearn.connectors.kafka.registry import Registry, check_has_registry
 from streamlearn.connectors.kafka.sampling import TopicSample
 from streamlearn.connectors.kafka.security import Security
@@ -20,6 +22,7 @@ from streamlearn.connectors.kafka.topic_reader import TopicReader
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
+from streamlearn.contracts.posts import Post, Refuse
 from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import (
     FormatChoice,
@@ -140,6 +143,7 @@ class KafkaSource(Source):
             skips_gaps=on_gap == "skip",
         )
         self._reader: TopicReader
+        self._poster: Poster | None = None
 
     def identity(self) -> JsonObject:
         return {"topic": self.topic, "group": self.group, "columns": self._columns}
@@ -162,6 +166,22 @@ class KafkaSource(Source):
     def open(self, context: Context, position: Json) -> None:
         self._reader = TopicReader(self._subscription, context)
         self._reader.open(position)
+        if context.takes_posts:
+            self._poster = Poster(self._subscription)
+
+    def cannot_take_posts(self) -> str | None:
+        topic = self._subscription.events
+        if (
+            format_name(topic.format) not in ("json", "jsonl")
+            or topic.unwrap
+            or topic.encoding != "utf-8"
+        ):
+            return "it writes plain JSON in UTF-8, which is not what this source reads."
+        return None
+
+    def post(self, posts: Sequence[Post], refuse: Refuse) -> None:
+        assert self._poster
+        self._poster.post(posts, refuse)
 
     def start(self) -> Json:
         return self._reader.progress.to_json()
@@ -179,7 +199,7 @@ class KafkaSource(Source):
         return self._reader.settle()
 
     def acknowledge(self, position: Json) -> None:
-        self._reader.acknowledge()
+        self._reader.acknowledge(Progress.from_json(position))
 
     def lag(self) -> int:
         return self._reader.lag()
@@ -188,6 +208,7 @@ class KafkaSource(Source):
         return self._reader.problem()
 
     def close(self) -> None:
+        close_quietly(self._poster)
         if hasattr(self, "_reader"):
             self._reader.close()
 

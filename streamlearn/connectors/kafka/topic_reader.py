@@ -27,6 +27,7 @@ from streamlearn.connectors.kafka.decoder import Decoder
 from streamlearn.connectors.kafka.journal import Entry
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.messages import Messages
+from streamlearn.connectors.kafka.recovery import Progress
 from streamlearn.connectors.kafka.subscription import Subscription
 from streamlearn.connectors.kafka.transaction import Transaction
 from streamlearn.contracts.chunk import Chunk
@@ -276,12 +277,10 @@ class TopicReader:
             self._transaction.wait()
         return self.progress.batch
 
-    def acknowledge(self) -> None:
+    def acknowledge(self, saved: Progress) -> None:
         """Without transactions the checkpoint is the truth. The group's offsets only show lag."""
-        if not self._transaction and self.progress.batch:
-            commit = BackgroundCall(
-                lambda: self._consumer.commit(self.progress.offsets, self.progress.note)
-            )
+        if not self._transaction and saved.batch:
+            commit = BackgroundCall(lambda: self._consumer.commit(saved.offsets, saved.note))
             with self._explaining("commit offsets"):
                 commit.result(self._context.stopping, 3 * REQUEST_SECONDS)
 

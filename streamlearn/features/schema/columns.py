@@ -142,6 +142,11 @@ class Columns:
         made = (number for name, number in self.derived.items() if self.is_weight(name))
         return next(made, self._by_fold.get(self._weight, UNKNOWN))
 
+    def is_listed(self, name: str) -> bool:
+        """Whether the config names it, or an object that holds it."""
+        parts = fold(name).split(".")
+        return any(".".join(parts[: end + 1]) in self._reserved for end in range(len(parts)))
+
     def is_auto(self, name: str) -> bool:
         return self._declared(name) == "auto"
 

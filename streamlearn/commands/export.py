@@ -1,0 +1,138 @@
+"""One file that holds all that is needed to predict."""
+
+import io
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from streamlearn.aliases import Json, JsonObject, State
+from streamlearn.commands.frames import records_in
+from streamlearn.config.document import Bare, Document
+from streamlearn.config.loader import deploy
+from streamlearn.contracts.description import Description
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.pipeline.questions import answers
+from streamlearn.state import archive, compatibility
+
+VERSION = 1
+# No other section bears on a prediction, and others may hold secrets.
+_SECTIONS = ("id", "time", "task", "label", "weight", "where", "transforms", "features", "limits")
+
+
+class Model:
+    """An exported champion, with its column types, transforms and encoders. It does not learn.
+
+    >>> import streamlearn, tempfile
+    >>> session = streamlearn.Session({"label": "y", "learners": ["winnow"]})
+    >>> _ = session.push([{"color": "red", "y": "stop"}, {"color": "green", "y": "go"}] * 5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     session.export(f"{folder}/lights.model")
+    ...     model = streamlearn.load(f"{folder}/lights.model")
+    >>> model.predict({"color": "green"})[0]["prediction"]
+    'go'
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._lock = threading.Lock()
+
+    def predict(self, records: Iterable[object]) -> list[JsonObject]:
+        """What `/predict` gives, for a dict, dicts or a data frame. Any thread may call it.
+
+        Raises `StreamlearnError`, naming the record and the field, if one cannot be read.
+        """
+        with self._lock:
+            return answers(self._pipeline, records_in(records), self._pipeline.deployment.extras)
+
+    def describe(self, top: int = 10) -> Description | None:
+        """Its strongest weights or rules, if it can tell."""
+        return next(iter(self._pipeline.describe(top).values()), None)
+
+
+def load(file: str | os.PathLike[str], plugins: Iterable[object] | None = None) -> Model:
+    """Open what `streamlearn export` wrote. Trust the file as you trust code.
+
+    `plugins` replaces those that its config listed, which are otherwise sought beside the file.
+    """
+    path = Path(file)
+    try:
+        saved = archive.read(path.read_bytes(), path)
+    except OSError as error:
+        raise StreamlearnError(f"Cannot read {path}: {error.strerror}.") from None
+    except archive.Damaged as error:
+        raise StreamlearnError(f"{path} is damaged, or is no exported model ({error}).") from None
+    if "export" not in saved:
+        raise StreamlearnError(f"{path} is a checkpoint. `streamlearn export` makes a model of it.")
+    if saved["export"] > VERSION:
+        raise StreamlearnError(
+            f"{path} has export format {saved['export']}. This version reads up to {VERSION}: "
+            "upgrade it."
+        )
+    document = Document(str(path), path.absolute().parent)
+    document.tree = _as_typed(saved["tree"])
+    if plugins is not None:
+        document.tree["plugins"] = list(plugins)
+    pipeline = Pipeline(deploy(document, connected=False), ("predictions",))
+    compatibility.restore(saved, pipeline, path, models_only=True)
+    return Model(pipeline)
+
+
+def write_model(pipeline: Pipeline, document: Document, path: Path) -> None:
+    own = Document(document.name, document.folder)
+    own.tree = _for_the_champion(document.tree, pipeline)
+    alone = Pipeline(deploy(own, connected=False), ("predictions",))
+    alone.set_state(pipeline.get_state(), models_only=True)
+    state: State = {
+        "export": VERSION,
+        "tree": _as_stored(own.tree),
+        "config": compatibility.fingerprint(alone.deployment),
+        "pipeline": alone.get_state(),
+    }
+    content = io.BytesIO()
+    archive.write(content, state)
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content.getbuffer())
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise StreamlearnError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _for_the_champion(tree: JsonObject, pipeline: Pipeline) -> JsonObject:
+    deployment = pipeline.deployment
+    number = pipeline.score.champion.current
+    champion = deployment.learners[number]
+    kept = {key: tree[key] for key in _SECTIONS if key in tree}
+    if isinstance(label := kept.get("label"), dict) and isinstance(label.get("join"), dict):
+        kept["label"] = label | {"join": label["join"] | {"source": None}}
+    kept["learners"] = [tree["learners"][number] | {"name": champion.name, "drift": None}]
+    extras = deployment.extras.model_dump(exclude={"learners"})
+    kept["sinks"] = {"predictions": extras}
+    if champion.recipe.code or any(recipe.code for recipe in deployment.transforms):
+        kept["plugins"] = tree.get("plugins")
+    return kept
+
+
+def _as_stored(value: Json) -> object:
+    """A scalar that was written without quotes becomes a tuple, so that it reads the same again."""
+    if isinstance(value, dict):
+        return {str(key): _as_stored(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_stored, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not (value is None or isinstance(value, str | int | float)):
+        raise ConfigError("A config that holds Python objects cannot be exported. Name each type.")
+    return (str(value),) if isinstance(value, Bare) else value
+
+
+def _as_typed(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _as_typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_typed, value))
+    return Bare(value[0]) if isinstance(value, tuple) else value

@@ -1,0 +1,1 @@
+"""The source whose records are posted to the run itself."""

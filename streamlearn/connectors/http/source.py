@@ -1,0 +1,133 @@
+"""Takes records from the run's own server, through a log that makes them replayable."""
+
+import collections
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from streamlearn.aliases import Json
+from streamlearn.columnar.strings import Strings
+from streamlearn.connectors.http.log import Entry, PostLog
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.posts import Post, Refuse
+from streamlearn.contracts.source import Source
+from streamlearn.formats.guarded import parse_each
+from streamlearn.formats.json.format import JsonLinesFormat
+
+_IDLE_SECONDS = 0.05
+_REPLAYED_AT_ONCE = 8192
+_CHUNK_BYTES = 32 << 20
+
+
+class HttpSource(Source):
+    """Takes events by `POST /events`, and labels by `POST /labels`.
+
+    Parameters
+    ----------
+    log
+        The folder that holds posted records until they are in checkpoints. By default, `log` in the
+        state folder.
+    """
+
+    needs_state = has_times = only_takes_posts = True
+
+    def __init__(self, log: Path | None = None) -> None:
+        self._folder = log
+        self._log: PostLog | None = None
+        self._format = JsonLinesFormat()
+        self._queue: collections.deque[Post] = collections.deque()
+        self._has_arrived = threading.Event()
+        self._position = 0
+        self._earlier_checkpoint = 0
+
+    def cannot_merge(self, other: Source) -> str | None:
+        return "with `type: http`, labels come by `POST /labels`. Leave `join.source` out."
+
+    def cannot_take_posts(self) -> str | None:
+        return None
+
+    def open(self, context: Context, position: Json) -> None:
+        folder = self._folder or (context.state_folder and context.state_folder / "log")
+        if folder is None:
+            raise ConfigError("source.log: give a folder on a disk that lasts, for posted records.")
+        self._format.expected = context.expected
+        self._log = PostLog(folder)
+        if position is None and context.fresh:
+            self._log.set_aside(
+                f"set-aside-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+            )
+        self._position = self._earlier_checkpoint = position or 0
+
+    def start(self) -> Json:
+        return self._position
+
+    def replay(self) -> Iterator[Chunk]:
+        assert self._log
+        entries: list[Entry] = []
+        size = 0
+        for more in self._log.read_from(self._position):
+            entries += more
+            size += sum(len(entry.content) for entry in more)
+            if len(entries) >= _REPLAYED_AT_ONCE or size >= _CHUNK_BYTES:
+                yield self._chunk(entries)
+                entries = []
+                size = 0
+        if entries:
+            yield self._chunk(entries)
+
+    def post(self, posts: Sequence[Post], refuse: Refuse) -> None:
+        self._queue.extend(posts)
+        self._has_arrived.set()
+
+    def read(self, limit: int, wait: float) -> Chunk | None:
+        """Somebody waits for each record, so a batch is whatever came during the last one."""
+        assert self._log
+        self._has_arrived.clear()
+        if not self._queue and not self._has_arrived.wait(_IDLE_SECONDS):
+            return Chunk.of([], self._position)
+        now = time.time()
+        entries: list[Entry] = []
+        size = 0
+        while self._queue and len(entries) < limit and size < _CHUNK_BYTES:
+            entries.append(Entry(*self._queue.popleft(), now))
+            size += len(entries[-1].content)
+        if not entries:
+            return Chunk.of([], self._position)
+        self._log.append(entries)
+        return self._chunk(entries)
+
+    def _chunk(self, entries: list[Entry]) -> Chunk:
+        first = self._position
+        self._position += len(entries)
+        contents = Strings.of_bytes([entry.content for entry in entries])
+        return Chunk(
+            parse_each(self._format, contents.data, contents.offsets[:-1], contents.offsets[1:]),
+            self._position,
+            origin=lambda row: f"post {first + row}",
+            raw=lambda row: entries[row].content,
+            keys=[entry.key for entry in entries],
+            times=lambda: np.array([entry.time for entry in entries]),
+            is_label=np.array([entry.is_label for entry in entries]),
+            tickets=lambda: [entry.ticket for entry in entries],
+        )
+
+    def acknowledge(self, position: Json) -> None:
+        """A run may have to resume from the checkpoint before this one."""
+        assert self._log
+        if self._log.is_open:
+            self._log.start_a_file()
+            self._log.trim(self._earlier_checkpoint)
+        self._earlier_checkpoint = position
+
+    def lag(self) -> int:
+        return len(self._queue)
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()

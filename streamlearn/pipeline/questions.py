@@ -1,0 +1,57 @@
+"""Answers records that are asked about, and says where they do not fit the model."""
+
+from collections.abc import Sequence
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.config.settings import PredictionKeys
+from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.features.schema.columns import UNKNOWN
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.text.folding import fold
+
+_MOST_NAMED = 50
+
+
+def answers(
+    pipeline: Pipeline, records: Sequence[Json], extras: PredictionKeys
+) -> list[JsonObject]:
+    """One for each record. Raises StreamlearnError, naming the first that cannot be answered."""
+    chunk = Chunk.of(records, None, None, pipeline.deployment.settings.limits.for_records())
+    found = []
+    for role, output, _ in pipeline.ask(chunk, extras):
+        if role == "dead_letters":
+            letter = output.dicts()[0]
+            raise StreamlearnError(f"{letter['position']}: {letter['reason']}")
+        found += output.dicts()
+    expected = _expected_fields(pipeline)
+    fields = chunk.records.fields
+    folded = list(map(fold, fields))
+    is_unknown = [not _is_known(pipeline, name) for name in fields]
+    numbers = chunk.records.entry_field[chunk.records.cells].tolist()
+    bounds = chunk.records.indptr.tolist()
+    for answer, record, start, stop in zip(found, records, bounds, bounds[1:], strict=False):
+        own = dict.fromkeys(numbers[start:stop])
+        present = {folded[number] for number in own}
+        # A null says that the sender knows of the field.
+        present.update(fold(str(name)) for name, value in record.items() if value is None)
+        unknown = [fields[number] for number in own if is_unknown[number]]
+        absent = [name for key, name in expected.items() if key not in present]
+        named = {"unknown_fields": unknown, "absent_fields": absent}
+        answer |= {key: names[:_MOST_NAMED] for key, names in named.items() if names}
+    return found
+
+
+def _expected_fields(pipeline: Pipeline) -> dict[str, str]:
+    """By their folded names."""
+    deployment = pipeline.deployment
+    only_filtered = set(deployment.where.fields if deployment.where else ()) - {
+        name for own in pipeline.derive.transforms.values() for name in getattr(own, "reads", ())
+    }
+    needed = [name for name in deployment.needed_fields if name not in only_filtered]
+    return {fold(name): name for name in (*pipeline.columns.in_use(), *needed)}
+
+
+def _is_known(pipeline: Pipeline, name: str) -> bool:
+    columns = pipeline.columns
+    return columns.input_named(name) != UNKNOWN or columns.is_listed(name)

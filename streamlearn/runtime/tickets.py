@@ -1,0 +1,42 @@
+"""What travels with a posted record, and what its sender is told."""
+
+from typing import NamedTuple
+
+import msgspec
+
+
+class Ticket(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    token: str
+    """Names the post, so that its answer finds its sender."""
+    is_label: bool
+    id: str | None
+    digest: int = 0
+    """Of a label record. Another with the same id is a retry only if this is the same too."""
+
+    @property
+    def key(self) -> str | None:
+        return self.id and f"{'label' if self.is_label else 'event'}:{self.id}"
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+
+_DECODER = msgspec.json.Decoder(Ticket)
+
+
+def read_ticket(raw: bytes | None) -> Ticket | None:
+    """Any producer can write a header, so one that makes no sense is as good as none."""
+    try:
+        return _DECODER.decode(raw) if raw else None
+    except (msgspec.DecodeError, ValueError):
+        return None
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    """In JSON."""
+
+    @classmethod
+    def refusal(cls, status: int, reason: str) -> "Reply":
+        return cls(status, msgspec.json.encode({"error": reason}))

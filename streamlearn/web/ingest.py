@@ -1,0 +1,180 @@
+"""POST /events and POST /labels: adds records to the stream, and waits for its answers."""
+
+import asyncio
+import itertools
+import secrets
+import zlib
+from dataclasses import dataclass
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from streamlearn.aliases import Json
+from streamlearn.columnar.flatten import flatten
+from streamlearn.columnar.keys import canonical_keys
+from streamlearn.columnar.strings import Strings
+from streamlearn.config.deployment import Deployment
+from streamlearn.config.operation import Http
+from streamlearn.contracts.posts import Post
+from streamlearn.runtime.door import Door, Replies
+from streamlearn.runtime.status import Board, Status
+from streamlearn.runtime.tickets import Reply, Ticket, read_ticket
+from streamlearn.text.folding import fold
+from streamlearn.web.bodies import Item, Refused, receive_body, split_body
+from streamlearn.web.guard import refusal
+
+_RETRY = {"Retry-After": "1"}
+_LONGEST_LAG = 10
+"""In multiples of `max_waiting`."""
+_TIMED_OUT = Reply.refusal(
+    503, "No answer came in time (http.timeout). It may yet be taken: retry with the same id."
+)
+
+
+@dataclass
+class _Request:
+    replies: list[Reply | None]
+    missing: int
+    answered: asyncio.Future[None]
+
+
+class Ingest:
+    """An ASGI app. All but `_deliver` and `_refuse` runs on the server's thread."""
+
+    def __init__(self, http: Http, deployment: Deployment, board: Board) -> None:
+        self._http = http
+        self._settings = deployment.settings
+        self._board = board
+        self._marks_labels = (
+            bool(deployment.label_source) or deployment.sources()["source"][1].only_takes_posts
+        )
+        """Whether the source knows a label record by where it is, even if it holds no label."""
+        self._process = secrets.token_hex(6)
+        self._serials = itertools.count()
+        self._waiting: dict[str, tuple[_Request, int]] = {}
+        self._loop: asyncio.AbstractEventLoop
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._loop = asyncio.get_running_loop()
+        try:
+            body = split_body(await receive_body(receive, self._http.max_body))
+            replies = await self._replies(body.items, is_label=scope["path"].endswith("labels"))
+        except Refused as refused:
+            response: Response = refusal(refused.status, str(refused))
+        else:
+            content = b",".join(reply.body for reply in replies)
+            status = max((reply.status for reply in replies), default=200)
+            response = Response(
+                b"[%s]" % content if body.is_list else content,
+                status,
+                media_type="application/json",
+            )
+        if response.status_code in (429, 503):
+            response.headers.update(_RETRY)
+        await response(scope, receive, send)
+
+    async def _replies(self, items: list[Item], is_label: bool) -> list[Reply]:
+        if is_label and not self._settings.label.join:
+            raise Refused(409, "Labels come with their events here. To post them, set label.join.")
+        status, door = self._ready_for(len(items))
+        request = _Request([None] * len(items), 0, self._loop.create_future())
+        posts = {}
+        for place, item in enumerate(items):
+            if problem := self._problem_with(item.value, is_label):
+                request.replies[place] = Reply.refusal(422, problem)
+                continue
+            ticket = self._ticket(item, is_label)
+            request.replies[place] = door.recall(ticket)
+            if request.replies[place] is None:
+                key = ticket.id.encode() if ticket.id else None
+                posts[ticket.token] = Post(item.content, is_label, key, ticket.encode())
+                self._waiting[ticket.token] = request, place
+        if posts:
+            assert status.source
+            request.missing = len(posts)
+            status.deliver = self._deliver
+            status.source.post(list(posts.values()), self._refuse)
+            timer = self._loop.call_later(self._http.timeout, _finish, request)
+            try:
+                await request.answered
+            finally:
+                timer.cancel()
+                for token in posts:
+                    self._waiting.pop(token, None)
+        return [reply or _TIMED_OUT for reply in request.replies]
+
+    def _ready_for(self, count: int) -> tuple[Status, Door]:
+        status = self._board.get(None)
+        problem = status.problem() if status else "starting"
+        if problem or not (status and status.door and status.source):
+            raise Refused(503, f"The stream takes no records just now: {problem}.")
+        most = self._http.max_waiting
+        if count > most:
+            raise Refused(413, f"A request may hold {most} records (http.max_waiting).")
+        if len(self._waiting) + count > most:
+            raise Refused(429, f"{len(self._waiting)} records await answers (http.max_waiting).")
+        if (lag := status.source.lag() or 0) > _LONGEST_LAG * most:
+            raise Refused(503, f"The stream is {lag:,} records behind.")
+        return status, status.door
+
+    def _problem_with(self, record: Json, is_label: bool) -> str | None:
+        """The pipeline tells the two kinds apart by their label, and checks all else itself."""
+        if not isinstance(record, dict):
+            return "the record is not an object of named fields"
+        label = self._settings.label
+        if label.join is None:
+            return None
+        has_label = self._field(record, label.column) is not None
+        if has_label and not is_label:
+            return f"the field {label.column!r} is the label, which is posted to /labels"
+        if is_label and not has_label and not (label.join.value and self._marks_labels):
+            return f"the record has no label, in the field {label.column!r}"
+        return None
+
+    def _ticket(self, item: Item, is_label: bool) -> Ticket:
+        join = self._settings.label.join
+        names = (join.id if join and is_label else None, self._settings.id)
+        id = next(filter(None, (name and self._field(item.value, name) for name in names)), None)
+        if id and id[0] in "-0123456789" and not id.isdecimal():
+            id = canonical_keys(Strings.of([id]))[0]
+        digest = 0
+        if is_label:
+            digest = zlib.crc32(
+                ascii(self._field(item.value, self._settings.label.column)).encode()
+            )
+        return Ticket(f"{self._process}-{next(self._serials)}", is_label, id, digest)
+
+    def _field(self, record: dict[str, Json], name: str) -> str | None:
+        """Its text, as the pipeline would find it: in any letter case, and in nested objects."""
+        value = record.get(name)
+        if isinstance(value, str) and value.isascii():
+            return str(value) or None
+        wanted = fold(name)
+        near = {key: own for key, own in record.items() if wanted.startswith(fold(key))}
+        try:
+            cells = flatten(near, self._settings.limits.for_records()) if near else []
+        except ValueError:
+            return None
+        return next((text for field, _, text in cells if fold(field) == wanted and text), None)
+
+    def _deliver(self, replies: Replies) -> None:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._hand_over, replies)
+
+    def _refuse(self, post: Post, reason: str, may_pass: bool) -> None:
+        if ticket := read_ticket(post.ticket):
+            self._deliver([(ticket.token, Reply.refusal(503 if may_pass else 413, reason))])
+
+    def _hand_over(self, replies: Replies) -> None:
+        for token, reply in replies:
+            if waiting := self._waiting.pop(token, None):
+                request, place = waiting
+                request.replies[place] = reply
+                request.missing -= 1
+                if not request.missing:
+                    _finish(request)
+
+
+def _finish(request: _Request) -> None:
+    if not request.answered.done():
+        request.answered.set_result(None)

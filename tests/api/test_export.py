@@ -1,0 +1,122 @@
+"""Exported models, and sessions that are saved."""
+
+import shutil
+import zipfile
+
+import pytest
+
+import streamlearn
+from streamlearn import ConfigError, StreamlearnError
+from tests.support import (
+    LINEAR,
+    SMALL_BOOST,
+    cli,
+    events,
+    late_labels,
+    run,
+    small_segments,
+    write_config,
+    write_jsonl,
+)
+from tests.web.helpers import connect, wait_until_learned
+
+TRANSFORMS = [
+    {"type": "window", "key": "color", "of": "label", "over": 50, "stats": "rate"},
+    {"type": "derive", "columns": {"double": "2 * size"}},
+]
+QUESTIONS = [*events(40, seed=1), {}, {"id": "x", "colour": "red", "size": None, "extra": {"a": 1}}]
+
+
+@pytest.mark.parametrize(
+    ("learners", "has_pickle"),
+    [
+        ([{"type": "tree_boost", "drift": True}], False),
+        (["winnow", SMALL_BOOST, "linear"], False),
+        ([LINEAR], True),
+    ],
+)
+def test_an_exported_model_answers_as_the_server_does(tmp_path, start, learners, has_pickle):
+    folder = tmp_path / "deployment"
+    config = write_config(
+        folder,
+        source={"type": "file", "path": "events.jsonl", "follow": True},
+        id="id",
+        label={"column": "y", "positive": "spam", "alert_rate": 0.3, "join": {}},
+        transforms=TRANSFORMS,
+        learners=learners,
+        sinks={
+            "predictions": {"type": "file", "path": "out.jsonl", "explain": 2, "include": "double"}
+        },
+        state="state",
+        http={"port": 0, "token": "hush-hush"},
+    )
+    write_jsonl(folder / "events.jsonl", late_labels(events(1500), 100))
+    client = connect(start("run", config))
+    client.headers["authorization"] = "Bearer hush-hush"
+    wait_until_learned(client, 1400)
+    served = client.post("/predict", json=QUESTIONS).json()
+    client.process.terminate()
+    client.process.wait()
+    assert cli("export", config, "--to", tmp_path / "spam.model").returncode == 0
+    shutil.rmtree(folder)
+    model = streamlearn.load(tmp_path / "spam.model")
+    assert model.predict(QUESTIONS) == model.predict(QUESTIONS) == served
+    manifest = zipfile.ZipFile(tmp_path / "spam.model").read("manifest.json")
+    assert (b"pickle" in manifest, b"hush" in manifest) == (has_pickle, False)
+
+    *whole, empty, misspelt = served
+    assert not any(own.keys() & {"unknown_fields", "absent_fields"} for own in whole)
+    assert (empty["absent_fields"], "unknown_fields" in empty) == (["color", "size"], False)
+    assert (misspelt["unknown_fields"], misspelt["absent_fields"]) == (
+        ["colour", "extra.a"],
+        ["color"],
+    )
+    with pytest.raises(StreamlearnError, match="record 1: column 'size'"):
+        model.predict([{}, {"size": "abc"}])
+
+
+def test_a_file_that_is_no_model_is_named(tmp_path):
+    run(events(9), state=tmp_path)
+    (tmp_path / "text").write_text("hello")
+    cases = {
+        "absent": "Cannot read",
+        "text": "no exported model",
+        min(tmp_path.glob("*.zip")): "is a checkpoint",
+    }
+    for name, message in cases.items():
+        with pytest.raises(StreamlearnError, match=message):
+            streamlearn.load(tmp_path / name)
+
+
+def test_a_session_is_saved_and_resumed(tmp_path, caplog):
+    stream = late_labels(events(600), 100)
+    config = {
+        "id": "id",
+        "label": {"column": "y", "positive": "spam", "join": {}},
+        "transforms": TRANSFORMS,
+    }
+    config |= {"learners": ["winnow", LINEAR]}
+    found = []
+    with small_segments(16):
+        for start in range(0, len(stream), 250):
+            session = streamlearn.Session(config | {"state": tmp_path / "saved"}, resume=True)
+            for part in range(start, start + 250, 50):
+                found += session.push(stream[part : part + 50])
+                session.save()
+    assert found == streamlearn.Session(config).push(stream)
+    assert not caplog.text
+    seeded = run(stream[:1], from_state=tmp_path / "saved", state=tmp_path / "live", **config)
+    assert seeded.predictions[0]["learned"] == 500
+    session = streamlearn.Session(config, resume=tmp_path / "live")
+    assert session.summary()["join"]["pending"] == 1
+    with pytest.raises(ConfigError, match="the state of a run"):
+        session.save(tmp_path / "live")
+    with pytest.raises(ConfigError, match="no checkpoint"):
+        streamlearn.Session(config, resume=tmp_path / "absent")
+
+
+def test_a_session_warns_of_what_it_does_not_use(caplog):
+    sinks = {"predictions": {"explain": 1}, "metrics": {"type": "file", "path": "m.jsonl"}}
+    unused = {"source": {"type": "http"}, "http": {}, "sinks": sinks, "state": "state"}
+    streamlearn.Session({"label": "y", "learners": ["winnow"]} | unused)
+    assert "config: source, http, sinks.metrics." in caplog.text and "resume=True" in caplog.text

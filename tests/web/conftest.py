@@ -1,0 +1,43 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import unavailable, write_config, write_csv
+from tests.web.helpers import connect
+
+
+@pytest.fixture
+def serve(tmp_path, start):
+    def launch(rows, http=None, **config):
+        source = {"type": "file", "path": str(write_csv(tmp_path / "e.csv", rows)), "follow": True}
+        config = {"source": source, "id": "id", "learners": ["winnow", "stump_boost"]} | config
+        return connect(
+            start("run", write_config(tmp_path, http={"port": 0, **(http or {})}, **config))
+        )
+
+    return launch
+
+
+@pytest.fixture
+def page():
+    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser_path:
+        unavailable("needs chromium on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
+        problems = []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
+        page.on(
+            "request",
+            lambda r: (
+                r.url.startswith(("http://127.0.0.1", "file:", "data:")) or problems.append(r.url)
+            ),
+        )
+        expect.set_options(timeout=30_000)
+        yield page
+    assert problems == []
