@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import re
 import statistics
@@ -17,7 +18,7 @@ from tests.broker.server import free_port
 
 _CLIENTS = 16
 _EVENTS = 16_000
-_ROUNDS = 5
+_ROUNDS = 3
 
 
 def _request(route: str, record: dict[str, str]) -> bytes:
@@ -27,7 +28,9 @@ def _request(route: str, record: dict[str, str]) -> bytes:
 
 
 def _requests(client: int, with_labels: bool) -> Iterator[bytes]:
-    for number, row in enumerate(generating.rows(_EVENTS // _CLIENTS)):
+    for number, row in enumerate(
+        itertools.islice(generating.rows(_EVENTS), client, None, _CLIENTS)
+    ):
         record = dict(
             zip(generating.header(), row, strict=True), id=f"c{client}-{with_labels}-{number}"
         )

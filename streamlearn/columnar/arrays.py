@@ -21,7 +21,7 @@ NEVER = np.iinfo(np.int64).max
 def offsets_of(lengths: Array | Sequence[int]) -> Ints:
     """Where each item starts, and the last one ends, when items are stored end to end."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

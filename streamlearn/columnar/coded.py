@@ -47,8 +47,9 @@ class Coded:
         return cls(Strings.of(texts), np.full(len(texts), STRING, np.int32), index.astype(np.int32))
 
     def tolist(self) -> list[Json]:
-        used, index = np.unique(self.index, return_inverse=True)
-        entries = used[used >= 0].astype(np.int64)
-        values = map(json_value, self.kinds[entries].tolist(), self.text.take(entries).tolist())
-        padded = [None] * (len(used) - len(entries)) + list(values)
-        return [padded[number] for number in index.tolist()]
+        index = self.index.tolist()
+        used = [entry for entry in dict.fromkeys(index) if entry >= 0]
+        entries = np.array(used, np.int64)
+        texts = self.text.take(entries).tolist() if used else []
+        values = dict(zip(used, map(json_value, self.kinds[entries].tolist(), texts), strict=True))
+        return list(map(values.get, index))

@@ -73,6 +73,10 @@ class Strings:
     def take(self, indices: Ints) -> Strings:
         return Strings.of_spans(self.data, self.offsets[indices], self.offsets[indices + 1])
 
+    def slice(self, start: int, stop: int) -> Strings:
+        offsets = self.offsets[start : stop + 1]
+        return Strings(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def arrow(self, kind: pa.DataType) -> pa.Array:
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         return pa.Array.from_buffers(kind, len(self), buffers)

@@ -1,5 +1,6 @@
 """Keeps what waits on disk, with only an index of it in memory."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,7 @@ from streamlearn.parts import PartFolder
 # A place is its segment's slot times ROWS plus its row, and has 32 bits.
 _SLOTS = (1 << 32) // ROWS
 _MERGED_AT_LEAST = 3
+_NO_PLACES = np.zeros(0, np.int64)
 _SAVED = np.dtype(
     [("number", "<i8"), ("size", "<i8"), ("live", "<i8"), ("bytes", "<i8"), ("latest", "<f8")]
 )
@@ -55,7 +57,9 @@ class DiskStore:
         return self._count
 
     def find(self, ids: Strings) -> Found:
-        numbers, places = self._index.candidates(hashes_of(ids) if self._count else _NO_HASHES)
+        if not self._count:
+            return Found(_NO_PLACES, _NO_PLACES, np.zeros(0))
+        numbers, places = self._index.candidates(hashes_of(ids))
         labels = np.empty(len(places))
         is_same = np.empty(len(places), np.bool_)
         for segment, rows, own in self._grouped(places):
@@ -68,8 +72,8 @@ class DiskStore:
         return Found(numbers[is_same], places[is_same], labels[is_same])
 
     def oldest(self, count: int) -> Oldest:
-        parts = [Oldest(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64), np.zeros(0))]
-        for segment in (*self._sealed, self._filling) if self._count else ():
+        parts = []
+        for segment in itertools.chain(self._sealed, [self._filling]) if self._count else ():
             if count <= 0:
                 break
             written = segment.rows()
@@ -83,6 +87,8 @@ class DiskStore:
                     segment.labels_of(written, rows),
                 )
             )
+        if len(parts) < 2:
+            return parts[0] if parts else Oldest(_NO_PLACES, np.zeros(0), _NO_PLACES, np.zeros(0))
         return Oldest(*map(np.concatenate, zip(*parts, strict=True)))
 
     def contents(self, places: Ints) -> Strings:
@@ -91,7 +97,10 @@ class DiskStore:
         if len(parts) < 2:
             return parts[0] if parts else Strings.of_bytes([])
         order = np.concatenate([own for _, _, own in groups])
-        return Strings.concat(parts).take(np.argsort(order, kind="stable"))
+        joined = Strings.concat(parts)
+        return (
+            joined.take(np.argsort(order, kind="stable")) if (np.diff(order) < 0).any() else joined
+        )
 
     def remove(self, places: Ints) -> None:
         self._count -= len(places)
@@ -134,8 +143,7 @@ class DiskStore:
             ends = arrivals.contents.offsets[done:] + arrivals.ids.offsets[done:]
             fitting = int(ends.searchsorted(ends[0] + BYTES - segment.bytes))
             stop = min(len(arrivals), done + min(ROWS - segment.size, max(1, fitting)))
-            is_whole = stop - done == len(arrivals)
-            self._extend(segment, arrivals if is_whole else arrivals.take(np.arange(done, stop)))
+            self._extend(segment, arrivals.slice(done, stop))
             done = stop
             if segment.is_full and segment.fill < 0.5:
                 self._filling = self._rewritten([segment])
@@ -193,7 +201,7 @@ class DiskStore:
 
     def _grouped(self, places: Ints) -> Iterator[tuple[Segment, Ints, Ints]]:
         """Each segment, with its rows and which of the places they are."""
-        for own in _alike(places // ROWS):
+        for own in _alike(places // ROWS) if len(places) else ():
             yield self._by_slot[int(places[own[0]]) // ROWS], places[own] % ROWS, own
 
     def get_state(self) -> State:
@@ -239,9 +247,6 @@ class DiskStore:
             self._index.add(segment.hashes[rows], _places(segment, rows))
         self._append(self._unopened)
         self._unopened = None
-
-
-_NO_HASHES = np.zeros(0, np.uint32)
 
 
 def _places(segment: Segment, rows: Ints) -> Ints:

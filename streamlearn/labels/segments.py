@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +19,37 @@ BYTES = 8 << 20
 PART_KIND = "waiting"
 
 
+class _Buffer(NamedTuple):
+    type: type
+    length: int
+    offset: int
+
+
+def _layout_of(content: mmap.mmap) -> list[_Buffer]:
+    """Where a file's arrays lie. Arrow takes far longer to find them than they take to map."""
+    whole = pa.py_buffer(content)
+    batch = pa.ipc.open_file(whole).get_batch(0)
+
+    def buffer(column: str, number: int, kind: type, count: int | None = None) -> _Buffer:
+        own = batch.column(column).buffers()[number]
+        offset = own.address - whole.address if own.size else 0
+        return _Buffer(kind, own.size if count is None else count, offset)
+
+    def strings(column: str) -> list[_Buffer]:
+        return [buffer(column, 2, np.uint8), buffer(column, 1, np.int64, len(batch) + 1)]
+
+    kinds = {"times": np.float64, "counts": np.int64, "labels": np.float64}
+    numbers = [buffer(name, 1, kind, len(batch)) for name, kind in kinds.items()]
+    return [*strings("ids"), *numbers, *strings("contents")]
+
+
 class Segment:
     """What has happened to its rows since they were written is held beside them, in memory."""
 
     def __init__(self, number: int) -> None:
         self.number = number
         self.part: Part | None = None
+        self._layout: list[_Buffer] = []
         self.size = 0
         self.live = 0
         self.bytes = 0
@@ -90,27 +117,15 @@ class Segment:
             ids, contents = (texts.first(self.size) for texts in self._texts.values())
             return Waiting(ids=ids, contents=contents, **numbers)
         try:
-            # Mapped copy-on-write, since kernels are compiled for arrays that can be written.
-            content = np.asarray(np.memmap(self.part.path, np.uint8, "c"))
-            batch = pa.ipc.open_file(pa.py_buffer(content)).get_batch(0)
+            with self.part.path.open("rb") as file:
+                # Copy-on-write, since kernels are compiled for arrays that can be written.
+                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            self._layout = self._layout or _layout_of(content)
+            arrays: list[Array] = [np.frombuffer(content, *own) for own in self._layout]
         except (OSError, ValueError) as error:
             raise self.part.unusable(error) from None
-
-        def buffer(column: str, number: int) -> Array:
-            own = batch.column(column).buffers()[number]
-            start = own.address - content.ctypes.data
-            return content[start : start + own.size] if own.size else np.zeros(0, np.uint8)
-
-        def strings(column: str) -> Strings:
-            return Strings(buffer(column, 2), buffer(column, 1).view(np.int64)[: self.size + 1])
-
-        return Waiting(
-            strings("ids"),
-            buffer("times", 1).view(np.float64)[: self.size],
-            buffer("counts", 1).view(np.int64)[: self.size],
-            buffer("labels", 1).view(np.float64)[: self.size],
-            strings("contents"),
-        )
+        id_bytes, id_ends, times, counts, labels, packed, ends = arrays
+        return Waiting(Strings(id_bytes, id_ends), times, counts, labels, Strings(packed, ends))
 
     def live_rows(self) -> Ints:
         if self._is_gone is None:

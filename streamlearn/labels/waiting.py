@@ -39,6 +39,15 @@ class Waiting:
             self.contents.take(rows),
         )
 
+    def slice(self, start: int, stop: int) -> Waiting:
+        return Waiting(
+            self.ids.slice(start, stop),
+            self.times[start:stop],
+            self.counts[start:stop],
+            self.labels[start:stop],
+            self.contents.slice(start, stop),
+        )
+
     @classmethod
     def concat(cls, parts: Sequence[Waiting]) -> Waiting:
         return cls(

@@ -1,5 +1,7 @@
 """What the join's loop needs of a store for one chunk, and the way back for what it changed."""
 
+import math
+
 import numpy as np
 
 from streamlearn.columnar.arrays import Array, Ints
@@ -62,6 +64,8 @@ class WorkingSet:
         return entered[np.flatnonzero(~entered["is_gone"])]
 
     def add(self, newcomers: Array, contents: Strings | None = None) -> None:
+        if not len(newcomers):
+            return
         nothing = Strings(np.zeros(0, np.uint8), np.zeros(len(newcomers) + 1, np.int64))
         self._store.add(
             Waiting(
@@ -79,6 +83,8 @@ def _leaving(
 ) -> tuple[Oldest, bool]:
     """All that may expire or be pushed out, and one more; and whether some had to be left."""
     is_end = arrivals.keys[-1] == END_OF_WAITS
+    if not len(store) or (excess <= 0 and math.isinf(rules.wait) and not is_end):
+        return store.oldest(0), False
     earliest = np.fmin.reduce(arrivals.times)
     last = np.fmax.reduce(arrivals.now)
     count = max(excess, 0) + 1

@@ -21,6 +21,7 @@ from streamlearn.formats.guarded import parse_each
 from streamlearn.formats.json.format import JsonLinesFormat
 
 _IDLE_SECONDS = 0.05
+_LULL_SECONDS = 0.002
 _REPLAYED_AT_ONCE = 8192
 _CHUNK_BYTES = 32 << 20
 
@@ -43,6 +44,8 @@ class HttpSource(Source):
         self._format = JsonLinesFormat()
         self._queue: collections.deque[Post] = collections.deque()
         self._has_arrived = threading.Event()
+        self._awaited = 1
+        self._last_count = 0
         self._position = 0
         self._earlier_checkpoint = 0
 
@@ -83,20 +86,39 @@ class HttpSource(Source):
 
     def post(self, posts: Sequence[Post], refuse: Refuse) -> None:
         self._queue.extend(posts)
-        self._has_arrived.set()
+        if len(self._queue) >= self._awaited:
+            self._has_arrived.set()
+
+    def _wait_for(self, count: int, seconds: float) -> bool:
+        self._has_arrived.clear()
+        self._awaited = count
+        return len(self._queue) >= count or self._has_arrived.wait(seconds)
+
+    def _gather(self, limit: int, wait: float) -> None:
+        """A batch costs much the same whatever its size, so this waits briefly for company.
+
+        Those who were just answered are likely to post again, for as long as posts keep coming.
+        """
+        expected = min(limit, len(self._queue) + self._last_count)
+        if not self._wait_for(1, _IDLE_SECONDS):
+            return
+        deadline = time.monotonic() + wait
+        count = 0
+        while count < len(self._queue) and time.monotonic() < deadline:
+            count = len(self._queue)
+            if self._wait_for(expected, _LULL_SECONDS):
+                return
 
     def read(self, limit: int, wait: float) -> Chunk | None:
-        """Somebody waits for each record, so a batch is whatever came during the last one."""
         assert self._log
-        self._has_arrived.clear()
-        if not self._queue and not self._has_arrived.wait(_IDLE_SECONDS):
-            return Chunk.of([], self._position)
+        self._gather(limit, wait)
         now = time.time()
         entries: list[Entry] = []
         size = 0
         while self._queue and len(entries) < limit and size < _CHUNK_BYTES:
             entries.append(Entry(*self._queue.popleft(), now))
             size += len(entries[-1].content)
+        self._last_count = len(entries)
         if not entries:
             return Chunk.of([], self._position)
         self._log.append(entries)

@@ -13,7 +13,6 @@ from streamlearn.columnar.arrays import (
     Ints,
     join_offsets,
     offsets_of,
-    take_rows,
 )
 from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import lean_kernel
@@ -39,6 +38,16 @@ def _side_by_side(
             count += 1
 
 
+@lean_kernel
+def _gather_rows(indptr: Ints, cells: Codes, rows: Ints, out: Codes, is_used: Flags) -> None:
+    count = 0
+    for row in rows:
+        for entry in cells[indptr[row] : indptr[row + 1]]:
+            out[np.uint64(count)] = entry
+            is_used[np.uint32(entry)] = True
+            count += 1
+
+
 @dataclass(frozen=True)
 class Table:
     """Laid out like `Records`, but a cell is always a feature value that is not missing."""
@@ -55,10 +64,10 @@ class Table:
 
     def take(self, rows: Ints) -> Table:
         """The chosen rows. Entries that they do not use become UNUSED."""
-        indptr, positions = take_rows(self.indptr, rows)
-        cells = self.cells.take(positions)
+        indptr = offsets_of(np.diff(self.indptr).take(rows))
+        cells = np.empty(indptr[-1], np.int32)
         used = np.zeros(len(self.entry_type), np.bool_)
-        used[cells] = True
+        _gather_rows(self.indptr, self.cells, rows, cells, used)
         types = np.where(used, self.entry_type, np.int32(UNUSED))
         return replace(self, entry_type=types, indptr=indptr, cells=cells)
 
