@@ -2,7 +2,7 @@
 # The dashboard is at http://localhost:8080. Log in with any name and the password `demo`.
 services:
   kafka:
-    image: apache/kafka:4.0.0
+    image: apache/kafka:4.2.2
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -26,7 +26,7 @@ services:
       retries: 12
 
   topics:
-    image: apache/kafka:4.0.0
+    image: apache/kafka:4.2.2
     depends_on:
       kafka: {condition: service_healthy}
     entrypoint: [sh, -ec]

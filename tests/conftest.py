@@ -20,6 +20,16 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest tests must not be the last, or all workers but one stand idle."""
+    slow = [
+        item for item in items if item.path.name in ("test_install.py", "test_three_brokers.py")
+    ]
+    for place, item in enumerate(slow):
+        items.remove(item)
+        items.insert(place * len(items) // 2, item)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("STREAMLEARN_DATA", "unset")).absolute()

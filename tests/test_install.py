@@ -43,6 +43,11 @@ def test_a_wheel_from_a_git_url_runs_files_kafka_and_a_new_plugin(kafka, tmp_pat
     assert "Compiling" not in shell(tmp_path, command, "run", config).stderr
     assert len(read_jsonl(tmp_path / "files/out/predictions.jsonl")) == 300
 
+    bucket = ("--set", "state.path=s3://models/fraud", "--set", "state.endpoint=http://127.0.0.1:1")
+    for extra, settings in (("s3", bucket), ("avro", ("--set", "source.format=avro"))):
+        done = subprocess.run([command, "run", config, *settings], capture_output=True, text=True)
+        assert done.returncode and f"pip install 'streamlearn[{extra}]'" in done.stderr
+
     stack = Stack(kafka, tmp_path / "topics", source={"stop": "end"}, learners=["winnow"])
     stack.send(events(300))
     shell(tmp_path, command, "run", stack.config)

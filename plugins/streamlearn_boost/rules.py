@@ -110,7 +110,7 @@ def _condition(own: Range, columns: Columns) -> _Condition:
 def _holding(feature: Feature, is_held: bool) -> str:
     if feature.type == "category":
         return f"{feature.column} is {'' if is_held else 'not '}{feature.value}"
-    return f"{feature.column} {'has' if is_held else 'lacks'} {feature.value!r}"
+    return f"{feature.column} {'has' if is_held else 'lacks'} '{feature.value}'"
 
 
 def _rounded_cut(cut: float, values: Array) -> float:

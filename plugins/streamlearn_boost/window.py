@@ -147,8 +147,10 @@ class Window:
         if batch.weights is None and not len(self._weights):
             return np.ones(len(batch))
         fitted = self._all_weights(len(self._blocks[0][0]))
+        if not len(fitted):
+            return np.ones(len(batch))
         given = np.ones(len(batch)) if batch.weights is None else batch.weights
-        return np.minimum(given / (fitted.mean() if len(fitted) else given), _HEAVIEST)
+        return np.minimum(given / fitted.mean(), _HEAVIEST)
 
     def newcomers(self) -> Array:
         """The slots given out since the last `slide`, in name order, which batching cannot move."""

@@ -10,11 +10,12 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from streamlearn.aliases import Json
+from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.catalogue import entries, type_name
 from streamlearn.config.registry import Registry
 from streamlearn.contracts.description import Description
 from streamlearn.evaluation.totals import add_up
+from streamlearn.evaluation.verdict import cold_events, is_rare, judge
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
 from streamlearn.text.wording import percent, rounded
@@ -31,7 +32,6 @@ _HEADINGS = {
     "rmse": "RMSE",
     "r2": "R²",
 }
-_RARE = 0.1
 
 
 def _console(stream: TextIO) -> Console:
@@ -54,7 +54,7 @@ def _figure(key: str, value: float | None) -> str:
     return {"accuracy": "{:.2%}", "mistakes": "{:,}"}.get(key, "{:z.3f}").format(value)
 
 
-def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
+def show_summary(summary: JsonObject, stream: TextIO) -> None:
     console = _console(stream)
     optional = [key for key in ("joined", "skipped", "rejected") if summary[key]]
     counts = ", ".join(
@@ -78,12 +78,9 @@ def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
     baselines = summary["baselines"].items()
     rows += [(f"{name.replace('_', ' ')} (baseline)", card, "dim") for name, card in baselines]
     published = summary["published"]
-    warm = published.get("after_warm_up", {}).get("scored", 0)
-    # In a long back-test, what was predicted before the first label says nothing of the model.
-    if 0 < warm < 0.99 * published["scored"]:
+    if cold := cold_events(summary):
         console.print(
-            f"The scores leave out {published['scored'] - warm:,} events that were predicted "
-            "before any label was known."
+            f"The scores leave out {cold:,} events that were predicted before any label was known."
         )
         rows = [(name, card["after_warm_up"], style) for name, card, style in rows]
     keys = [key for key in _HEADINGS if any(card.get(key) is not None for _, card, _ in rows)]
@@ -93,15 +90,14 @@ def show_summary(summary: Mapping[str, Json], stream: TextIO) -> None:
     console.print("", table)
     if len(summary["learners"]) > 1 and "champion" in summary:
         console.print("* the champion, whose predictions are published", style="dim")
+    console.print("", judge(summary).sentence, sep="\n", soft_wrap=True)
     _show_thresholds(published, console)
 
 
-def _show_thresholds(published: Mapping[str, Json], console: Console) -> None:
+def _show_thresholds(published: JsonObject, console: Console) -> None:
     """Only for a rare class, where the threshold is the decision that is left to make."""
     rows = published.get("thresholds")
-    ranges = published.get("calibration", ())
-    positives = sum(own["events"] * own["positive_share"] for own in ranges)
-    if not rows or positives > _RARE * published["scored"]:
+    if not rows or not is_rare(published):
         return
     table = _table("threshold", ("alerts", "of events", "precision", "recall"))
     for row in rows:

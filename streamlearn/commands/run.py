@@ -36,7 +36,7 @@ def run(
     config, and `StreamlearnError` for a failure while running.
     """
     options = RunOptions(fresh, seed_place(from_state), stop or threading.Event())
-    return execute(load(config), options, {})
+    return execute(load(config), options, Board())
 
 
 def seed_place(from_state: str | os.PathLike[str] | None) -> StatePlace | None:
@@ -52,7 +52,7 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
     is_shared = settings.scale == "per_partition"
     checkpoints = Checkpoints.of(settings.state, is_shared) if settings.state else None
     with contextlib.ExitStack() as stack:
-        stack.enter_context(logs.limited())
+        stack.enter_context(logs.limited(board.warnings))
         for note in deployment.notes:
             log.info("%s", note)
         if settings.state and isinstance(settings.state.path, Path) and not is_shared:

@@ -47,8 +47,10 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
     context = plain_context(Expectations(required={label: "--label"}))
     rows = []
     faults = []
+    fields: set[str] = set()
     for chunk in chunks_of(file_source(data, **options), context, SAMPLE_SIZE):
         records = chunk.records
+        fields.update(map(fold, records.fields))
         faults += [f"{chunk.origin(row)}: {reason}" for row, reason in records.faults.items()]
         unusable = records.faults.keys() | records.skipped
         rows += [record for row, record in enumerate(records.dicts()) if row not in unusable]
@@ -56,6 +58,11 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
         raise ConfigError(f"{data} has no usable records. {''.join(faults[:1])}".strip())
     columns = _decisive_values(rows)
     name = label if label in columns else next((c for c in columns if fold(c) == fold(label)), None)
+    if name is None and fold(label) in fields:
+        raise ConfigError(
+            f"{data}: the column {label!r}, for `--label`, is empty in all of the first "
+            f"{len(rows):,} records, so there is nothing to learn from."
+        )
     if name is None:
         hint = suggest(label, [quote(column)[1:-1] for column in columns])
         raise ConfigError(f"{data}: there is no field {label!r} for `--label`. {hint}")

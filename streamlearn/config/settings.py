@@ -166,7 +166,8 @@ class Metrics(Section):
     every: int = about("Scored records between reports.", 1000, ge=1)
     window: int = about("Scored records in the `window` figures.", 1000, ge=1, le=10_000_000)
     detail: bool = about(
-        "Put the summary's `thresholds`, `calibration` and `after_warm_up` in every report too.",
+        "Put the summary's `health`, `thresholds`, `calibration` and `after_warm_up` in every "
+        "report too.",
         False,
     )
 

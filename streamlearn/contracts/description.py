@@ -22,7 +22,7 @@ class Finding:
 
     def __str__(self) -> str:
         if self.error is None:
-            return f"{self.condition} -> {self.label} (weight {self.weight:.4g})"
+            return f"{self.condition} -> {self.label} (weight {rounded(self.weight, 4)})"
         figures = f"alpha {self.weight:.4f}, error {self.error:.4f}"
         return f"IF {self.condition} THEN {self.label} ({figures})"
 

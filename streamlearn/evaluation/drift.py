@@ -18,6 +18,7 @@ _REMEMBERED = {"ADWIN": "estimation", "KSWIN": "window"}
 class Drift(NamedTuple):
     row: int
     """Among the scored rows."""
+    errors_rose: bool
     resets: bool
 
 
@@ -45,7 +46,8 @@ class DriftWatch:
             before = getattr(detector, remembered) if remembered else None
             detector.update(value)
             if detector.drift_detected:
-                found.append(Drift(row, self._resets and _errors_rose(kind, detector, before)))
+                rose = _errors_rose(kind, detector, before)
+                found.append(Drift(row, rose, self._resets and rose))
                 if found[-1].resets:
                     break
         return found

@@ -12,7 +12,7 @@ from streamlearn.kernels.decorators import kernel
 BINS = 2048
 _WIDEST_LOG_ODDS = 16.0
 _ALERT_RATES = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-_CALIBRATION_CUTS = (0, 0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.99, 1)
+SCORE_CUTS = (0, 0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.99, 1)
 
 
 def bins_of(scores: Floats) -> Floats:
@@ -68,7 +68,7 @@ def calibration(histogram: Ints) -> list[JsonObject]:
     middles = _scores_at(np.arange(0.5, BINS, dtype=np.float64))
     counts = histogram.sum(axis=0)
     table = []
-    for low, high in itertools.pairwise(_CALIBRATION_CUTS):
+    for low, high in itertools.pairwise(SCORE_CUTS):
         inside = (middles >= low) & (middles < high)
         if events := int(counts[inside].sum()):
             table.append(

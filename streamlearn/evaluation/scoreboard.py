@@ -68,7 +68,8 @@ class Scoreboard:
         is_warm = ~np.isnan(answers[baseline_key(self._task.baselines[1])].predicted)
         due = range(self._every - self.scored % self._every, len(labels) + 1, self._every)
         errors = {key: self._task.errors(labels, each.predicted) for key, each in answers.items()}
-        self.history.extend(errors, len(labels))
+        counted = {key: self._task.counts(each.predicted) for key, each in answers.items()}
+        self.history.extend(errors, counted, len(labels))
         start = 0
         for stop in (*due, None) if pause else (None,):
             for key, card in self.cards.items():
@@ -105,6 +106,7 @@ class Scoreboard:
 
     def set_state(self, state: State) -> None:
         self.history.set_state(state["history"])
+        self.history.keep_only(list(self.cards))
         for key in self.cards.keys() & state["cards"].keys():
             self.cards[key].set_state(state["cards"][key])
         for key in self._warm_cards.keys() & state.get("warm_cards", {}).keys():

@@ -18,7 +18,7 @@ def schema_id(raw: bytes) -> int | None:
 def registry_of(schemas: Schemas | None, name: str) -> Schemas:
     if schemas is None:
         raise ConfigError(
-            f"Messages in the {name} format need a topic, and `registry: {{url: ...}}`."
+            f"Messages in the {name} format need a topic with a `registry: {{url: ...}}`."
         )
     return schemas
 

@@ -9,6 +9,7 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
 from streamlearn.features.schema.classes import Classes
 from streamlearn.features.schema.columns import Columns
+from streamlearn.learners.spelling import as_spelled
 from streamlearn.parts import PartFolder
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.derive import DeriveStage
@@ -101,7 +102,11 @@ class Pipeline:
         failures = {name: own.failures.total for name, own in self.learn.learners.items()}
         figures = self.score.figures(self.classes, self.score.champion_name, join, failures)
         transforms = {"transforms": self.derive.counts()} if self.deployment.transforms else {}
-        return self.counts._asdict() | figures | transforms
+        watch = {
+            "health": self.score.health.report(self.columns),
+            "rejections": self.read.rejections.report(),
+        }
+        return self.counts._asdict() | figures | transforms | watch
 
     def totals(self) -> dict[str, int]:
         """Every count that only grows. The names of a group's counts start with `group/`."""
@@ -115,7 +120,7 @@ class Pipeline:
     def describe(self, top: int) -> dict[str, Description]:
         """The models that can describe themselves."""
         found = {name: own.describe(self.classes, top) for name, own in self.learn.learners.items()}
-        return {name: description for name, description in found.items() if description}
+        return {name: as_spelled(own, self.columns.names) for name, own in found.items() if own}
 
     def get_state(self) -> State:
         return {
@@ -128,6 +133,8 @@ class Pipeline:
             "panel": {"learners": self.learn.get_state(), **self.score.learned_state()},
             "notices": list(self.score.notices),
             "scoreboard": self.score.scoreboard.get_state(),
+            "health": self.score.health.get_state(),
+            "rejections": self.read.rejections.get_state(),
             "waiting": self.schedule.scheduler.get_state(),
             "packer": self.schedule.packer.get_state(),
         }
@@ -144,6 +151,8 @@ class Pipeline:
             self.counts = Counts(learned=state["counts"]["learned"])
             return
         self.score.scoreboard.set_state(state["scoreboard"])
+        self.score.health.set_state(state.get("health"), state["counts"]["predicted"])
+        self.read.rejections.set_state(state.get("rejections", {}))
         self.score.notices = list(state.get("notices", []))
         self.schedule.scheduler.set_state(state["waiting"])
         self.schedule.packer.set_state(state["packer"])

@@ -1,8 +1,6 @@
 """The read stage: from a chunk of parsed records to typed rows."""
 
 import logging
-import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,10 +12,10 @@ from streamlearn.features.schema.reader import Reader
 from streamlearn.features.schema.rows import Rows
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.filter import Filter
+from streamlearn.pipeline.rejections import Rejections
 
 log = logging.getLogger("streamlearn")
 _EARLY_RECORDS = 1000
-_PARTICULARS = re.compile(r": (['\"]).*\1 | at character \d+")
 
 
 class ReadStage:
@@ -28,8 +26,8 @@ class ReadStage:
         self.filter = Filter(deployment)
         self.reader = Reader(settings)
         self._stops_on_error = settings.on_error == "stop"
-        self._early_reasons: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
+        self.rejections = Rejections()
+        self._has_rejected = False
         self._settings = settings
         self._needed_fields = deployment.needed_fields
         self._beyond_the_classes = 0
@@ -49,7 +47,7 @@ class ReadStage:
             if hopeless := self._judges_the_input and _hopeless_after(rows, counts):
                 [rows] = self.reader.read(rows.chunk.slice(0, hopeless))
             if rows.faults:
-                self._note_rejections(rows, counts)
+                self._note_rejections(rows)
             yield rows
             counts = counts.after(rows, len(rows))
             if hopeless:
@@ -60,15 +58,12 @@ class ReadStage:
         """Reads every record as an event with no label, on a copy of the columns."""
         return self.reader.for_questions().read(replace(chunk, is_label=None))
 
-    def _note_rejections(self, rows: Rows, counts: Counts) -> None:
+    def _note_rejections(self, rows: Rows) -> None:
         row, reason = next(iter(rows.faults.items()))
         log.warning("Rejected %s: %s", rows.chunk.origin(row), reason)
         self._beyond_the_classes += sum(TOO_MANY in reason for reason in rows.faults.values())
-        if not counts.predicted:
-            for row, reason in list(rows.faults.items())[:_EARLY_RECORDS]:
-                kind = _PARTICULARS.sub(" ", reason)
-                self._early_reasons[kind] += 1
-                self._examples.setdefault(kind, f"{rows.chunk.origin(row)}: {reason}")
+        self.rejections.note(rows)
+        self._has_rejected = True
 
     def stop_if_labels_are_not_classes(self, counts: Counts, at_least: int) -> None:
         if self._judges_the_input and self._beyond_the_classes >= max(at_least, counts.read // 2):
@@ -79,11 +74,11 @@ class ReadStage:
             )
 
     def stop_if_all_rejected(self, counts: Counts) -> None:
-        if self._early_reasons and not counts.predicted and not counts.joined:
-            [(kind, times)] = self._early_reasons.most_common(1)
+        if self._has_rejected and not counts.predicted and not counts.joined:
+            commonest = self.rejections.commonest()[0]
             raise StreamlearnError(
                 f"Every record so far was rejected ({counts.rejected}). The commonest "
-                f"reason ({times} times), as at {self._examples[kind]}"
+                f"reason ({commonest.count} times), as at {commonest.example}"
             )
 
 

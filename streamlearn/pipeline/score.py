@@ -13,6 +13,8 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.baselines import Baselines
 from streamlearn.evaluation.champion import Champion, Change
+from streamlearn.evaluation.drift import Drift
+from streamlearn.evaluation.health import Health
 from streamlearn.evaluation.recent_values import RecentValues
 from streamlearn.evaluation.scoreboard import (
     PUBLISHED,
@@ -52,7 +54,7 @@ class _Event(NamedTuple):
 
 
 class ScoreStage:
-    """Owns the scorecards, the baselines and the choice of champion."""
+    """Owns the scorecards, the baselines, the choice of champion, and the model's health."""
 
     def __init__(self, deployment: Deployment, makes_reports: bool, partition: int | None) -> None:
         settings = deployment.settings
@@ -68,6 +70,7 @@ class ScoreStage:
         is_late = bool(settings.label.delay or settings.label.join) and settings.task != "anomaly"
         self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics, is_late)
         self._interval = deployment.extras.interval
+        self.health = Health(settings)
         self.recent_errors = RecentValues(_ERRORS_REMEMBERED)
         self.notices: list[JsonObject] = []
         """Metrics records that go out with the next steps."""
@@ -101,25 +104,43 @@ class ScoreStage:
 
         records = [self._stamped(steps, event) for event in self._events(responses, changes)]
         self.scoreboard.history.note(records)
+        records += self._reports(steps, responses, champions, answers[PUBLISHED], judged)
+        records = self.notices + sorted(records, key=lambda record: record["scored"])
+        self.notices = []
+        margins = self._margins(steps, labels - judged[PUBLISHED].predicted)
+        return Scores(champions, answers, records, judged[PUBLISHED], margins)
+
+    def _reports(
+        self,
+        steps: Steps,
+        responses: Responses,
+        champions: Ints,
+        published: Answers,
+        judged: Mapping[str, Answers],
+    ) -> list[JsonObject]:
+        """Takes in the steps, and pauses at each one where a report is due."""
+        labels = steps.labels.take(steps.learning)
         classes = steps.rows.classes
+        columns = steps.rows.columns
+        unseen = steps.predicting
+        reports = []
         for lesson in self.scoreboard.update(labels, judged, len(classes), self._makes_reports):
             step = steps.learning[lesson]
-            champion = self._names[champions[step]]
             failures = {
                 name: own.failures_before
                 + bisect.bisect_right(own.failures, step, key=lambda f: f.step)
                 for name, own in responses.items()
             }
             join = steps.join_counts.get(steps.before.scored + lesson + 1)
-            report = {
-                "kind": "report",
-                **self.figures(classes, champion, join, failures, is_brief=True),
-            }
-            records.append(self._stamped(steps, _Event(lesson, report)))
-        records = self.notices + sorted(records, key=lambda record: record["scored"])
-        self.notices = []
-        margins = self._margins(steps, labels - judged[PUBLISHED].predicted)
-        return Scores(champions, answers, records, judged[PUBLISHED], margins)
+            champion = self._names[champions[step]]
+            report = self.figures(classes, champion, join, failures, is_brief=True)
+            if self._settings.metrics.detail:
+                seen, unseen = np.split(unseen, [np.searchsorted(unseen, step, "right")])
+                self.health.observe(steps.table, seen, columns, published)
+                report["health"] = self.health.report(columns)
+            reports.append(self._stamped(steps, _Event(lesson, {"kind": "report", **report})))
+        self.health.observe(steps.table, unseen, columns, published)
+        return reports
 
     def _margins(self, steps: Steps, errors: Floats) -> Floats | None:
         if self._interval is None:
@@ -177,7 +198,7 @@ class ScoreStage:
 
     def _events(self, responses: Responses, changes: Sequence[Change]) -> list[_Event]:
         events = [
-            _Event(drift.row, {"kind": "drift", "learner": name, "reset": drift.resets})
+            _Event(drift.row, _drift_fields(name, drift))
             for name, response in responses.items()
             for drift in response.drifts
         ]
@@ -199,6 +220,11 @@ class ScoreStage:
     def _record(self, fields: JsonObject, counts: Counts) -> JsonObject:
         where = {} if self.partition is None else {"partition": self.partition}
         return {"kind": fields["kind"], **where, **counts._asdict(), **fields}
+
+
+def _drift_fields(learner: str, drift: Drift) -> JsonObject:
+    errors = "rose" if drift.errors_rose else "fell"
+    return {"kind": "drift", "learner": learner, "reset": drift.resets, "errors": errors}
 
 
 def _mixed(answers: Sequence[Answers], champions: Ints) -> Answers:

@@ -12,6 +12,9 @@ from datetime import UTC, datetime
 log = logging.getLogger("streamlearn")
 _PERIOD_SECONDS = 60
 _PER_PERIOD = 5
+_KINDS_REMEMBERED = 20
+_REMEMBERED_OF_KIND = 3
+_LONGEST_REMEMBERED = 1000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -56,13 +59,52 @@ class RepeatLimiter(logging.Filter):
         return [(p.withheld, p.last) for p in self._periods.values() if p.withheld]
 
 
+@dataclass(frozen=True)
+class Warned:
+    message: str
+    time: float
+    """Of the last time."""
+    count: int
+
+
+class RecentWarnings(logging.Filter):
+    """Remembers the latest few warnings of each kind, for the dashboard. It filters out nothing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kinds: dict[object, dict[str, Warned]] = {}
+        self._lock = threading.Lock()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            message = record.getMessage()[:_LONGEST_REMEMBERED]
+            with self._lock:
+                kind = self._kinds.pop(record.msg, {})
+                earlier = kind.pop(message, None)
+                kind[message] = Warned(
+                    message, record.created, 1 + (earlier.count if earlier else 0)
+                )
+                self._kinds[record.msg] = dict(list(kind.items())[-_REMEMBERED_OF_KIND:])
+                if len(self._kinds) > _KINDS_REMEMBERED:
+                    del self._kinds[next(iter(self._kinds))]
+        return True
+
+    def newest_first(self) -> list[Warned]:
+        with self._lock:
+            found = [own for kind in self._kinds.values() for own in kind.values()]
+        return sorted(found, key=lambda own: -own.time)
+
+
 @contextlib.contextmanager
-def limited() -> Iterator[None]:
+def limited(recent: RecentWarnings | None = None) -> Iterator[None]:
+    recent = recent or RecentWarnings()
     limiter = RepeatLimiter()
+    log.addFilter(recent)
     log.addFilter(limiter)
     try:
         yield
     finally:
+        log.removeFilter(recent)
         log.removeFilter(limiter)
         for count, message in limiter.withheld():
             log.info("%s", message, extra={"repeated": count})

@@ -153,6 +153,7 @@ class _Attempt:
                 adviser.watch(chunk)
             self._saver.save_if_due()
         self._status.phase = "stopping"
+        self._status.has_ended = has_ended
         if has_ended and self._checkpoints is None:
             self._publish(self._pipeline.finish())
         if has_ended:

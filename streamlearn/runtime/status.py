@@ -12,6 +12,7 @@ from streamlearn.contracts.output import Output
 from streamlearn.contracts.source import Source
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.door import Door, Replies
+from streamlearn.runtime.logs import RecentWarnings
 
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 _RECENT_LETTERS = 20
@@ -30,6 +31,8 @@ class Status:
         """When `/predict` was, by the monotonic clock."""
         self.phase: str | None = "starting"
         """Why the pipeline is not ready, or None if it is."""
+        self.has_ended = False
+        """Whether the input has."""
         self.checkpoint_time: float | None = None
         self.checkpoint_failures = 0
         self.checkpoint_pause: float | None = None
@@ -79,5 +82,9 @@ class Status:
             self.dead_letters.append({key: text[:_SHOWN_OF_LETTER] for key, text in letter.items()})
 
 
-Board = dict[int | None, Status]
-"""The status of each partition that this process runs, or under None that of its only pipeline."""
+class Board(dict[int | None, Status]):
+    """The status of each partition that runs here, or under None that of the only pipeline."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings = RecentWarnings()

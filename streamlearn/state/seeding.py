@@ -32,7 +32,8 @@ def seed(pipeline: Pipeline, place: StatePlace) -> None:
         place,
     )
     waiting = saved["pipeline"]["waiting"]
-    events = _count(waiting.get("events") or waiting.get("waiting"))
+    # A delay keeps its events under `waiting`, and a join under `events`.
+    events = _count(waiting.get("waiting") or waiting.get("events"))
     labels = _count(waiting.get("labels"))
     if events or labels:
         log.warning(

@@ -50,7 +50,9 @@ class Guard:
                 )
         elif not secrets.compare_digest(_offered(headers), self._token):
             response = refusal(401, "Send the token as `Authorization: Bearer`, or as a password.")
-            response.headers["WWW-Authenticate"] = 'Basic realm="streamlearn", charset="UTF-8"'
+            # A browser would hold the dashboard's own request behind a prompt for the password.
+            scheme = "Bearer" if "x-requested-with" in headers else "Basic"
+            response.headers["WWW-Authenticate"] = f'{scheme} realm="streamlearn", charset="UTF-8"'
             return response
         return None
 

@@ -2,16 +2,27 @@
 
 import functools
 import importlib.util
-import json
+import time
 from pathlib import Path
+
+import msgspec
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
 from streamlearn.runtime.status import Board
-from streamlearn.web.snapshot import snapshot
+from streamlearn.web.view import view_of
 
 _STATIC = Path(__file__).parent / "static"
-SCRIPTS = ("plotly.min.js", "charts.js", "dashboard.js")
+SCRIPTS = (
+    "plotly.min.js",
+    "words.js",
+    "elements.js",
+    "charts.js",
+    "scores.js",
+    "health.js",
+    "live.js",
+    "dashboard.js",
+)
 
 
 @functools.cache
@@ -33,8 +44,15 @@ def live_page() -> str:
 
 
 def report_page(deployment: Deployment, board: Board, summary: JsonObject) -> str:
-    view = snapshot(deployment, board, None) | {"rate": summary["records_per_second"]}
+    report = {
+        "views": [
+            view_of(deployment, board, key) for key in sorted(board, key=lambda k: k or 0) or [None]
+        ],
+        "rate": summary["records_per_second"],
+        "has_ended": bool(board) and all(status.has_ended for status in board.values()),
+        "time": time.time(),
+    }
     # No "<" survives, so a value cannot close the element that holds it.
-    data = json.dumps(view).replace("<", "\\u003c")
+    data = msgspec.json.encode(report).decode().replace("<", "\\u003c")
     scripts = "".join(f"<script>{asset(name)}</script>" for name in SCRIPTS)
     return _page(f'<script type="application/json" id="report">{data}</script>{scripts}')

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from streamlearn.aliases import JsonObject
 from streamlearn.runtime.status import LATENCY_BOUNDS, Board, Status
-from streamlearn.web.snapshot import lag_of, problem_of
+from streamlearn.web.pulse import lag_of, problem_of
 
 _SCORES = (
     *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
@@ -33,6 +33,11 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
     "published_score": (GaugeMetricFamily, "The score of what was published.", ("metric", "span")),
     "baseline_score": (GaugeMetricFamily, "A baseline's score.", ("baseline", "metric", "span")),
     "champion": (GaugeMetricFamily, "1 for the learner that is published.", ("learner",)),
+    "alert_rate": (GaugeMetricFamily, "The share of recent events that were flagged.", ()),
+    "score_share": (GaugeMetricFamily, "The share of recent scores in a band.", ("band",)),
+    "feature_missing": (GaugeMetricFamily, "The share of recent events without it.", ("feature",)),
+    "feature_drift": (GaugeMetricFamily, "From 0 to 1, against the recent past.", ("feature",)),
+    "feature_changes": (CounterMetricFamily, "Sudden changes in its values.", ("feature",)),
     "consumer_lag": (GaugeMetricFamily, "Offsets not yet processed.", ()),
     "pending_labels": (GaugeMetricFamily, "Events that await a label.", ()),
     "join": (CounterMetricFamily, "Outcomes of the label join.", ("outcome",)),
@@ -88,6 +93,7 @@ def _samples(status: Status) -> Iterator[Sample]:
     for name, card in summary["baselines"].items():
         yield from _scores("baseline_score", (name,), card)
     yield from _scores("published_score", (), summary["published"])
+    yield from _health(summary["health"], is_regression="mae" in summary["published"])
     for position, transform in enumerate(summary.get("transforms", ())):
         for name in transform.keys() - {"type"}:
             yield "transform", (str(position), transform["type"], name), transform[name]
@@ -104,6 +110,17 @@ def _samples(status: Status) -> Iterator[Sample]:
         (),
         status.checkpoint_time and time.time() - status.checkpoint_time,
     )
+
+
+def _health(health: JsonObject, is_regression: bool) -> Iterator[Sample]:
+    yield "alert_rate", (), health["alert_rate"]
+    for number, own in enumerate(health["scores"], 1):
+        # A regression's bands are deciles, whose bounds move and would each make a new series.
+        band = f"decile {number}" if is_regression else f"{own['from']:g} to {own['to']:g}"
+        yield "score_share", (band,), own["share"]
+    for feature in health["features"]:
+        for figure in ("missing", "drift", "changes"):
+            yield f"feature_{figure}", (feature["name"],), feature[figure]
 
 
 def _scores(family: str, labels: tuple[str, ...], card: JsonObject) -> Iterator[Sample]:

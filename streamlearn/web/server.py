@@ -28,7 +28,8 @@ from streamlearn.web.ingest import Ingest
 from streamlearn.web.openapi import description
 from streamlearn.web.predict import answer
 from streamlearn.web.prometheus import BoardCollector
-from streamlearn.web.snapshot import Pulse, problem_of, snapshot
+from streamlearn.web.pulse import Pulse, problem_of
+from streamlearn.web.view import view_of
 
 log = logging.getLogger("streamlearn")
 _PAGE_POLICY = (
@@ -97,7 +98,7 @@ class Routes:
         """Shared for a moment, so that many open dashboards cost no more than one."""
         chosen = request.query_params.get("partition", "")[:6]
         if time.monotonic() - self._view[0] > _VIEW_SECONDS or self._view[1] != chosen:
-            view = snapshot(
+            view = view_of(
                 self._deployment, self._board, int(chosen) if chosen.isdecimal() else None
             )
             body = msgspec.json.encode(view | {"pulse": list(self.pulse.samples)})

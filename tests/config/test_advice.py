@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from streamlearn.cli import app
+from streamlearn.cli import app, saved
 from streamlearn.config.catalogue import section_schema
 from streamlearn.config.settings import Settings
 from streamlearn.connectors.files.source import FileSource
@@ -46,7 +46,7 @@ def test_each_dotted_setting_exists():
 
 
 @pytest.mark.parametrize(
-    "taker", [FileSource, KafkaSource, app.run, app.init, app.predict, app.replay]
+    "taker", [FileSource, KafkaSource, app.run, app.init, saved.predict, app.replay]
 )
 def test_what_a_format_advises_is_an_option_of_every_source_and_command(taker):
     shared = [text for path, text in TEXTS if {"formats", "columnar"} & set(path.parts)]

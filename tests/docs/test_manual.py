@@ -7,13 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kubernetes_validate
 import pytest
 import yaml
 
 import streamlearn
 from docs import generate
 from streamlearn.config.loader import load
-from tests.support import ROOT, read_jsonl
+from tests.support import ROOT, read_jsonl, unavailable
 from tests.web.helpers import connect
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -144,3 +145,22 @@ def test_what_the_compose_stack_runs(kafka, checkout):
     answers = kafka.values("predictions")
     assert len(answers) == 1250
     assert sum(answer["prediction"] == answer["label"] for answer in answers) > 1050
+
+
+def test_compose_accepts_its_file_whose_broker_is_the_tested_one():
+    if not shutil.which("docker-compose"):
+        unavailable("needs docker-compose on the PATH")
+    services = yaml.safe_load(sh("docker-compose config", ROOT))["services"]
+    tested = re.search(
+        r"kafka_.*?<version>(.*?)<", (ROOT / "tests/broker/pom.xml").read_text(), re.S
+    )
+    assert services["kafka"]["image"] == services["topics"]["image"] == f"apache/kafka:{tested[1]}"
+
+
+def test_the_manifest_fits_the_schema_of_kubernetes():
+    [manifest] = [text for text in blocks("docs/operations.md", "yaml") if "apiVersion" in text]
+    version = kubernetes_validate.utils.latest_version()
+    kubernetes_validate.validate(yaml.safe_load(manifest), version, strict=True)
+    misspelt = yaml.safe_load(manifest.replace("readinessProbe", "readyProbe"))
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(misspelt, version, strict=True)

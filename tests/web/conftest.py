@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import unavailable, write_config, write_csv
+from tests.support import cli, unavailable, write_config, write_csv
 from tests.web.helpers import connect
 
 
@@ -29,8 +29,14 @@ def page():
         page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
         problems = []
         page.on("pageerror", lambda error: problems.append(error))
+        page.expected_failures = False
         page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
+            "console",
+            lambda message: (
+                message.type == "error"
+                and not (page.expected_failures and "Failed to load resource" in message.text)
+                and problems.append(message.text)
+            ),
         )
         page.on(
             "request",
@@ -41,3 +47,20 @@ def page():
         expect.set_options(timeout=30_000)
         yield page
     assert problems == []
+
+
+@pytest.fixture
+def report(page, tmp_path):
+    """Runs records with --report, and opens what that wrote."""
+
+    def write_and_open(rows, **config):
+        source = {"type": "file", "path": str(tmp_path / "events.csv")}
+        if rows:
+            write_csv(tmp_path / "events.csv", rows)
+        path = write_config(tmp_path, source=source, **config)
+        done = cli("run", path, "--report", tmp_path / "report.html")
+        assert done.returncode == 0, done.stderr
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    return write_and_open

@@ -27,3 +27,18 @@ def connect(process):
     wait_for(lambda: client.get("/ready").status_code == 200)
     client.process = process
     return client
+
+
+def lines(page):
+    """What the chart of errors was given to draw, by name."""
+    page.wait_for_selector("#curves .scatterlayer")
+    traces = page.locator("#curves").evaluate("c => c.data.map(({name, x, y}) => ({name, x, y}))")
+    return {trace["name"]: trace for trace in traces}
+
+
+def tile(page, name):
+    return page.locator(".tile", has_text=name).locator("b")
+
+
+def row(page, table, name):
+    return page.locator(f"#{table} tbody tr").filter(has=page.get_by_text(name, exact=True))

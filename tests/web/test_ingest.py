@@ -93,9 +93,9 @@ def test_retries_bad_records_and_their_neighbours(service, tmp_path):
     assert "'y'" in labelled["error"] and "/labels" in labelled["error"]
     assert "'y'" in client.post("/labels", json={"id": "a"}).json()["error"]
     assert client.post("/events", json={"id": "b", "color": "grey"}).json()["skipped"]
-    bodies = {b"{": 400, b"\xff": 400, b"[" * 9000: 400, b"[]": 200, b'{"id":1e999,"id":2}': 422}
+    bodies = {b"{": 400, b"\xff": 400, b"[" * 9000: 400, b"[]": 200, b'{"id":1e999,"id":"d"}': 422}
     bodies |= {
-        b'[\n {\n"id": "c",\n"size": NaN} , {"id": "\\ud800"}]': 422,
+        b'[\n {\n"id": "c", "color": "red",\n"size": NaN} , {"id": "\\ud800"}]': 422,
         b"[%s1]" % (b"1," * 1000): 413,
     }
     assert {body: client.post("/events", content=body).status_code for body in bodies} == bodies

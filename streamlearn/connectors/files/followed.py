@@ -6,6 +6,7 @@ import time
 import zlib
 from pathlib import Path
 
+from streamlearn.connectors.files.listing import leads_to
 from streamlearn.contracts.errors import StreamlearnError
 
 _TAIL = 4096
@@ -29,7 +30,7 @@ class FollowedFile:
     def accept(self, block: bytes) -> None:
         """Takes the next block, which may be empty. Raises if what came before it has changed."""
         opened = os.fstat(self._descriptor)
-        if not block and not (self._path.exists() and os.path.samestat(self._path.stat(), opened)):
+        if not block and not leads_to(self._path, opened):
             raise replaced(str(self._path))
         version = opened.st_mtime_ns, opened.st_size
         if stat.S_ISREG(opened.st_mode) and version != self._verified:

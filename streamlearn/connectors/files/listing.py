@@ -91,3 +91,11 @@ def warn_if_out_of_order(parts: list[Part]) -> None:
                 return
             if value != other:
                 break
+
+
+def leads_to(path: Path, opened: os.stat_result) -> bool:
+    """Whether the path still names that open file. One look, since it can go between two."""
+    try:
+        return os.path.samestat(path.stat(), opened)
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from streamlearn.aliases import JsonObject
+from streamlearn.connectors.files.listing import leads_to
 from streamlearn.connectors.files.tally import Tally, TallyNote
 
 log = logging.getLogger("streamlearn")
@@ -81,7 +82,7 @@ class OutputFile:
             return
         opened = os.fstat(self._file.fileno())
         tally = self._tally
-        if not (self.path.exists() and os.path.samestat(self.path.stat(), opened)):
+        if not leads_to(self.path, opened):
             with self._file as old:
                 self._file = self._open()
                 if self._is_spool:

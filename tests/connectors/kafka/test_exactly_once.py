@@ -168,10 +168,15 @@ def test_a_checkpoint_ahead_of_the_commits_or_past_the_journal_is_refused(kafka,
     stack.send(events(300))
     stack.run_to_end()
     saved = store.load()
-    store.save(saved | {"source": saved["source"] | {"batch": 99}}, 99, False)
+
+    def save_as_of(batch, commits):
+        draft = store.draft(saved | {"source": saved["source"] | {"batch": batch}})
+        store.save(draft, store.next_name(store.names(), commits))
+
+    save_as_of(99, 99)
     with pytest.raises(StreamlearnError, match="ahead of"):
         stack.run_to_end()
-    store.save(saved | {"source": saved["source"] | {"batch": 1}}, 100, False)
+    save_as_of(1, 100)
     with pytest.raises(StreamlearnError, match="journal does not hold every batch"):
         stack.run_to_end()
 

@@ -1,0 +1,117 @@
+"""Answers "is it any good?" from a summary, in one sentence."""
+
+import math
+from typing import NamedTuple
+
+from streamlearn.aliases import JsonObject
+from streamlearn.text.wording import percent, rounded
+
+FEWEST_SCORED = 30
+_FEWEST_POSITIVES = 10
+_RARE = 0.1
+_GUESSES = {
+    "majority": "always guessing the commonest label",
+    "no_change": "repeating the last label",
+    "mean": "always guessing the mean",
+    "last_value": "repeating the last value",
+}
+
+
+class Verdict(NamedTuple):
+    sentence: str
+    tone: str = "unknown"
+    """`good`, `bad` or `unknown`."""
+    metric: str | None = None
+    """The figure that it goes by."""
+
+
+def cold_events(summary: JsonObject) -> int:
+    """Those predicted before any label was known, if they are enough to spoil the scores."""
+    published = summary["published"]
+    warm = published.get("after_warm_up", {}).get("scored", 0)
+    return published["scored"] - warm if 0 < warm < 0.99 * published["scored"] else 0
+
+
+def is_rare(published: JsonObject) -> bool:
+    """Whether there is a positive class, and it is rare."""
+    return "calibration" in published and _positives(published) <= _RARE * published["scored"]
+
+
+def _positives(published: JsonObject) -> int:
+    return round(sum(own["events"] * own["positive_share"] for own in published["calibration"]))
+
+
+def judge(summary: JsonObject) -> Verdict:
+    if sentence := _why_it_cannot_be_told(summary):
+        return Verdict(sentence)
+    is_warm = cold_events(summary) > 0
+    own, *guesses = (
+        card["after_warm_up"] if is_warm else card
+        for card in (summary["published"], *summary["baselines"].values())
+    )
+    baselines = dict(zip(summary["baselines"], guesses, strict=True))
+    if is_rare(summary["published"]):
+        return _by_ranking(own, summary["published"])
+    return _by_accuracy(own, baselines) if "accuracy" in own else _by_error(own, baselines)
+
+
+def _why_it_cannot_be_told(summary: JsonObject) -> str | None:
+    scored = summary["scored"]
+    if not summary["read"]:
+        return "No records have been read, so there is nothing to show."
+    if not summary["predicted"]:
+        return "No record has been an event that could be predicted."
+    if not scored:
+        return "No event has had a label, so there is no telling how good the model is."
+    if (answered := scored - summary["published"]["abstained"]) < FEWEST_SCORED:
+        if scored >= FEWEST_SCORED:
+            return f"Only {answered} of {scored:,} labelled events were answered: too few to judge."
+        events = "1 event has" if scored == 1 else f"{scored} events have"
+        return f"Only {events} had a label, which is too few to judge the model by."
+    return None
+
+
+def _by_accuracy(own: JsonObject, baselines: dict[str, JsonObject]) -> Verdict:
+    best = max(baselines, key=lambda name: baselines[name]["accuracy"] or 0)
+    ours = own["accuracy"]
+    theirs = baselines[best]["accuracy"] or 0
+    chance = 2 * math.sqrt((ours * (1 - ours) + theirs * (1 - theirs)) / own["scored"])
+    figures = f"it is right {ours:.1%} of the time, and {_GUESSES[best]} {theirs:.1%}"
+    return _compared(ours - theirs, chance, figures, "accuracy")
+
+
+def _by_error(own: JsonObject, baselines: dict[str, JsonObject]) -> Verdict:
+    errors = {name: card["mae"] for name, card in baselines.items() if card["mae"] is not None}
+    if own["mae"] is None or not errors:
+        return Verdict("The errors are too large to be averaged.")
+    best = min(errors, key=errors.__getitem__)
+    chance = 2 * errors[best] / math.sqrt(own["scored"])
+    figures = (
+        f"it is off by {rounded(own['mae'])} on average, and {_GUESSES[best]} by "
+        f"{rounded(errors[best])}"
+    )
+    return _compared(errors[best] - own["mae"], chance, figures, "mae")
+
+
+def _by_ranking(own: JsonObject, published: JsonObject) -> Verdict:
+    """Accuracy flatters any model of a rare class."""
+    positives = _positives(published)
+    if positives < _FEWEST_POSITIVES or own["average_precision"] is None:
+        return Verdict(
+            f"The positive class has come {positives} time{'s' * (positives != 1)}, which is too "
+            "few to judge the model by."
+        )
+    share = positives / sum(row["events"] for row in published["calibration"])
+    figures = (
+        f"its average precision is {percent(own['average_precision'])}, and flagging events at "
+        f"random gets {percent(share)}"
+    )
+    chance = 2 * math.sqrt(1 / (12 * positives))
+    return _compared(own["roc_auc"] - 0.5, chance, figures, "average_precision")
+
+
+def _compared(lead: float, chance: float, figures: str, metric: str) -> Verdict:
+    if lead > chance:
+        return Verdict(f"The model beats guessing: {figures}.", "good", metric)
+    how = "is worse than" if lead < -chance else "is not clearly better than"
+    return Verdict(f"The model {how} guessing: {figures}.", "bad", metric)

@@ -1,0 +1,113 @@
+"""What the dashboard and the report draw, as JSON."""
+
+import os
+import time
+from dataclasses import asdict
+
+from streamlearn.aliases import JsonObject
+from streamlearn.config.deployment import Deployment
+from streamlearn.evaluation.verdict import FEWEST_SCORED, cold_events, judge
+from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.runtime.status import Board
+from streamlearn.web.pulse import problem_of
+
+_SHOWN_FINDINGS = 8
+_SHOWN_CLASSES = 12
+_FORM_FIELDS = 60
+
+
+def view_of(deployment: Deployment, board: Board, partition: int | None) -> JsonObject:
+    """The view of one pipeline: that of `partition`, or else the first."""
+    running = {key: status for key, status in dict(board).items() if status.pipeline}
+    settings = deployment.settings
+    view: JsonObject = {
+        "label": settings.label.column,
+        "task": settings.task,
+        "is_regression": settings.task == "regression",
+        "has_positive": settings.label.positive is not None or settings.task == "anomaly",
+        "is_paused": not settings.learn,
+        "input": _input_name(deployment),
+        "watches_drift": [learner.name for learner in deployment.learners if learner.drift],
+        "warnings": list(map(asdict, board.warnings.newest_first())),
+        "problem": problem_of(board),
+        "partitions": sorted(key for key in running if key is not None),
+    }
+    if not running:
+        return view
+    view["partition"] = (
+        partition if partition in running else min(running, key=lambda key: key or 0)
+    )
+    status = running[view["partition"]]
+    with status.exclusive():
+        assert status.pipeline
+        view |= _pipeline_view(status.pipeline)
+    age = status.checkpoint_time and time.time() - status.checkpoint_time
+    return view | {"checkpoint_age": age, "dead_letters": list(status.dead_letters)[::-1]}
+
+
+def _input_name(deployment: Deployment) -> str:
+    """A report is passed around, so it names a file without its folder."""
+    source = deployment.source
+    options = source.options if source else {}
+    if path := options.get("path"):
+        return "standard input" if path == "-" else os.path.basename(str(path).rstrip("/"))
+    if topic := options.get("topic"):
+        return f"the topic {topic}"
+    return f"the {source.type} source" if source else "a program"
+
+
+def _pipeline_view(pipeline: Pipeline) -> JsonObject:
+    summary = pipeline.summary()
+    columns = pipeline.columns
+    history = pipeline.score.scoreboard.history
+    published = summary["published"]
+    view = {
+        "summary": summary,
+        "verdict": judge(summary)._asdict(),
+        "cold_events": cold_events(summary),
+        "can_be_judged": summary["scored"] >= FEWEST_SCORED,
+        "confusion": _commonest(published.get("confusion", {})),
+        # Lists, since a browser reorders the keys of an object that look like numbers.
+        "classes": [{"name": name, **own} for name, own in published.get("classes", {}).items()],
+        "learners": pipeline.names,
+        "curves": _curves(pipeline),
+        "events": list(history.events),
+        "events_left_out": history.events_left_out,
+        "unwatched_columns": pipeline.score.health.unwatched_columns(columns),
+        "models": _models(pipeline),
+    }
+    for card in (*summary["learners"].values(), *summary["baselines"].values(), published):
+        for figures in (card, card["window"]):
+            figures.pop("confusion", None)
+            figures.pop("classes", None)
+    types = dict(zip(columns.names, columns.types, strict=True))
+    return view | {"fields": [[name, types[name]] for name in columns.in_use()[:_FORM_FIELDS]]}
+
+
+def _models(pipeline: Pipeline) -> JsonObject:
+    return {
+        name: {
+            "summary": found.summary,
+            "findings": [vars(own) | {"label": str(own.label)} for own in found.findings],
+            "rules": list(map(str, found.rules)),
+        }
+        for name, found in pipeline.describe(_SHOWN_FINDINGS).items()
+    }
+
+
+def _commonest(confusion: dict[str, dict[str, int]]) -> JsonObject:
+    """`others` holds what each row's class was taken for among the classes that are left out."""
+    names = sorted(confusion, key=lambda name: -sum(confusion[name].values()))[:_SHOWN_CLASSES]
+    counts = [[confusion[actual][predicted] for predicted in names] for actual in names]
+    others = [sum(confusion[n].values()) - sum(row) for n, row in zip(names, counts, strict=True)]
+    hidden = len(confusion) - len(names)
+    return {"classes": names, "counts": counts, "others": others, "hidden": hidden}
+
+
+def _curves(pipeline: Pipeline) -> JsonObject:
+    """The mean error over a trailing span, at each point of the history and at the present."""
+    history = pipeline.score.scoreboard.history
+    wanted = min(pipeline.deployment.settings.metrics.window, max(50, history.scored // 8))
+    strides = max(2, round(wanted / history.stride))
+    errors = {key: history.curve(key, strides) for key in pipeline.score.keys}
+    return {"scored": history.marks(), "errors": errors, "span": strides * history.stride}
