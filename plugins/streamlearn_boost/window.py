@@ -150,7 +150,7 @@ class Window:
         if not len(fitted):
             return np.ones(len(batch))
         given = np.ones(len(batch)) if batch.weights is None else batch.weights
-        return np.minimum(given / fitted.mean(), _HEAVIEST)
+        return np.minimum(given / float(fitted.mean()), _HEAVIEST)
 
     def newcomers(self) -> Array:
         """The slots given out since the last `slide`, in name order, which batching cannot move."""

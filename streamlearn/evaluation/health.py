@@ -55,6 +55,7 @@ class Health:
         recent = self._answers.rows[-self._block :]
         earlier = self._answers.rows[: -self._block]
         features = self._features.report(columns)
+        watched = self._features.events
         for change in filter(None, (own["last_change"] for own in features)):
             change["predicted"] += self._unwatched
         return {
@@ -63,6 +64,7 @@ class Health:
             "alert_rate_before": self._alert_rate(earlier[:, 1]),
             "scores": self._distribution(recent[:, 0], earlier[:, 0]),
             "features": features,
+            "features_up_to": self._unwatched + (watched - watched % self._block or watched),
         }
 
     @staticmethod

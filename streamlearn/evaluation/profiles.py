@@ -51,27 +51,42 @@ def _share_drift(now: float, before: float, block: int) -> float:
 
 
 @inlined
-def _value_drift(latest: Floats, past: Floats) -> float:
+def _histogram_drift(
+    latest: Floats, past: Floats, count: float, past_count: float, width: int, offset: int
+) -> float:
     """The share of values that would have to change to look as before, beyond what chance gives."""
+    distance = chance = 0.0
+    for first in range(offset, _BINS, width):
+        now = before = 0.0
+        for place in range(first, first + width):
+            now += latest[place % _BINS]
+            before += past[place % _BINS]
+        share = min(1.0, (now + before) / (count + past_count))
+        distance += abs(now / count - before / past_count) / 2
+        chance += math.sqrt(share * (1 - share) * (1 / count + 1 / past_count) / (2 * math.pi))
+    return (distance - chance) / (1 - min(chance, 0.9))
+
+
+@inlined
+def _value_drift(latest: Floats, past: Floats) -> float:
+    if latest[PRESENT] < 30 or past[PRESENT] < 30:
+        return 0.0
     count = past_count = 0.0
     for place in range(_BINS):
         count += latest[place]
         past_count += past[place]
-    if latest[PRESENT] < 30 or past[PRESENT] < 30:
-        return 0.0
-    distance = chance = 0.0
-    scarcity = 1 / count + 1 / past_count
-    for place in range(_BINS):
-        share = (latest[place] + past[place]) / (count + past_count)
-        distance += abs(latest[place] / count - past[place] / past_count) / 2
-        chance += math.sqrt(share * (1 - share) * scarcity / (2 * math.pi))
+    # Numbers that creep over the edge of a bin have not moved, so their bins are paired both ways.
+    width = 2 if latest[SQUARES] or past[SQUARES] else 1
+    drift = 1.0
+    for offset in range(width):
+        drift = min(drift, _histogram_drift(latest, past, count, past_count, width, offset))
     # Numbers that vary little share one bin, so their means are compared too.
     mean = latest[SUM] / count
     past_mean = past[SUM] / past_count
     variance = (latest[SQUARES] / count - mean**2 + past[SQUARES] / past_count - past_mean**2) / 2
     spread = math.sqrt(max(variance, (1e-6 * mean) ** 2, 1e-300))
-    apart = abs(mean - past_mean) / spread - 2 * math.sqrt(scarcity)
-    return max((distance - chance) / (1 - min(chance, 0.9)), math.erf(apart / math.sqrt(8)), 0.0)
+    apart = abs(mean - past_mean) / spread - 2 * math.sqrt(1 / count + 1 / past_count)
+    return max(drift, math.erf(apart / math.sqrt(8)), 0.0)
 
 
 @inlined
@@ -94,14 +109,16 @@ def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, bl
         # A column that always moves, as a counter does, has to outdo its own record.
         if events == 2 * block:
             watch.peak = drift
-        if drift > watch.peak + _SUDDEN * max(0.5, 1 - watch.peak):
-            if events - watch.changed_at > block:
-                watch.changes += 1
+        is_sudden = drift > watch.peak + _SUDDEN * max(0.5, 1 - watch.peak)
+        if is_sudden and (not watch.changes or events - watch.changed_at > 2 * block):
+            watch.changes += 1
             watch.changed_at = events
-            watch.present = present
             watch.present_before = before
-            watch.mean = own[LATEST, SUM] / max(own[LATEST, PRESENT], 1e-9)
             watch.mean_before = own[PAST, SUM] / max(own[PAST, PRESENT], 1e-9)
+        # The block after the first shows the change unmixed.
+        if is_sudden and events - watch.changed_at <= block:
+            watch.present = present
+            watch.mean = own[LATEST, SUM] / max(own[LATEST, PRESENT], 1e-9)
         # A block late, since the block in which a change begins must not raise the bar for it.
         watch.peak = max(watch.drift, _KEPT_OF_PEAK * watch.peak)
         watch.drift = drift

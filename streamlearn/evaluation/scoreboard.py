@@ -69,6 +69,9 @@ class Scoreboard:
         due = range(self._every - self.scored % self._every, len(labels) + 1, self._every)
         errors = {key: self._task.errors(labels, each.predicted) for key, each in answers.items()}
         counted = {key: self._task.counts(each.predicted) for key, each in answers.items()}
+        if self._warm_cards and not is_warm.all():
+            errors = {key: own * is_warm for key, own in errors.items()}
+            counted = {key: own & is_warm for key, own in counted.items()}
         self.history.extend(errors, counted, len(labels))
         start = 0
         for stop in (*due, None) if pause else (None,):
@@ -98,6 +101,10 @@ class Scoreboard:
                     }
             (report[group] if name else report)[name or group] = figures
         return report
+
+    def after_warm_up(self, class_names: Sequence[str]) -> Figures:
+        """All the figures of what was published, which `report` gives only the headlines of."""
+        return self._warm_cards[PUBLISHED].report(class_names, is_brief=False)
 
     def get_state(self) -> State:
         cards = {key: card.get_state() for key, card in self.cards.items()}

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from streamlearn.aliases import JsonObject
-from streamlearn.text.wording import percent, rounded
+from streamlearn.text.wording import rounded
 
 FEWEST_SCORED = 30
 _FEWEST_POSITIVES = 10
@@ -103,8 +103,8 @@ def _by_ranking(own: JsonObject, published: JsonObject) -> Verdict:
         )
     share = positives / sum(row["events"] for row in published["calibration"])
     figures = (
-        f"its average precision is {percent(own['average_precision'])}, and flagging events at "
-        f"random gets {percent(share)}"
+        f"its average precision is {rounded(own['average_precision'])}, and flagging events at "
+        f"random gets {rounded(share, 2)}"
     )
     chance = 2 * math.sqrt(1 / (12 * positives))
     return _compared(own["roc_auc"] - 0.5, chance, figures, "average_precision")

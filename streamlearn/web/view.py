@@ -61,14 +61,16 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
     columns = pipeline.columns
     history = pipeline.score.scoreboard.history
     published = summary["published"]
+    cold = cold_events(summary)
+    judged = pipeline.score.scoreboard.after_warm_up(pipeline.classes.names) if cold else published
     view = {
         "summary": summary,
         "verdict": judge(summary)._asdict(),
-        "cold_events": cold_events(summary),
-        "can_be_judged": summary["scored"] >= FEWEST_SCORED,
-        "confusion": _commonest(published.get("confusion", {})),
+        "cold_events": cold,
+        "can_be_judged": summary["scored"] - published["abstained"] >= FEWEST_SCORED,
+        "confusion": _commonest(judged.get("confusion", {})),
         # Lists, since a browser reorders the keys of an object that look like numbers.
-        "classes": [{"name": name, **own} for name, own in published.get("classes", {}).items()],
+        "classes": [{"name": name, **own} for name, own in judged.get("classes", {}).items()],
         "learners": pipeline.names,
         "curves": _curves(pipeline),
         "events": list(history.events),

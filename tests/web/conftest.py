@@ -1,4 +1,5 @@
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -40,9 +41,7 @@ def page():
         )
         page.on(
             "request",
-            lambda r: (
-                r.url.startswith(("http://127.0.0.1", "file:", "data:")) or problems.append(r.url)
-            ),
+            lambda r: urlsplit(r.url).hostname in ("127.0.0.1", None) or problems.append(r.url),
         )
         expect.set_options(timeout=30_000)
         yield page

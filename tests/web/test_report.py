@@ -209,3 +209,11 @@ def test_anomalies_with_no_label(page, tmp_path):
     expect(page.locator("#subject")).to_have_text("finding anomalies in e.csv")
     expect(tile(page, "alert rate")).to_contain_text("%")
     expect(page.locator("#spread tbody tr").first).to_be_visible()
+
+
+def test_events_from_before_the_first_label_count_nowhere(report):
+    page = report(events(4000), id="id", label={"column": "y", "delay": 1000})
+    drawn = lines(page)["winnow"]
+    assert all(y is None for x, y in zip(drawn["x"], drawn["y"], strict=True) if x < 1000)
+    recalls = page.locator("#classes tbody td:nth-child(3)").all_inner_texts()
+    assert min(float(recall.strip("%")) for recall in recalls) > 80

@@ -24,7 +24,7 @@ function showChanges({ summary }) {
 }
 
 function showFeatures(view) {
-  const { features, events } = view.summary.health;
+  const { features, events, features_up_to: last } = view.summary.health;
   const names = nameElements(features.map(({ name }) => name));
   showTable("features", ["", "drift", "missing", "before", "changed by event"], features.map((own, place) => [
     names[place],
@@ -33,8 +33,8 @@ function showFeatures(view) {
     orDash(own.missing_before, percent),
     orDash(own.last_change?.predicted, count),
   ]));
-  const unwatched = view.unwatched_columns ? ` Another ${counted(view.unwatched_columns, "column")} are past the limit, and not watched.` : "";
-  fill("features-note", `Drift runs from 0, when the last ${counted(events, "event")} look like those before, to 1, when nothing is alike.${unwatched}`);
+  const unwatched = view.unwatched_columns ? ` Past the limit, and not watched: ${counted(view.unwatched_columns, "column")}.` : "";
+  fill("features-note", `Drift runs from 0, when the ${counted(events, "event")} up to number ${count(last)} look like those before, to 1, when nothing is alike.${unwatched}`);
 }
 
 function showSpread(view) {
