@@ -15,6 +15,7 @@ from benchmarks import (
     learners,
     serving,
     soak,
+    tasks,
     topics,
     windows,
 )
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "learners": learners.speed,
     "trees": learners.trees,
     "accuracy": learners.accuracy,
+    "tasks": tasks.compare,
     "kafka": topics.throughput,
     "avro": avro.compare,
     "latency": topics.latency,

@@ -14,11 +14,11 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.catalogue import entries, type_name
 from streamlearn.config.registry import Registry
 from streamlearn.contracts.description import Description
+from streamlearn.evaluation.assessment import cold_events, is_rare, judge
 from streamlearn.evaluation.totals import add_up
-from streamlearn.evaluation.verdict import cold_events, is_rare, judge
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
-from streamlearn.text.wording import percent, rounded
+from streamlearn.text.wording import percent, quote, rounded
 
 _HEADINGS = {
     "accuracy": "accuracy",
@@ -32,6 +32,7 @@ _HEADINGS = {
     "rmse": "RMSE",
     "r2": "R²",
 }
+_NAMED_CHANGES = 3
 
 
 def _console(stream: TextIO) -> Console:
@@ -67,6 +68,7 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         console.print(
             "Labels: " + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in join.items())
         )
+    _show_changes(summary.get("health", {}).get("features", ()), console)
     if not summary["scored"]:
         return
     rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
@@ -92,6 +94,19 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         console.print("* the champion, whose predictions are published", style="dim")
     console.print("", judge(summary).sentence, sep="\n", soft_wrap=True)
     _show_thresholds(published, console)
+
+
+def _show_changes(features: Iterable[JsonObject], console: Console) -> None:
+    changed = [own for own in features if own["changes"]]
+    changed.sort(key=lambda own: -own["last_change"]["predicted"])
+    named = [
+        f"{quote(own['name'])} by event {own['last_change']['predicted']:,}"
+        for own in changed[:_NAMED_CHANGES]
+    ]
+    if others := len(changed) - len(named):
+        named.append(f"and {others} more")
+    if named:
+        console.print(f"Sudden changes in the input: {', '.join(named)}.")
 
 
 def _show_thresholds(published: JsonObject, console: Console) -> None:

@@ -38,6 +38,10 @@ def run_in_terminal(
         summary = execute(deployment, options, board)
     if summary_path:
         _write(summary_path, json.dumps(summary, indent=2) + "\n")
+    if report_path:
+        from streamlearn.web.pages import report_page
+
+        _write(report_path, report_page(deployment, board, summary))
     if is_plain:
         from streamlearn.cli.tables import show_models, show_summary
 
@@ -52,9 +56,6 @@ def run_in_terminal(
             "%d records were rejected. A dead_letters sink keeps them.", summary["rejected"]
         )
     if report_path:
-        from streamlearn.web.pages import report_page
-
-        _write(report_path, report_page(deployment, board, summary))
         log.info("The report is in %s", report_path)
 
 

@@ -40,6 +40,7 @@ class Session:
         self._deployment = deploy(self._document, connected=False)
         self._pipeline = Pipeline(self._deployment, ("predictions", "metrics"))
         self._states: dict[str, Checkpoints] = {}
+        self._rollback = Rollback()
         _warn_of_unused(self._document.tree, resumes=bool(resume))
         if resume:
             self._resume(None if resume is True else resume)
@@ -75,10 +76,11 @@ class Session:
             "config": compatibility.fingerprint(self._deployment),
             "source": None,
             "sinks": {},
+            "rollback": list(self._rollback),
             "pipeline": self._pipeline.get_state(),
         }
         checkpoints.save(checkpoints.draft(state), checkpoints.next_name(checkpoints.names(), 0))
-        checkpoints.thin(spared=())
+        checkpoints.thin(spared=[self._rollback.undo] if self._rollback.undo else [])
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Write the champion as one file, which `streamlearn.load` opens."""
@@ -95,12 +97,18 @@ class Session:
             saved["config"]["stream"] = {k: v for k, v in stream.items() if "source." not in k}
             compatibility.restore(saved, self._pipeline, checkpoints.location)
             self._pipeline.schedule.scheduler.open()
-            if request := pending_request(checkpoints, Rollback.of(saved)):
-                request.carry_out(self._pipeline, None)
+            self._rollback = Rollback.of(saved)
+            if request := pending_request(checkpoints, self._rollback):
+                self._rollback = Rollback(request.number, checkpoints.names()[0])
+                request.carry_out(self._pipeline, self._rollback.undo)
 
     def _checkpoints(self, path: str | os.PathLike[str] | None) -> Checkpoints:
-        document = self._document if path is None else document_of({"state": os.fspath(path)})
-        if (state := state_of(document)) is None:
+        state = state_of(self._document)
+        if path is not None:
+            elsewhere = state_of(document_of({"state": os.fspath(path)}))
+            assert elsewhere
+            state = state.model_copy(update={"path": elsewhere.path}) if state else elsewhere
+        if state is None:
             raise ConfigError("The config has no `state`, so give a path.")
         # One object for a place, since it knows which of the state's parts are already there.
         return self._states.setdefault(str(state.path), Checkpoints.of(state))

@@ -130,12 +130,10 @@ def _transform_lines(found: Sample, history: HistorySample, has_delay: bool) -> 
     spans = next(own for least, own in _SPANS if history.seconds >= least)
     over = f"over: [{', '.join(spans)}]"
     amount = history.amount
+    # As categories, since to a linear model the hour's fall from 23 to 0 would be a leap.
     derived = {
-        f"{history.time}_{part}": f"{part}({_operand(history.time)})"
+        f"{history.time}_{part}": f"text({part}({_operand(history.time)}))"
         for part in ("hour", "weekday")
-    }
-    derived = {
-        name: f"text({own})" if name.endswith("weekday") else own for name, own in derived.items()
     }
     lines = ["transforms:  # what each id did lately, and how its known labels turned out"]
     for key in history.keys:

@@ -107,6 +107,13 @@ def _of_posts(settings: Settings, source: Source, labels: Source | None) -> Prob
         yield ("on_error",), "must be `reject`, or one bad request would stop the service for good."
 
 
+def notes(settings: Settings) -> Iterator[str]:
+    label = settings.label
+    is_named = label.classes or (label.join and label.join.otherwise is not None)
+    if settings.takes_posts and settings.task == "classification" and not is_named:
+        yield "Without label.classes, a mistyped label that is posted becomes a class for good."
+
+
 def why_not_exact(settings: Settings, trials: Trials) -> str | None:
     source = trials["source",]
     if settings.state is None:

@@ -31,6 +31,7 @@ def of_learners(settings: Settings, learners: list[LearnerRecipe], trials: Trial
         yield from _of_model(settings, learner.name, place, trials[place])
         yield from _of_drift(settings, learner, (*place, "drift"))
     yield from _of_probabilities(settings, names, trials)
+    yield from _of_posted_classes(settings, names, trials)
     pin = settings.champion.pin
     metric = settings.champion.metric
     if pin is not None and pin not in names:
@@ -83,6 +84,19 @@ def _of_drift(settings: Settings, learner: LearnerRecipe, place: Place) -> Probl
             place,
             "this detector takes only right or wrong. For a regression, use ADWIN, PageHinkley or "
             "KSWIN.",
+        )
+
+
+def _of_posted_classes(settings: Settings, names: list[str], trials: Trials) -> Problems:
+    label = settings.label
+    is_open = settings.task == "classification" and label.positive is None
+    if not (settings.takes_posts and is_open) or len(label.classes or ()) == 2:
+        return
+    if not any(getattr(trials["learners", n], "_multiclass", False) for n in range(len(names))):
+        yield (
+            ("label",),
+            f"{names[0]!r} takes two classes, and a client could post a third. Set label.positive, "
+            "or list the two in label.classes.",
         )
 
 

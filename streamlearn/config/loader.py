@@ -99,7 +99,7 @@ def deploy(document: Document, connected: bool) -> Deployment:
         list(filter(None, transforms)),
         derivation.where,
         derivation.needed_fields,
-        list(derivation.notes()),
+        [*derivation.notes(), *coherence.notes(settings)],
         derivation.has_record_transform,
         message_fields,
     )

@@ -21,11 +21,15 @@ class FeatureDrift:
         self._watches = np.zeros(0, WATCH)
         self._past = np.zeros(1)
 
-    def observe(self, table: Table, steps: Ints, column_count: int) -> None:
+    def observe(self, table: Table, steps: Ints, columns: Columns) -> None:
         """`steps` are the rows of the table that are new events."""
-        if (extra := min(column_count, MOST_COLUMNS) - len(self._watches)) > 0:
+        if (extra := min(len(columns.names), MOST_COLUMNS) - len(self._watches)) > 0:
             self._profiles = np.pad(self._profiles, ((0, extra), (0, 0), (0, 0)))
             self._watches = np.append(self._watches, np.zeros(extra, WATCH))
+        if columns.derived:
+            self._watches["is_derived"][
+                [n for n in columns.derived.values() if n < MOST_COLUMNS]
+            ] = 1
         profile(
             steps,
             table.indptr,

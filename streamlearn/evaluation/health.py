@@ -37,7 +37,7 @@ class Health:
         """`steps` are those that predict."""
         if not len(steps):
             return
-        self._features.observe(table, steps, len(columns.names))
+        self._features.observe(table, steps, columns)
         answers = published.take(steps[-_BLOCKS_OF_SCORES * self._block :])
         self._answers.extend(self._scores(answers), answers.predicted)
 

@@ -8,15 +8,16 @@ from streamlearn.columnar.arrays import Array, Bytes, Codes, Floats, Ints
 from streamlearn.features.schema.table import CATEGORY, FLAG, ITEM, NUMBER, TEXT
 from streamlearn.kernels.decorators import inlined, lean_kernel
 
-# A profile is a histogram, then the events that had the column, and sums over its numbers.
+# A profile is a histogram, its zeros, the events that had the column, and sums over its numbers.
 _BINS = 64
-PRESENT, SUM, SQUARES = range(_BINS, _BINS + 3)
+_ZEROS, PRESENT, SUM, SQUARES = range(_BINS, _BINS + 4)
+_FEWEST = 20
 OPEN, LATEST, PAST = range(3)
 WATCH = np.dtype(
     [
         (name, np.float64)
         for name in (
-            *("drift", "peak", "changes", "changed_at", "last_seen"),
+            *("drift", "peak", "changes", "changed_at", "last_seen", "is_derived"),
             *("present", "present_before", "mean", "mean_before"),
         )
     ]
@@ -24,6 +25,9 @@ WATCH = np.dtype(
 """The last four are from the block of the latest sudden change."""
 _KEPT_OF_PAST = 0.95
 _KEPT_OF_PEAK = 0.99
+# The peak of a one-off change soon fades. That of a column that keeps changing does not.
+_KEPT_OF_ONE_OFF = 0.7
+_HABITUAL = 4
 _SUDDEN = 0.3
 _LARGEST = 1e100
 
@@ -32,7 +36,7 @@ _LARGEST = 1e100
 def _bin_of(kind: int, bits: int, text: Bytes) -> int:
     """A number's bin is a quarter of an octave wide. The bins wrap around, as a hash's do."""
     if kind in (NUMBER, FLAG):
-        return ((bits >> 50) + (bits < 0) * 29 + (bits == 0) * 17) & (_BINS - 1)
+        return ((bits >> 50) + (bits < 0) * 29) & (_BINS - 1) if bits else _ZEROS
     if kind == TEXT:
         return int(2 * math.log2(len(text) + 1)) & (_BINS - 1)
     mixed = 0
@@ -43,11 +47,11 @@ def _bin_of(kind: int, bits: int, text: Bytes) -> int:
 
 
 @inlined
-def _share_drift(now: float, before: float, block: int) -> float:
-    """How far the share of events that have the column has moved, unless chance would do it."""
+def _share_drift(now: float, before: float, count: float) -> float:
+    """How far a share of so many events has moved, unless chance would do it."""
     middle = (now + before) / 2
     gap = abs(now - before)
-    return gap / max(now, before) if gap > 5 * math.sqrt(middle * (1 - middle) / block) else 0.0
+    return gap / max(now, before) if gap > 5 * math.sqrt(middle * (1 - middle) / count) else 0.0
 
 
 @inlined
@@ -69,17 +73,23 @@ def _histogram_drift(
 
 @inlined
 def _value_drift(latest: Floats, past: Floats) -> float:
-    if latest[PRESENT] < 30 or past[PRESENT] < 30:
+    if min(latest[PRESENT], past[PRESENT]) < _FEWEST:
         return 0.0
-    count = past_count = 0.0
+    binned = past_binned = 0.0
     for place in range(_BINS):
-        count += latest[place]
-        past_count += past[place]
-    # Numbers that creep over the edge of a bin have not moved, so their bins are paired both ways.
-    width = 2 if latest[SQUARES] or past[SQUARES] else 1
-    drift = 1.0
-    for offset in range(width):
-        drift = min(drift, _histogram_drift(latest, past, count, past_count, width, offset))
+        binned += latest[place]
+        past_binned += past[place]
+    # Zeros are judged apart, or they would hide what happens to a column that is mostly zero.
+    count = binned + latest[_ZEROS]
+    past_count = past_binned + past[_ZEROS]
+    drift = _share_drift(binned / count, past_binned / past_count, count)
+    if min(binned, past_binned) >= _FEWEST:
+        # Numbers that creep over a bin's edge have not moved, so their bins are paired both ways.
+        width = 2 if latest[SQUARES] or past[SQUARES] else 1
+        least = 1.0
+        for offset in range(width):
+            least = min(least, _histogram_drift(latest, past, binned, past_binned, width, offset))
+        drift = max(drift, least)
     # Numbers that vary little share one bin, so their means are compared too.
     mean = latest[SUM] / count
     past_mean = past[SUM] / past_count
@@ -105,11 +115,15 @@ def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, bl
         watch = watches[column]
         present = own[LATEST, PRESENT] / block
         before = min(1.0, own[PAST, PRESENT] / past_events)
-        drift = max(_share_drift(present, before, block), _value_drift(own[LATEST], own[PAST]))
+        presence_drift = _share_drift(present, before, block)
+        drift = max(presence_drift, _value_drift(own[LATEST], own[PAST]))
         # A column that always moves, as a counter does, has to outdo its own record.
         if events == 2 * block:
             watch.peak = drift
         is_sudden = drift > watch.peak + _SUDDEN * max(0.5, 1 - watch.peak)
+        # Windows fill and weekdays turn. Only a value that goes missing tells of its source.
+        if watch.is_derived:
+            is_sudden &= present < before and presence_drift > _SUDDEN
         if is_sudden and (not watch.changes or events - watch.changed_at > 2 * block):
             watch.changes += 1
             watch.changed_at = events
@@ -120,7 +134,8 @@ def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, bl
             watch.present = present
             watch.mean = own[LATEST, SUM] / max(own[LATEST, PRESENT], 1e-9)
         # A block late, since the block in which a change begins must not raise the bar for it.
-        watch.peak = max(watch.drift, _KEPT_OF_PEAK * watch.peak)
+        kept = _KEPT_OF_ONE_OFF if 0 < watch.changes < _HABITUAL else _KEPT_OF_PEAK
+        watch.peak = max(watch.drift, kept * watch.peak)
         watch.drift = drift
 
 

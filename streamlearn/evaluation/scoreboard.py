@@ -116,5 +116,7 @@ class Scoreboard:
         self.history.keep_only(list(self.cards))
         for key in self.cards.keys() & state["cards"].keys():
             self.cards[key].set_state(state["cards"][key])
-        for key in self._warm_cards.keys() & state.get("warm_cards", {}).keys():
-            self._warm_cards[key].set_state(state["warm_cards"][key])
+        # Format 1 did not tell the warm-up apart, so all that it scored counts as after it.
+        warm = state["warm_cards" if "warm_cards" in state else "cards"]
+        for key in self._warm_cards.keys() & warm.keys():
+            self._warm_cards[key].set_state(warm[key])

@@ -14,8 +14,8 @@ from streamlearn.config.values import Span
 from streamlearn.features.schema.rows import Rows
 from streamlearn.labels.schedule import (
     END_OF_INPUT,
+    DueLabels,
     Leftovers,
-    Lessons,
     Schedule,
     Scheduler,
     merged,
@@ -96,8 +96,8 @@ class LabelDelay(Scheduler):
         self._heap = list(zip(deadlines, range(-len(events), 0), events, strict=True))
 
 
-def _lessons(due: list[_Event], causes: list[int]) -> Lessons:
-    return Lessons(
+def _lessons(due: list[_Event], causes: list[int]) -> DueLabels:
+    return DueLabels(
         np.array([event.row for event in due], np.int64),
         np.array(causes, np.int64),
         np.array([event.label for event in due], np.float64),

@@ -21,9 +21,9 @@ from streamlearn.labels.join_kernel import COUNTS, Arrivals, Results, Rules
 from streamlearn.labels.join_warnings import JoinWarnings
 from streamlearn.labels.schedule import (
     END_OF_INPUT,
+    DueLabels,
     JoinCounts,
     Leftovers,
-    Lessons,
     Schedule,
     Scheduler,
     merged,
@@ -164,11 +164,11 @@ def _keys(rows: Rows, active: Ints) -> tuple[Codes, Strings]:
     return keys, distinct
 
 
-def _lessons(events: WorkingSet, results: Results) -> Lessons:
+def _lessons(events: WorkingSet, results: Results) -> DueLabels:
     lessons = results.lessons[: results.tallies[kernel.LESSONS]]
     own_rows = events.queue.entries["row"][lessons["entry"]].astype(np.int64)
     recalled = events.contents(lessons["entry"][own_rows == kernel.NONE])
-    return Lessons(own_rows, lessons["row"], lessons["label"], recalled)
+    return DueLabels(own_rows, lessons["row"], lessons["label"], recalled)
 
 
 def _named(tallies: Ints) -> JoinCounts:

@@ -75,7 +75,7 @@ class Scheduler:
         pass
 
 
-class Lessons(NamedTuple):
+class DueLabels(NamedTuple):
     """Events that are learned later than they were predicted, each just before a row."""
 
     own_rows: Ints
@@ -85,7 +85,7 @@ class Lessons(NamedTuple):
     recalled: Strings
 
 
-def merged(predicted: Ints, own_labels: Floats, lessons: Lessons) -> Schedule:
+def merged(predicted: Ints, own_labels: Floats, lessons: DueLabels) -> Schedule:
     """`own_labels` has, by row, what an event learns just after its own prediction."""
     is_recalled = lessons.own_rows < 0
     learned = np.where(is_recalled, len(own_labels) - 1 + np.cumsum(is_recalled), lessons.own_rows)

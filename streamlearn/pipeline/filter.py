@@ -82,7 +82,7 @@ class Filter:
             f"{setting}: no record so far has the field {name!r}. {hint} If it is only rare, list "
             "it in features.columns."
         )
-        if is_fatal:
+        if is_fatal and not self._settings.takes_posts:
             raise ConfigError(message)
         log.warning("%s", message)
         self._unseen = {}

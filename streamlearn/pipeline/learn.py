@@ -34,6 +34,7 @@ class LearnStage:
         settings = deployment.settings
         self.learners = {recipe.name: Learner(recipe, settings) for recipe in deployment.learners}
         self._explain = explain
+        self._takes_posts = settings.takes_posts
         self._stops_on_error = settings.on_error == "stop"
         self._errors: dict[str, tuple[str, Exception]] = {}
         self._outliers = OutlierWatch()
@@ -106,7 +107,8 @@ class LearnStage:
                 self._report(
                     name, steps.origin(response.failures[0].step), response.failures[0].error
                 )
-        if none_works.any():
+        # A client must not be able to stop the service, which would replay its records for ever.
+        if none_works.any() and not self._takes_posts:
             raise self._none_works(f"{BROKEN_AFTER} times in a row")
 
     def _report(self, name: str, place: str, error: Exception) -> None:

@@ -73,7 +73,7 @@ class Pipeline:
         """At the end of the input, which may have been too short for the stages to tell."""
         self.read.stop_if_all_rejected(self.counts)
         self.read.filter.finish(self.counts.read)
-        self.read.stop_if_labels_are_not_classes(self.counts, at_least=1)
+        self.read.stop_if_labels_are_not_classes(self.counts)
         self.learn.stop_if_none_has_worked(self.counts)
 
     def ask(self, chunk: Chunk, extras: PredictionKeys, first_id: int = 0) -> Outputs:
@@ -113,6 +113,8 @@ class Pipeline:
         join = self.schedule.scheduler.join_counts() or {}
         totals = self.counts._asdict()
         totals |= {f"join/{name}": join[name] for name in join.keys() - {"pending", "early_labels"}}
+        features = self.score.health.report(self.columns)["features"]
+        totals |= {f"changes/{own['name']}": own["changes"] for own in features}
         return totals | {
             f"failures/{name}": own.failures.total for name, own in self.learn.learners.items()
         }

@@ -31,6 +31,7 @@ class ReadStage:
         self._settings = settings
         self._needed_fields = deployment.needed_fields
         self._beyond_the_classes = 0
+        self._has_too_many_classes = False
         # A client is told of its own bad records, and must not be able to stop the service.
         self._judges_the_input = not settings.takes_posts
 
@@ -47,26 +48,35 @@ class ReadStage:
             if hopeless := self._judges_the_input and _hopeless_after(rows, counts):
                 [rows] = self.reader.read(rows.chunk.slice(0, hopeless))
             if rows.faults:
-                self._note_rejections(rows)
+                self._note_rejections(rows, counts)
             yield rows
             counts = counts.after(rows, len(rows))
             if hopeless:
                 self.stop_if_all_rejected(counts)
-            self.stop_if_labels_are_not_classes(counts, at_least=_EARLY_RECORDS)
+            if self._has_too_many_classes:
+                self._stop_for_the_classes()
 
     def peek(self, chunk: Chunk) -> Iterator[Rows]:
         """Reads every record as an event with no label, on a copy of the columns."""
         return self.reader.for_questions().read(replace(chunk, is_label=None))
 
-    def _note_rejections(self, rows: Rows) -> None:
+    def _note_rejections(self, rows: Rows, counts: Counts) -> None:
         row, reason = next(iter(rows.faults.items()))
         log.warning("Rejected %s: %s", rows.chunk.origin(row), reason)
-        self._beyond_the_classes += sum(TOO_MANY in reason for reason in rows.faults.values())
+        for row in (row for row, fault in rows.faults.items() if TOO_MANY in fault):
+            self._beyond_the_classes += 1
+            most = max(_EARLY_RECORDS, (counts.read + row + 1) // 2)
+            self._has_too_many_classes |= self._beyond_the_classes >= most
         self.rejections.note(rows)
         self._has_rejected = True
 
-    def stop_if_labels_are_not_classes(self, counts: Counts, at_least: int) -> None:
-        if self._judges_the_input and self._beyond_the_classes >= max(at_least, counts.read // 2):
+    def stop_if_labels_are_not_classes(self, counts: Counts) -> None:
+        """At the end of the input."""
+        if self._beyond_the_classes >= max(1, counts.read // 2):
+            self._stop_for_the_classes()
+
+    def _stop_for_the_classes(self) -> None:
+        if self._judges_the_input:
             raise StreamlearnError(
                 f"Most records are rejected, because the label {self._settings.label.column!r} has "
                 f"over {self._settings.limits.classes} different values. If it is an id, choose "

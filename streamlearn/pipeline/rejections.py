@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from streamlearn.aliases import JsonObject, State
 from streamlearn.features.schema.rows import Rows
 
-_PARTICULARS = re.compile(r": (['\"]).*\1 | at character \d+")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_PARTICULARS = re.compile(rf"(?:column|field) {_QUOTED}|(?<!\w)({_QUOTED})|( at character \d+)")
 _MOST_REASONS = 100
 _LONGEST_REASON = 500
 _OTHERS = "other reasons"
@@ -50,4 +51,5 @@ class Rejections:
 
 
 def _without_value(found: re.Match[str]) -> str:
-    return ": the value " if found[1] else ""
+    value, place = found.groups()
+    return "'…'" if value else "" if place else found[0]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +42,8 @@ class ScheduleStage:
             row_in_hand = int(steps.row[-1]) if len(steps) else row_in_hand
 
     def peek(self, rows: Rows, before: Counts) -> Steps:
-        return self._steps(rows, before, next(Scheduler().schedule(rows, before.scored)), None)
+        steps = self._steps(rows, before, next(Scheduler().schedule(rows, before.scored)), None)
+        return replace(steps, teach=np.zeros(len(steps), np.bool_))
 
     def _steps(
         self, rows: Rows, before: Counts, schedule: Schedule, row_in_hand: int | None

@@ -81,15 +81,20 @@ class Adviser:
 
     def _warn_of_unpredicted_classes(self, at_least: int) -> None:
         pipeline = self._pipeline
+        label = pipeline.deployment.settings.label
+        unset = [
+            f"label.{key}" for key in ("positive", "alert_rate") if getattr(label, key) is None
+        ]
+        advice = f" For a rare class, set {' and '.join(unset)}." if unset else ""
         for name in pipeline.names:
             card = pipeline.score.scoreboard.cards[learner_key(name)]
             for number, count in card.never_predicted(at_least):
                 log.warning(
-                    "%r has never predicted the class %s, which has occurred %d times. For a rare "
-                    "class, set label.positive and label.alert_rate.",
+                    "%r has never predicted the class %s, which has occurred %d times.%s",
                     name,
                     quote(pipeline.classes.names[number]),
                     count,
+                    advice,
                 )
 
     def _warn_of_lookalike_classes(self) -> None:

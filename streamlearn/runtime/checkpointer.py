@@ -60,6 +60,9 @@ class Checkpointer:
         self._tried: set[str] = set()
         """Since the newest. Each may have arrived, though its answer did not."""
         self._rollback = Rollback()
+        self._digest = compatibility.answering_digest(pipeline.deployment)
+        self.config_has_changed = False
+        """Since the newest checkpoint."""
         self._request: Request | None = None
         self._under_way: tuple[_Job, Future[None]] | None = None
         self._not_before = 0.0
@@ -72,6 +75,7 @@ class Checkpointer:
         self.position = saved["source"]
         self.sink_positions = saved["sinks"]
         self._rollback = Rollback.of(saved)
+        self.config_has_changed = saved.get("digest", self._digest) != self._digest
         if self.given and saved.get("answers"):
             self.given.set_state(saved["answers"])
         self._status.checkpoint_time = saved["time"]
@@ -145,6 +149,7 @@ class Checkpointer:
                 "time": time.time(),
                 "config": compatibility.fingerprint(self._pipeline.deployment),
                 "source": self.position,
+                "digest": self._digest,
                 "sinks": self.sink_positions,
                 "rollback": list(self._rollback),
                 "answers": self.given and self.given.get_state(),

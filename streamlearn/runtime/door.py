@@ -23,7 +23,8 @@ class Door:
 
     def recall(self, ticket: Ticket) -> Reply | None:
         """From any thread: the answer to a retry, if the first is known and is committed."""
-        given = self.given.find(ticket, self._committed)
+        # Whether a label repeats the last one depends on those that are still on their way.
+        given = None if ticket.is_label else self.given.find(ticket, self._committed)
         return Reply(200, given.body) if given and given.position < self._committed else None
 
     def process(self, chunk: Chunk) -> Outputs:
@@ -62,7 +63,7 @@ class Door:
                 continue
             reply = replies.get(row) or (_ACCEPTED if ticket.is_label else _SKIPPED)
             self._replies.append((ticket.token, reply))
-            if ticket.key and reply.status == 200 and row not in repeats:
+            if ticket.key and reply.status == 200 and reply is not _SKIPPED and row not in repeats:
                 self.given.add(Given(ticket.key, first + row, ticket.digest, reply.body))
 
     def release(self, settle: Callable[[], object], deliver: Callable[[Replies], None]) -> None:

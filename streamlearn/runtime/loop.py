@@ -222,12 +222,19 @@ class _Attempt:
         if saver.position is not None and not is_recorded:
             saver.save(force=True)
         self._status.phase = "restoring"
+        before = self._pipeline.counts.read
         for chunk in self._source.replay():
             self._process(chunk)
             self._answer()
             if self._options.stopping.is_set():
                 break
-        saver.save()
+        if saver.config_has_changed and (replayed := self._pipeline.counts.read - before):
+            log.warning(
+                "The config has changed since a run that did not stop cleanly. Its last %s records "
+                "were replayed under the new one, so their answers and lessons may differ.",
+                f"{replayed:,}",
+            )
+        saver.save(force=saver.config_has_changed)
         if self._door:
             self._door.note_committed()
         if not self._options.stopping.is_set():

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import zlib
 from collections.abc import Iterable
 
 from streamlearn.aliases import JsonObject, State
@@ -49,6 +50,17 @@ def fingerprint(deployment: Deployment) -> State:
         json.dumps({"stream": stream, "models": models, "learners": learners})
     )
     return found
+
+
+def answering_digest(deployment: Deployment) -> int:
+    """Of all that bears on a prediction, including what may change while the state is kept."""
+    settings = deployment.settings
+    sections: list[object] = [settings.learn, settings.where, settings.features, settings.champion]
+    sections += [settings.label.threshold, settings.label.alert_rate]
+    sections += [settings.label.join and (settings.label.join.wait, settings.label.join.otherwise)]
+    recipes = [(own.name, own.recipe.options, own.learns, own.drift) for own in deployment.learners]
+    transforms = [(own.type, own.options) for own in deployment.transforms]
+    return zlib.crc32(ascii((sections, recipes, transforms)).encode())
 
 
 def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:

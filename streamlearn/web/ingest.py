@@ -29,6 +29,9 @@ _LONGEST_LAG = 10
 _TIMED_OUT = Reply.refusal(
     503, "No answer came in time (http.timeout). It may yet be taken: retry with the same id."
 )
+_STOPPED = Reply.refusal(
+    503, "The service stopped before it could answer. It may yet be taken: retry with the same id."
+)
 
 
 @dataclass
@@ -39,7 +42,7 @@ class _Request:
 
 
 class Ingest:
-    """An ASGI app. All but `_deliver` and `_refuse` runs on the server's thread."""
+    """An ASGI app. All but `close`, `_deliver` and `_refuse` runs on the server's thread."""
 
     def __init__(self, http: Http, deployment: Deployment, board: Board) -> None:
         self._http = http
@@ -157,8 +160,12 @@ class Ingest:
             return None
         return next((text for field, _, text in cells if fold(field) == wanted and text), None)
 
+    def close(self) -> None:
+        """From another thread, once the stream has ended: nobody else will answer them."""
+        self._deliver([(token, _STOPPED) for token in list(self._waiting)])
+
     def _deliver(self, replies: Replies) -> None:
-        if not self._loop.is_closed():
+        if replies and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._hand_over, replies)
 
     def _refuse(self, post: Post, reason: str, may_pass: bool) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from streamlearn.aliases import JsonObject
 from streamlearn.runtime.status import LATENCY_BOUNDS, Board, Status
-from streamlearn.web.pulse import lag_of, problem_of
+from streamlearn.web.pulse import lag_of
 
 _SCORES = (
     *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
@@ -51,7 +51,10 @@ Sample = tuple[str, tuple[str, ...], float | None]
 class BoardCollector(Collector):
     """With `per_partition`, every series also has a `partition` label."""
 
-    def __init__(self, board: Board, has_partitions: bool) -> None:
+    def __init__(
+        self, board: Board, has_partitions: bool, why_not_ready: Callable[[], str | None]
+    ) -> None:
+        self._why_not_ready = why_not_ready
         self._board = board
         self._common = ["partition"] * has_partitions
 
@@ -73,7 +76,7 @@ class BoardCollector(Collector):
             buckets = list(zip(bounds, itertools.accumulate(counts), strict=True))
             latency.add_metric(own, buckets, status.latency_sum)
         yield from (*families.values(), latency)
-        is_ready = problem_of(self._board) is None
+        is_ready = self._why_not_ready() is None
         yield GaugeMetricFamily("streamlearn_ready", "1 when /ready succeeds.", value=is_ready)
 
 
@@ -83,6 +86,7 @@ def _samples(status: Status) -> Iterator[Sample]:
             return
         summary = status.pipeline.summary()
         counts = status.since_start(status.pipeline)
+        has_deciles = status.pipeline.deployment.settings.task == "regression"
     for outcome in ("predicted", "joined", "skipped", "rejected"):
         yield "records", (outcome,), counts[outcome]
     yield "learned", (), counts["learned"]
@@ -93,7 +97,7 @@ def _samples(status: Status) -> Iterator[Sample]:
     for name, card in summary["baselines"].items():
         yield from _scores("baseline_score", (name,), card)
     yield from _scores("published_score", (), summary["published"])
-    yield from _health(summary["health"], is_regression="mae" in summary["published"])
+    yield from _health(summary["health"], counts, has_deciles)
     for position, transform in enumerate(summary.get("transforms", ())):
         for name in transform.keys() - {"type"}:
             yield "transform", (str(position), transform["type"], name), transform[name]
@@ -112,15 +116,16 @@ def _samples(status: Status) -> Iterator[Sample]:
     )
 
 
-def _health(health: JsonObject, is_regression: bool) -> Iterator[Sample]:
+def _health(health: JsonObject, counts: dict[str, int], has_deciles: bool) -> Iterator[Sample]:
     yield "alert_rate", (), health["alert_rate"]
     for number, own in enumerate(health["scores"], 1):
         # A regression's bands are deciles, whose bounds move and would each make a new series.
-        band = f"decile {number}" if is_regression else f"{own['from']:g} to {own['to']:g}"
+        band = f"decile {number}" if has_deciles else f"{own['from']:g} to {own['to']:g}"
         yield "score_share", (band,), own["share"]
     for feature in health["features"]:
-        for figure in ("missing", "drift", "changes"):
+        for figure in ("missing", "drift"):
             yield f"feature_{figure}", (feature["name"],), feature[figure]
+        yield "feature_changes", (feature["name"],), counts.get(f"changes/{feature['name']}", 0)
 
 
 def _scores(family: str, labels: tuple[str, ...], card: JsonObject) -> Iterator[Sample]:

@@ -48,8 +48,9 @@ class Routes:
         self._stopping = stopping
         self._has_partitions = deployment.settings.scale == "per_partition"
         self.pulse = Pulse(board)
+        self.ingest = Ingest(http, deployment, board) if http.ingest else None
         self._registry = CollectorRegistry()
-        self._registry.register(BoardCollector(board, self._has_partitions))
+        self._registry.register(BoardCollector(board, self._has_partitions, self._why_not_ready))
         ProcessCollector(registry=self._registry)
         self._view: tuple[float, str, bytes] = (0.0, "", b"")
 
@@ -60,9 +61,7 @@ class Routes:
         routes += [Route("/", self.page), Route("/static/{name}", self.script)]
         routes += [Route("/openapi.json", self.openapi)]
         routes += [Route("/predict", self.predict, methods=["POST"])]
-        ingest = (
-            Ingest(self._http, self._deployment, self._board) if self._http.ingest else self.closed
-        )
+        ingest = self.ingest or self.closed
         return Starlette(
             routes=[Route(path, ingest, methods=["POST"]) for path in ("/events", "/labels")]
             + routes
@@ -78,10 +77,13 @@ class Routes:
         return JSONResponse({"status": "alive"})
 
     async def ready(self, request: Request) -> Response:
-        reason = "stopping" if self._stopping.is_set() else problem_of(self._board)
-        if not self._board and not self._has_partitions:
-            reason = "starting"
+        reason = self._why_not_ready()
         return JSONResponse({"ready": reason is None, "reason": reason}, 503 if reason else 200)
+
+    def _why_not_ready(self) -> str | None:
+        if not self._board and not self._has_partitions:
+            return "starting"
+        return "stopping" if self._stopping.is_set() else problem_of(self._board)
 
     def metrics(self, request: Request) -> Response:
         return Response(generate_latest(self._registry), media_type="text/plain; version=0.0.4")
@@ -155,6 +157,8 @@ def serving(
         yield
     finally:
         closed.set()
+        if routes.ingest:
+            routes.ingest.close()
         server.should_exit = True
         thread.join(3)
         listener.close()

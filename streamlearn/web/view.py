@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
-from streamlearn.evaluation.verdict import FEWEST_SCORED, cold_events, judge
+from streamlearn.evaluation.assessment import FEWEST_SCORED, answered_labels, cold_events, judge
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.status import Board
 from streamlearn.web.pulse import problem_of
@@ -67,7 +67,7 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
         "summary": summary,
         "verdict": judge(summary)._asdict(),
         "cold_events": cold,
-        "can_be_judged": summary["scored"] - published["abstained"] >= FEWEST_SCORED,
+        "can_be_judged": answered_labels(summary) >= FEWEST_SCORED,
         "confusion": _commonest(judged.get("confusion", {})),
         # Lists, since a browser reorders the keys of an object that look like numbers.
         "classes": [{"name": name, **own} for name, own in judged.get("classes", {}).items()],

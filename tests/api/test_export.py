@@ -1,5 +1,6 @@
 """Exported models, and sessions that are saved."""
 
+import json
 import shutil
 import zipfile
 
@@ -120,3 +121,19 @@ def test_a_session_warns_of_what_it_does_not_use(caplog):
     unused = {"source": {"type": "http"}, "http": {}, "sinks": sinks, "state": "state"}
     streamlearn.Session({"label": "y", "learners": ["winnow"]} | unused)
     assert "config: source, http, sinks.metrics." in caplog.text and "resume=True" in caplog.text
+
+
+def test_a_session_rolls_back_once_and_keeps_the_older_checkpoints(tmp_path):
+    path = write_config(tmp_path, state={"path": "state", "keep": "7d"})
+    session = streamlearn.Session(path)
+    for answer in ("stop", "stop", "wait", "wait"):
+        session.push([{"color": "red", "y": answer}, {"color": "blue", "y": "go"}] * 50)
+        session.save(tmp_path / "state")
+    listed = json.loads(cli("checkpoints", path, "--json").stdout)
+    assert len(listed) == 4
+    assert cli("rollback", path, "--to", listed[0]["id"]).returncode == 0
+    session = streamlearn.Session(path, resume=True)
+    assert session.predict({"color": "red"})[0]["prediction"] == "stop"
+    session.push([{"color": "red", "y": "go"}] * 200)
+    session.save()
+    assert streamlearn.Session(path, resume=True).predict({"color": "red"})[0]["prediction"] == "go"

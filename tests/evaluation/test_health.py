@@ -84,3 +84,39 @@ def test_health_in_reports_is_the_same_in_any_batch(label):
     )
     assert small.metrics == large.metrics
     assert small.metrics[-1]["health"]["features"][0]["drift"] > 0.3
+
+
+def test_a_second_change_is_found_too():
+    rows = payments(14_000)
+    rows[4000:5000] = [own | {"amount": 100 * own["amount"]} for own in rows[4000:5000]]
+    rows[10_000:] = [own | {"amount": None} for own in rows[10_000:]]
+    found = features(run(rows))["amount"]
+    assert (found["changes"], found["last_change"]["missing"]) == (2, 1)
+
+
+def test_reasons_that_differ_only_in_a_value_are_one():
+    rows = [{"x": 1, "y": "a"}, {"x": 2, "y": "b"}]
+    rows += [{"x": 1, "y": f"it's {n}"} for n in range(150)]
+    rows += [{"x": f"'n{n}\"", "y": "a"} for n in range(200)]
+    found = run(rows, label={"column": "y", "positive": "a"}).summary["rejections"]
+    assert [own["count"] for own in found] == [200, 150] and "column 'x'" in found[0]["reason"]
+
+
+def test_cents_in_a_column_that_is_mostly_zero():
+    rows = [own | {"amount": own["amount"] * (n % 12 == 0)} for n, own in enumerate(payments(9000))]
+    rows[CHANGE_AT:] = [own | {"amount": 100 * own["amount"]} for own in rows[CHANGE_AT:]]
+    assert CHANGE_AT < features(run(rows))["amount"]["last_change"]["predicted"] <= CHANGE_AT + 1000
+
+
+def test_a_derived_column_raises_an_alarm_only_by_going_missing():
+    rows = payments(9000)
+    rows[7000:] = [own | {"country": None} for own in rows[7000:]]
+    transforms = [
+        {"type": "derive", "columns": {"day": "text(counter // 3000)"}},
+        {"type": "window", "key": "country", "over": 2000, "stats": "count"},
+    ]
+    found = features(run(rows, transforms=transforms, features={"columns": {"country": "ignore"}}))
+    changed = {
+        name: own["last_change"]["predicted"] for name, own in found.items() if own["changes"]
+    }
+    assert changed == {"country_count_2000": 7500}

@@ -21,6 +21,7 @@ from streamlearn.web.server import Routes
 from tests.broker.server import free_port
 from tests.connectors.kafka.stack import Stack
 from tests.support import (
+    LINEAR,
     SMALL_BOOST,
     cli,
     events,
@@ -304,3 +305,44 @@ def test_the_routes_are_guarded_and_described(service, tmp_path):
 def test_a_config_that_cannot_take_posts(config, message):
     with pytest.raises(ConfigError, match=message):
         streamlearn.run(MODEL | {"state": "state"} | config)
+
+
+def test_no_record_can_stop_the_service(service):
+    client = service(where="state == 'paid'", label={"column": "y", "positive": "spam"})
+    assert client.post("/events", json=[{"id": n} for n in range(1000)]).status_code == 200
+    paid = {"state": "paid", "color": "red", "size": 1}
+    assert client.post("/events", json=paid | {"id": 1, "y": "ham"}).json()["id"] == 1
+    assert (
+        "third class" in client.post("/events", json=paid | {"id": 2, "y": "hma"}).json()["error"]
+    )
+    assert client.post("/events", json=paid | {"id": 2, "y": "spam"}).json()["learned"] == 1
+    stop(client)
+
+
+def test_a_binary_learner_needs_its_classes_named_before_clients_can_post():
+    config = {"source": {"type": "http"}, "state": "s", "label": "y", "learners": [LINEAR]}
+    with pytest.raises(ConfigError, match="a client could post a third"):
+        load(config)
+    load(config | {"label": {"column": "y", "classes": ["a", "b"]}})
+
+
+def test_a_label_that_is_corrected_back_is_the_last_one(service, tmp_path):
+    label = {"column": "y", "positive": "spam", "join": {"wait": 2, "settle": "at_expiry"}}
+    client = service(label=label, sinks={"outcomes": {"type": "file", "path": "outcomes.jsonl"}})
+    client.post("/events", json={"id": 0, "color": "red", "size": 1})
+    client.post("/labels", json={"id": 0, "y": "spam"})
+    client.post("/labels", json=[{"id": 0, "y": "ham"}, {"id": 0, "y": "spam"}])
+    client.post("/events", json=list(map(unlabelled, events(6)[1:])))
+    stop(client)
+    assert [own["label"] for own in read_jsonl(tmp_path / "outcomes.jsonl")] == ["spam"]
+
+
+def test_a_replay_under_another_config_is_warned_of(service):
+    settings = {"label": "y", "state": {"path": "state", "every": "1h"}}
+    for learn, is_warned in ((True, False), (True, False), (False, True)):
+        client = service(learn=learn, **settings)
+        assert ("replayed under the new one" in client.process.log()) == is_warned
+        for row in events(3):
+            client.post("/events", json=row | {"id": random.random()})
+        client.process.kill()
+        client.process.wait()

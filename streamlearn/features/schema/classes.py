@@ -27,6 +27,7 @@ class Classes:
         label = self._label = settings.label
         self._is_classification = settings.task != "regression"
         self._limit = settings.limits.classes
+        self._never_stops = settings.takes_posts
         self._exact = fold(label.column) in map(fold, settings.features.case_sensitive)
         self.is_binary = label.positive is not None
         self.values: list[Json] = [None, label.positive] if self.is_binary else []
@@ -91,7 +92,7 @@ class Classes:
             raise ValueError(f"the label {quote(text)} is not in label.classes. {hint}")
         if (number := self._numbers.get(key)) is not None:
             return number if self._seen[number] else NEW
-        if self.is_binary and self.values[0] is not None and self._seen[1]:
+        if self.is_binary and self.values[0] is not None and (self._seen[1] or self._never_stops):
             pair = " and ".join(map(quote, self.names))
             raise ValueError(f"the label {quote(text)} is a third class, besides {pair}")
         if not self.is_binary and len(self) >= self._limit:

@@ -47,7 +47,7 @@ function show(view, rate) {
   for (const part of [showChanges, showFeatures, showSpread, showRejections]) part(view);
   if (!view.can_be_judged) return;
   fill("curve-title", view.is_regression ? "Mean absolute error" : "Accuracy");
-  fill("curve-note", `each point is over the ${count(view.curves.span)} events before it`);
+  fill("curve-note", `each point is over the ${count(view.curves.span)} events before it${view.verdict.metric === "average_precision" ? ". It says little of a rare class, for which see the thresholds" : ""}`);
   for (const part of [showScores, showConfusion, showClasses, showThresholds, showModels, drawCurves]) part(view);
 }
 

@@ -2,10 +2,8 @@
 
 import base64
 import contextlib
-import gzip
 import json
 import random
-import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -20,42 +18,18 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 import streamlearn
 from tests.broker.services import SchemaRegistry
 from tests.connectors.kafka.serializers import BY_TOPIC, EVENT, client_of, deserialized, serialized
-from tests.connectors.kafka.stack import CLIENTS, PATHS, Stack
-from tests.support import ROOT, cli, events, run, wait_for
-
-ROWS = [row | {"size": None} if row["id"] % 9 == 4 else row for row in events(200)]
-DEBEZIUM = ROOT / "tests/fixtures/debezium"
-TABLE = json.loads((DEBEZIUM / "rows.json").read_text())
-CHANGES = [
-    line.split(b"\t")
-    for line in gzip.decompress((DEBEZIUM / "changes.tsv.gz").read_bytes()).splitlines()
-]
-
-
-def stack_of(kafka, folder, client="kafka-python", registry=None, **source):
-    stack = Stack(kafka, folder, client, partitions=1, source=source, learners=["linear"])
-    if registry:
-        stack.settings["source"]["registry"] = {"url": registry.url}
-    return stack
-
-
-def send(stack, values, keys=None, **options):
-    producer = stack.kafka.producer()
-    for value, key in zip(values, keys or [None] * len(values), strict=True):
-        producer.produce(stack.input, None if value == b"null" else value, key, 0, **options)
-    assert producer.flush(30) == 0
-
-
-def plain(rows, **config):
-    return run(rows, **{"id": "id", "learners": ["linear"]} | config).predictions
-
-
-def reasons(stack):
-    return [letter["reason"] for letter in stack.kafka.values(stack.rejected)]
-
-
-def raw_output(stack):
-    return [message.value() for message in stack.kafka.read(stack.output)]
+from tests.connectors.kafka.stack import CLIENTS
+from tests.connectors.kafka.topics import (
+    CHANGES,
+    ROWS,
+    fields_of,
+    plain,
+    raw_output,
+    reasons,
+    send,
+    stack_of,
+)
+from tests.support import cli, events, run, wait_for
 
 
 def protobuf_output(stack, registry):
@@ -98,13 +72,6 @@ def test_each_wire_format_in_and_out(kafka, tmp_path, registry, client, format):
     for reason in (own for p in expected for own in p["explain"] if format == "avro"):
         reason |= {"toward_positive": None, "meaning": None}
     assert deserialized(registry, format, stack.output, raw_output(stack)) == expected
-
-
-def fields_of(stack, *names):
-    stack.settings["sinks"]["predictions"]["include"] = list(names)
-    stack.run_to_end()
-    assert not reasons(stack)
-    return [p["fields"] for p in stack.published()]
 
 
 def test_avro_that_changes_refers_to_others_and_has_logical_types(kafka, tmp_path, registry):
@@ -225,85 +192,6 @@ def test_the_wrong_format_or_no_unwrap_names_the_setting(kafka, tmp_path, regist
     assert [cause in reason for cause, reason in zip(causes, reasons(stack), strict=True)] == [
         True
     ] * 6
-
-
-def test_an_encoding_and_a_field_to_unwrap(kafka, tmp_path):
-    stack = stack_of(kafka, tmp_path, encoding="cp1252", unwrap="body.data")
-    rows = [row | {"color": row["color"] + "\xe9"} for row in ROWS]
-    send(
-        stack,
-        [
-            json.dumps({"body": {"data": row}, "n": 1}, ensure_ascii=False).encode("cp1252")
-            for row in rows
-        ],
-    )
-    stack.run_to_end()
-    assert stack.published() == plain(rows)
-
-
-@CLIENTS
-def test_debezium_with_a_label_that_is_filled_in_later(kafka, tmp_path, client):
-    stack = stack_of(kafka, tmp_path, client, unwrap="debezium")
-    label = {"column": "y", "join": {}}
-    stack.settings |= {"id": "_key.id", "label": label, "features": {"columns": {"id": "ignore"}}}
-    keys, values = zip(*CHANGES, strict=True)
-    send(stack, values, keys)
-    summary = stack.run_to_end()
-    unlabelled = [row | {"y": None} for row in TABLE]
-    stream = (
-        [own for n in range(10) for own in (unlabelled[n], TABLE[n])] + unlabelled[10:] + TABLE[10:]
-    )
-    assert stack.published() == plain(stream, label=label)
-    counts = [summary[key] for key in ("predicted", "learned", "joined", "skipped", "rejected")]
-    assert counts == [40, 40, 40, 3, 0]
-
-
-def test_debezium_without_a_join_takes_only_new_rows(kafka, tmp_path):
-    stack = stack_of(kafka, tmp_path, unwrap="debezium")
-    send(stack, [value for _, value in CHANGES])
-    names = ["size", "share", "day", "seen"]
-    assert fields_of(stack, *names) == [
-        {name: row[name] for name in names} | {"seen": row["seen"] + "Z"} for row in TABLE
-    ]
-
-
-@CLIENTS
-def test_connects_envelope(kafka, tmp_path, client):
-    stack = stack_of(kafka, tmp_path, client, unwrap="connect")
-    changes = [json.loads(value) for _, value in CHANGES[:10]]
-    send(
-        stack,
-        [
-            json.dumps({"schema": own["schema"]["fields"][1], "payload": own["payload"]["after"]})
-            for own in changes
-        ],
-    )
-    stack.run_to_end()
-    assert stack.published() == plain(TABLE[:10])
-
-
-@PATHS
-def test_the_key_the_time_and_the_headers(kafka, tmp_path, client):
-    stack = stack_of(kafka, tmp_path, client, key_format="integer", start="2025-03-01T00:00Z")
-    stack.settings |= {"id": "_key"}
-    stack.settings["sinks"]["predictions"]["headers"] = "keep"
-    headers = [("TraceParent", b"00-abc"), ("raw", b"\xff")]
-    values = [json.dumps({key: own for key, own in row.items() if key != "id"}) for row in ROWS]
-    now = int(time.time())
-    send(stack, values[:5], timestamp=1000)
-    send(
-        stack,
-        values,
-        [row["id"].to_bytes(8, "big") for row in ROWS],
-        headers=headers,
-        timestamp=1000 * now,
-    )
-    assert fields_of(stack, "_timestamp", "_headers.traceparent")[0] == {
-        "_timestamp": now,
-        "_headers.traceparent": "00-abc",
-    }
-    assert [{k: v for k, v in p.items() if k != "fields"} for p in stack.published()] == plain(ROWS)
-    assert kafka.read(stack.output)[-1].headers() == headers
 
 
 def test_kills_on_avro_with_the_registry_down_for_a_time(kafka, tmp_path, registry, start):

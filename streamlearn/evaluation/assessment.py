@@ -17,7 +17,7 @@ _GUESSES = {
 }
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     sentence: str
     tone: str = "unknown"
     """`good`, `bad` or `unknown`."""
@@ -32,6 +32,12 @@ def cold_events(summary: JsonObject) -> int:
     return published["scored"] - warm if 0 < warm < 0.99 * published["scored"] else 0
 
 
+def answered_labels(summary: JsonObject) -> int:
+    """How many events the model can be judged on."""
+    card = summary["published"].get("after_warm_up", summary["published"])
+    return int(card["scored"] - card["abstained"])
+
+
 def is_rare(published: JsonObject) -> bool:
     """Whether there is a positive class, and it is rare."""
     return "calibration" in published and _positives(published) <= _RARE * published["scored"]
@@ -41,9 +47,9 @@ def _positives(published: JsonObject) -> int:
     return round(sum(own["events"] * own["positive_share"] for own in published["calibration"]))
 
 
-def judge(summary: JsonObject) -> Verdict:
+def judge(summary: JsonObject) -> Assessment:
     if sentence := _why_it_cannot_be_told(summary):
-        return Verdict(sentence)
+        return Assessment(sentence)
     is_warm = cold_events(summary) > 0
     own, *guesses = (
         card["after_warm_up"] if is_warm else card
@@ -63,15 +69,19 @@ def _why_it_cannot_be_told(summary: JsonObject) -> str | None:
         return "No record has been an event that could be predicted."
     if not scored:
         return "No event has had a label, so there is no telling how good the model is."
-    if (answered := scored - summary["published"]["abstained"]) < FEWEST_SCORED:
+    if (answered := answered_labels(summary)) < FEWEST_SCORED:
         if scored >= FEWEST_SCORED:
-            return f"Only {answered} of {scored:,} labelled events were answered: too few to judge."
+            return (
+                f"Only {answered} of {scored:,} labelled events were answered once labels had "
+                "begun to come, which is too few to judge the model by. Check that labels come "
+                "sooner than the input ends, and that `learn` is not false."
+            )
         events = "1 event has" if scored == 1 else f"{scored} events have"
         return f"Only {events} had a label, which is too few to judge the model by."
     return None
 
 
-def _by_accuracy(own: JsonObject, baselines: dict[str, JsonObject]) -> Verdict:
+def _by_accuracy(own: JsonObject, baselines: dict[str, JsonObject]) -> Assessment:
     best = max(baselines, key=lambda name: baselines[name]["accuracy"] or 0)
     ours = own["accuracy"]
     theirs = baselines[best]["accuracy"] or 0
@@ -80,12 +90,13 @@ def _by_accuracy(own: JsonObject, baselines: dict[str, JsonObject]) -> Verdict:
     return _compared(ours - theirs, chance, figures, "accuracy")
 
 
-def _by_error(own: JsonObject, baselines: dict[str, JsonObject]) -> Verdict:
+def _by_error(own: JsonObject, baselines: dict[str, JsonObject]) -> Assessment:
     errors = {name: card["mae"] for name, card in baselines.items() if card["mae"] is not None}
     if own["mae"] is None or not errors:
-        return Verdict("The errors are too large to be averaged.")
+        return Assessment("The errors are too large to be averaged.")
     best = min(errors, key=errors.__getitem__)
-    chance = 2 * errors[best] / math.sqrt(own["scored"])
+    spreads = (_variance_of_errors(card) for card in (own, baselines[best]))
+    chance = 2 * math.sqrt(max(0, sum(spreads)) / own["scored"])
     figures = (
         f"it is off by {rounded(own['mae'])} on average, and {_GUESSES[best]} by "
         f"{rounded(errors[best])}"
@@ -93,11 +104,16 @@ def _by_error(own: JsonObject, baselines: dict[str, JsonObject]) -> Verdict:
     return _compared(errors[best] - own["mae"], chance, figures, "mae")
 
 
-def _by_ranking(own: JsonObject, published: JsonObject) -> Verdict:
+def _variance_of_errors(card: JsonObject) -> float:
+    rmse = math.inf if card["rmse"] is None else card["rmse"]
+    return float((rmse - card["mae"]) * (rmse + card["mae"]))
+
+
+def _by_ranking(own: JsonObject, published: JsonObject) -> Assessment:
     """Accuracy flatters any model of a rare class."""
     positives = _positives(published)
     if positives < _FEWEST_POSITIVES or own["average_precision"] is None:
-        return Verdict(
+        return Assessment(
             f"The positive class has come {positives} time{'s' * (positives != 1)}, which is too "
             "few to judge the model by."
         )
@@ -110,8 +126,8 @@ def _by_ranking(own: JsonObject, published: JsonObject) -> Verdict:
     return _compared(own["roc_auc"] - 0.5, chance, figures, "average_precision")
 
 
-def _compared(lead: float, chance: float, figures: str, metric: str) -> Verdict:
+def _compared(lead: float, chance: float, figures: str, metric: str) -> Assessment:
     if lead > chance:
-        return Verdict(f"The model beats guessing: {figures}.", "good", metric)
+        return Assessment(f"The model beats guessing: {figures}.", "good", metric)
     how = "is worse than" if lead < -chance else "is not clearly better than"
-    return Verdict(f"The model {how} guessing: {figures}.", "bad", metric)
+    return Assessment(f"The model {how} guessing: {figures}.", "bad", metric)

@@ -1,0 +1,94 @@
+"""Records inside envelopes, and what a message holds beside its value."""
+
+import json
+import time
+
+from tests.connectors.kafka.stack import CLIENTS, PATHS
+from tests.connectors.kafka.topics import (
+    CHANGES,
+    ROWS,
+    TABLE,
+    fields_of,
+    plain,
+    send,
+    stack_of,
+)
+
+
+def test_an_encoding_and_a_field_to_unwrap(kafka, tmp_path):
+    stack = stack_of(kafka, tmp_path, encoding="cp1252", unwrap="body.data")
+    rows = [row | {"color": row["color"] + "\xe9"} for row in ROWS]
+    send(
+        stack,
+        [
+            json.dumps({"body": {"data": row}, "n": 1}, ensure_ascii=False).encode("cp1252")
+            for row in rows
+        ],
+    )
+    stack.run_to_end()
+    assert stack.published() == plain(rows)
+
+
+@CLIENTS
+def test_debezium_with_a_label_that_is_filled_in_later(kafka, tmp_path, client):
+    stack = stack_of(kafka, tmp_path, client, unwrap="debezium")
+    label = {"column": "y", "join": {}}
+    stack.settings |= {"id": "_key.id", "label": label, "features": {"columns": {"id": "ignore"}}}
+    keys, values = zip(*CHANGES, strict=True)
+    send(stack, values, keys)
+    summary = stack.run_to_end()
+    unlabelled = [row | {"y": None} for row in TABLE]
+    stream = (
+        [own for n in range(10) for own in (unlabelled[n], TABLE[n])] + unlabelled[10:] + TABLE[10:]
+    )
+    assert stack.published() == plain(stream, label=label)
+    counts = [summary[key] for key in ("predicted", "learned", "joined", "skipped", "rejected")]
+    assert counts == [40, 40, 40, 3, 0]
+
+
+def test_debezium_without_a_join_takes_only_new_rows(kafka, tmp_path):
+    stack = stack_of(kafka, tmp_path, unwrap="debezium")
+    send(stack, [value for _, value in CHANGES])
+    names = ["size", "share", "day", "seen"]
+    assert fields_of(stack, *names) == [
+        {name: row[name] for name in names} | {"seen": row["seen"] + "Z"} for row in TABLE
+    ]
+
+
+@CLIENTS
+def test_connects_envelope(kafka, tmp_path, client):
+    stack = stack_of(kafka, tmp_path, client, unwrap="connect")
+    changes = [json.loads(value) for _, value in CHANGES[:10]]
+    send(
+        stack,
+        [
+            json.dumps({"schema": own["schema"]["fields"][1], "payload": own["payload"]["after"]})
+            for own in changes
+        ],
+    )
+    stack.run_to_end()
+    assert stack.published() == plain(TABLE[:10])
+
+
+@PATHS
+def test_the_key_the_time_and_the_headers(kafka, tmp_path, client):
+    stack = stack_of(kafka, tmp_path, client, key_format="integer", start="2025-03-01T00:00Z")
+    stack.settings |= {"id": "_key"}
+    stack.settings["sinks"]["predictions"]["headers"] = "keep"
+    headers = [("TraceParent", b"00-abc"), ("raw", b"\xff")]
+    values = [json.dumps({key: own for key, own in row.items() if key != "id"}) for row in ROWS]
+    now = int(time.time())
+    send(stack, values[:5], timestamp=1000)
+    send(
+        stack,
+        values,
+        [row["id"].to_bytes(8, "big") for row in ROWS],
+        headers=headers,
+        timestamp=1000 * now,
+    )
+    assert fields_of(stack, "_timestamp", "_headers.traceparent")[0] == {
+        "_timestamp": now,
+        "_headers.traceparent": "00-abc",
+    }
+    assert [{k: v for k, v in p.items() if k != "fields"} for p in stack.published()] == plain(ROWS)
+    assert kafka.read(stack.output)[-1].headers() == headers
