@@ -60,6 +60,9 @@ def deploy(document: Document, connected: bool) -> Deployment:
             if recipe := components.recipe("sink", _at(tree, "sinks", role), ("sinks", role), keys):
                 sinks[role] = recipe
 
+    if settings and source and components.trials["source",].only_takes_posts:
+        http = (settings.http or Http.model_validate({})).model_copy(update={"ingest": True})
+        settings = settings.model_copy(update={"http": http})
     learners = [learner for learner in found if learner]
     if settings:
         problems = [*coherence.of_labels(settings)]
@@ -78,9 +81,6 @@ def deploy(document: Document, connected: bool) -> Deployment:
     assert settings and extras and derivation
     if settings.state:
         settings = settings.model_copy(update={"state": _resolved(settings.state, document)})
-    if source and components.trials["source",].only_takes_posts:
-        http = (settings.http or Http.model_validate({})).model_copy(update={"ingest": True})
-        settings = settings.model_copy(update={"http": http})
     message_fields = named_message_fields(settings, derivation.needed_fields, extras)
     settings = as_non_features(settings, message_fields)
     is_exact = source is not None and not coherence.why_not_exact(settings, components.trials)

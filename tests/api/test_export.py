@@ -124,7 +124,8 @@ def test_a_session_warns_of_what_it_does_not_use(caplog):
 
 
 def test_a_session_rolls_back_once_and_keeps_the_older_checkpoints(tmp_path):
-    path = write_config(tmp_path, state={"path": "state", "keep": "7d"})
+    source = {"type": "file", "path": "unused.csv"}
+    path = write_config(tmp_path, source=source, state={"path": "state", "keep": "7d"})
     session = streamlearn.Session(path)
     for answer in ("stop", "stop", "wait", "wait"):
         session.push([{"color": "red", "y": answer}, {"color": "blue", "y": "go"}] * 50)

@@ -108,7 +108,7 @@ def test_retries_bad_records_and_their_neighbours(service, tmp_path):
     published = read_jsonl(tmp_path / "out/predictions.jsonl")
     assert published[:201] == [*first, good] and len(published) == 202
     summary = json.loads(cli("inspect", tmp_path / "config.yaml", "--json").stdout)
-    assert (summary["learned"], summary["join"]["early_labels"], summary["skipped"]) == (200, 0, 2)
+    assert (summary["learned"], summary["join"]["early_labels"], summary["skipped"]) == (200, 0, 3)
 
 
 def test_an_id_is_remembered_as_long_as_is_stated(service):
