@@ -57,7 +57,7 @@ def _microseconds_per_row(model: Any, pairs: Pairs) -> float:
     return 1e6 * (time.perf_counter() - began) / len(pairs)
 
 
-def _repeated(folder: Path, name: str) -> Path:
+def repeated(folder: Path, name: str) -> Path:
     header, *lines = _path(name).read_text().splitlines()
     return generating.write(
         folder / f"{name}.csv", [header, *itertools.islice(itertools.cycle(lines), _LONG)]
@@ -73,7 +73,7 @@ def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
         peer = forest.ARFClassifier(10, nominal_attributes=nominal, seed=0)
         source = {"type": "file", "path": _path(name)}
         config = {"source": source, "label": "label", "learners": ["stump_boost"]}
-        long_run = pipeline(folder, name, _repeated(folder, name), learners=["stump_boost"])
+        long_run = pipeline(folder, name, repeated(folder, name), learners=["stump_boost"])
         rounds = [
             (
                 _microseconds_per_row(peer.clone(), pairs),

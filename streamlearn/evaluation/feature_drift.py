@@ -4,7 +4,16 @@ import numpy as np
 
 from streamlearn.aliases import JsonObject, State
 from streamlearn.columnar.arrays import Ints
-from streamlearn.evaluation.profiles import LATEST, OPEN, PAST, PRESENT, SQUARES, WATCH, profile
+from streamlearn.evaluation.profiles import (
+    LATEST,
+    OPEN,
+    PAST,
+    PRESENT,
+    WATCH,
+    WIDTH,
+    ZEROS,
+    profile,
+)
 from streamlearn.features.schema.columns import Columns
 from streamlearn.features.schema.table import Table
 
@@ -17,7 +26,7 @@ class FeatureDrift:
     def __init__(self, block: int) -> None:
         self._block = block
         self.events = 0
-        self._profiles = np.zeros((0, 3, SQUARES + 1))
+        self._profiles = np.zeros((0, 3, WIDTH))
         self._watches = np.zeros(0, WATCH)
         self._past = np.zeros(1)
 
@@ -40,8 +49,9 @@ class FeatureDrift:
             table.entry_number.view(np.int64),
             table.entry_text.data,
             table.entry_text.offsets,
-            np.full(len(table.entry_type), -1, np.int32),
+            np.empty(len(table.entry_type), np.int32),
             self._profiles,
+            self._profiles.reshape(-1),
             self._watches,
             self._past,
             self.events,
@@ -54,11 +64,15 @@ class FeatureDrift:
         past_events = float(self._past[0])
         latest = LATEST if self.events >= self._block else OPEN
         found: list[JsonObject] = []
-        for column in np.flatnonzero(self._watches["last_seen"]).tolist():
+        presences = self._profiles[:, :, PRESENT].copy()
+        presences[:, OPEN] += self._profiles[:, OPEN, : ZEROS + 1].sum(axis=1)
+        for column in np.flatnonzero(
+            presences.any(axis=1) | (self._watches["changes"] > 0)
+        ).tolist():
             if columns.types[column] == "ignore" or column == columns.weight_column:
                 continue
             watch = self._watches[column]
-            present = self._profiles[column, :, PRESENT].tolist()
+            present = presences[column].tolist()
             found.append(
                 {
                     "name": columns.names[column],

@@ -1,5 +1,6 @@
 """Errors and events along the whole stream, in a bounded number of points, for charts."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,6 +15,16 @@ _KEPT_OF_EVENT = ("kind", "scored", "learner", "previous", "reset", "errors", "c
 
 def _unanswered(key: str) -> str:
     return f"unanswered/{key}"
+
+
+def _running(total: float, line: Array, ends: list[int]) -> list[float]:
+    """The total at each of `ends`. Floats are added one by one, so that batching moves no digit."""
+    if line.dtype != np.bool_:
+        return list(np.cumsum(np.append(total, line))[ends].tolist())
+    counts = (
+        int(np.count_nonzero(line[start:end])) for start, end in itertools.pairwise([0, *ends])
+    )
+    return [total + count for count in itertools.accumulate(counts)]
 
 
 class History:
@@ -41,16 +52,12 @@ class History:
                 self._add(_unanswered(key), ~counted[key], before, marks)
 
     def _add(self, name: str, line: Array, before: int, marks: range) -> None:
-        total = self.totals.get(name, 0.0)
-        if line.dtype == np.bool_ and not marks:
-            self.totals[name] = total + int(np.count_nonzero(line))
-            return
-        running = np.cumsum(np.append(total, line))
-        self.totals[name] = float(running[-1])
-        for at in marks:
+        ends = [at - before for at in marks] + [len(line)]
+        *at_marks, self.totals[name] = _running(self.totals.get(name, 0.0), line, ends)
+        for at, total in zip(marks, at_marks, strict=True):
             # A count of none is left out, wherever in its batch the first one comes.
-            if running[at - before] or not name.startswith(_unanswered("")):
-                self.points.setdefault(at, {})[name] = float(running[at - before])
+            if total or not name.startswith(_unanswered("")):
+                self.points.setdefault(at, {})[name] = total
 
     def curve(self, key: str, strides: int) -> list[float | None]:
         """The mean error over so many strides before each of `marks`, of the rows it answered."""

@@ -5,19 +5,20 @@ import math
 import numpy as np
 
 from streamlearn.columnar.arrays import Array, Bytes, Codes, Floats, Ints
-from streamlearn.features.schema.table import CATEGORY, FLAG, ITEM, NUMBER, TEXT
+from streamlearn.features.schema.table import CATEGORY, FLAG, ITEM, NUMBER, TEXT, UNUSED
 from streamlearn.kernels.decorators import inlined, lean_kernel
 
 # A profile is a histogram, its zeros, the events that had the column, and sums over its numbers.
 _BINS = 64
-_ZEROS, PRESENT, SUM, SQUARES = range(_BINS, _BINS + 4)
+ZEROS, PRESENT, SUM, SQUARES, WIDTH = range(_BINS, _BINS + 5)
 _FEWEST = 20
 OPEN, LATEST, PAST = range(3)
+"""While a block is open, its PRESENT holds only what to add to the histogram's total."""
 WATCH = np.dtype(
     [
         (name, np.float64)
         for name in (
-            *("drift", "peak", "changes", "changed_at", "last_seen", "is_derived"),
+            *("drift", "peak", "changes", "changed_at", "last_listed", "is_derived"),
             *("present", "present_before", "mean", "mean_before"),
         )
     ]
@@ -36,7 +37,7 @@ _LARGEST = 1e100
 def _bin_of(kind: int, bits: int, text: Bytes) -> int:
     """A number's bin is a quarter of an octave wide. The bins wrap around, as a hash's do."""
     if kind in (NUMBER, FLAG):
-        return ((bits >> 50) + (bits < 0) * 29) & (_BINS - 1) if bits else _ZEROS
+        return ((bits >> 50) + (bits < 0) * 29) & (_BINS - 1) if bits else ZEROS
     if kind == TEXT:
         return int(2 * math.log2(len(text) + 1)) & (_BINS - 1)
     mixed = 0
@@ -63,11 +64,12 @@ def _histogram_drift(
     for first in range(offset, _BINS, width):
         now = before = 0.0
         for place in range(first, first + width):
-            now += latest[place % _BINS]
-            before += past[place % _BINS]
-        share = min(1.0, (now + before) / (count + past_count))
-        distance += abs(now / count - before / past_count) / 2
-        chance += math.sqrt(share * (1 - share) * (1 / count + 1 / past_count) / (2 * math.pi))
+            now += latest[place & (_BINS - 1)]
+            before += past[place & (_BINS - 1)]
+        distance += abs(now * past_count - before * count)
+        chance += math.sqrt((now + before) * max(0.0, count + past_count - now - before))
+    distance /= 2 * count * past_count
+    chance /= math.sqrt(2 * math.pi * count * past_count * (count + past_count))
     return (distance - chance) / (1 - min(chance, 0.9))
 
 
@@ -80,8 +82,8 @@ def _value_drift(latest: Floats, past: Floats) -> float:
         binned += latest[place]
         past_binned += past[place]
     # Zeros are judged apart, or they would hide what happens to a column that is mostly zero.
-    count = binned + latest[_ZEROS]
-    past_count = past_binned + past[_ZEROS]
+    count = binned + latest[ZEROS]
+    past_count = past_binned + past[ZEROS]
     drift = _share_drift(binned / count, past_binned / past_count, count)
     if min(binned, past_binned) >= _FEWEST:
         # Numbers that creep over a bin's edge have not moved, so their bins are paired both ways.
@@ -106,7 +108,9 @@ def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, bl
     past_events = past[0]
     for column in range(len(watches)):
         own = profiles[column]
-        for place in range(SQUARES + 1):
+        for place in range(ZEROS + 1):
+            own[OPEN, PRESENT] += own[OPEN, place]
+        for place in range(WIDTH):
             own[PAST, place] = _KEPT_OF_PAST * own[PAST, place] + own[LATEST, place]
             own[LATEST, place] = own[OPEN, place]
             own[OPEN, place] = 0
@@ -139,6 +143,20 @@ def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, bl
         watch.drift = drift
 
 
+@inlined
+def _add_up(
+    profiles: Floats, watches: Array, column: np.uint32, kind: int, number: float, event: int
+) -> None:
+    if kind == NUMBER:
+        number = min(max(number, -_LARGEST), _LARGEST)
+        profiles[column, OPEN, SUM] += number
+        profiles[column, OPEN, SQUARES] += number * number
+    elif kind == ITEM:
+        # A list is present once, however many items it has.
+        profiles[column, OPEN, PRESENT] -= watches[column].last_listed == event
+        watches[column].last_listed = event
+
+
 @lean_kernel
 def profile(
     steps: Ints,
@@ -150,34 +168,43 @@ def profile(
     bits: Ints,
     text: Bytes,
     ends: Ints,
-    bins: Codes,
+    slots: Codes,
     profiles: Floats,
+    flat: Floats,
     watches: Array,
     past: Floats,
     events: int,
     block: int,
 ) -> None:
-    """`bins` starts as -1 for each entry, and remembers what was worked out.
+    """`flat` is a view of `profiles`, and `slots` is filled with each entry's place in it.
 
     `past[0]` is the weight of the events before the latest block.
     """
+    is_plain = True
+    for entry in range(len(kinds)):
+        slots[entry] = -1
+        if kinds[entry] != UNUSED and 0 <= columns[entry] < len(watches):
+            own = text[ends[entry] : ends[entry + 1]]
+            slots[entry] = 3 * WIDTH * columns[entry] + _bin_of(kinds[entry], bits[entry], own)
+        is_plain &= kinds[entry] == UNUSED or (
+            slots[entry] >= 0 and kinds[entry] not in (NUMBER, ITEM)
+        )
+    left = block - events % block
     for step in steps:
         events += 1
-        for cell in cells[indptr[step] : indptr[step + 1]]:
-            entry = np.uint32(cell)
-            column = np.uint32(columns[entry])
-            if column >= len(watches):
-                continue
-            if bins[entry] < 0:
-                own = text[ends[entry] : ends[entry + 1]]
-                bins[entry] = _bin_of(kinds[entry], bits[entry], own)
-            profiles[column, OPEN, np.uint32(bins[entry])] += 1
-            if watches[column].last_seen != events:
-                watches[column].last_seen = events
-                profiles[column, OPEN, PRESENT] += 1
-            if kinds[entry] == NUMBER:
-                number = min(max(numbers[entry], -_LARGEST), _LARGEST)
-                profiles[column, OPEN, SUM] += number
-                profiles[column, OPEN, SQUARES] += number * number
-        if events % block == 0:
+        row = cells[indptr[step] : indptr[step + 1]]
+        if is_plain:
+            for cell in row:
+                flat[np.uint32(slots[np.uint32(cell)])] += 1
+        else:
+            for cell in row:
+                at = np.uint32(cell)
+                if slots[at] >= 0:
+                    flat[np.uint32(slots[at])] += 1
+                    _add_up(
+                        profiles, watches, np.uint32(columns[at]), kinds[at], numbers[at], events
+                    )
+        left -= 1
+        if not left:
             _close_block(profiles, watches, past, events, block)
+            left = block
