@@ -17,7 +17,7 @@ from benchmarks import generating
 from benchmarks.measuring import Command, pipeline, show, summary, warm_up
 from tests.broker.server import free_port
 
-_ROWS, _COPIES, _ROUNDS = 2_000_000, 8, 7
+_ROWS, _COPIES, _ROUNDS = 2_000_000, 8, 3
 _STREAM: dict[str, Any] = {"path": "part-*.csv"}
 _IDLE: dict[str, Any] = {"path": "few.csv", "follow": True}
 _WATCHERS = _NOBODY, _REMOTE, _OPEN, _OPENING = (
