@@ -4,7 +4,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test soak lint docs bench
 
 demo: .venv/installed
 	$(BIN)/streamlearn run configs/quickstart.yaml --report out/report.html
@@ -12,6 +12,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/streamlearn compile
 	$(BIN)/pytest -n 3 --dist worksteal
+
+soak: .venv/installed-dev
+	$(BIN)/pytest -m soak
+	$(BIN)/python -m benchmarks kills
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

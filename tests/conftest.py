@@ -21,13 +21,8 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest tests must not be the last, or all workers but one stand idle."""
-    slow = [
-        item for item in items if item.path.name in ("test_install.py", "test_three_brokers.py")
-    ]
-    for place, item in enumerate(slow):
-        items.remove(item)
-        items.insert(place * len(items) // 2, item)
+    """The slowest test must not be the last, or all workers but one stand idle."""
+    items.sort(key=lambda item: item.path.name != "test_install.py")
 
 
 @pytest.fixture(scope="session")

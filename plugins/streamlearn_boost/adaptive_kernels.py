@@ -8,6 +8,7 @@ the largest value in bin `i`. A category or token has one bin.
 import numpy as np
 
 from streamlearn import Array, kernel, lean_kernel
+from streamlearn_boost.extremes import place_of_largest, place_of_least
 from streamlearn_boost.loss import Fit, find_slopes
 from streamlearn_boost.window import GRID
 
@@ -105,7 +106,7 @@ def boost(
     survey_at = 0
     while added < rounds and len(gains):
         pull, curve = _find_slopes(fit, np.exp(shift), slopes)
-        first = int(gains.argmax())
+        first = place_of_largest(gains)
         stop = first + 1
         if added >= survey_at:
             first = 0
@@ -119,7 +120,7 @@ def boost(
             sums[entry, 1] += slopes[1, row]
         for slot in range(first, stop):
             gains[slot] = _best_stump(sums, offsets[slot], offsets[slot + 1], pull, curve)[0]
-        slot = first + int(gains[first:stop].argmax())
+        slot = first + place_of_largest(gains[first:stop])
         low = offsets[slot]
         high = offsets[slot + 1]
         steps[low:high] = shift = 0.0
@@ -136,7 +137,7 @@ def boost(
                 sums[at, 0] -= step * sums[at, 1]
                 pull -= (step - absent) * sums[at, 1]
             gains[slot] = _best_stump(sums, low, high, pull, curve)[0]
-            if gains.argmax() != slot:
+            if place_of_largest(gains) != slot:
                 break
         table[0] += shift
         for at in range(low, high):
@@ -178,7 +179,7 @@ def follow(
             slot = slots[first + at]
             entries[at] = -1 if slot < 0 else _bin_of(slot, values[first + at], offsets, edges)
         entries[count] = 0
-        chosen = errors.argmin()
+        chosen = place_of_least(errors)
         for column in range(width):
             for copy in range(copies):
                 total = 0.0
@@ -199,7 +200,7 @@ def follow(
         for label in range(classes):
             own[label] /= total
         if len(contributions):
-            predicted = own.argmax()
+            predicted = place_of_largest(own)
             column, sign = (0, 2 * predicted - 1) if width == 1 else (predicted, 1)
             for at in range(count):
                 if entries[at] >= 0:

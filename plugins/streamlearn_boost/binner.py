@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import Array, kernel, lean_kernel
+from streamlearn_boost.extremes import place_of_largest
 
 MISSING_BIN = 0
 
@@ -91,7 +92,7 @@ def _fill(values: Array, binned: Binned, counts: Array) -> None:
         counts[:] = 0
         for row in range(len(own)):
             counts[found[row]] += 1
-        commonest[number] = offsets[number] + counts.argmax()
+        commonest[number] = offsets[number] + place_of_largest(counts)
     count = 0
     for row in range(values.shape[1]):
         for number in range(len(values)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import Array, inlined, lean_kernel
+from streamlearn_boost.extremes import place_of_least
 from streamlearn_boost.inputs import Inputs, standard_score
 from streamlearn_boost.loss import LOG_LOSS
 from streamlearn_boost.window import GRID
@@ -182,7 +183,7 @@ def follow(rows: Rows, inputs: Inputs, forest: Forest, room: Room, answers: Answ
     for row in range(len(rows.learn)):
         load_row(rows, row, inputs, room)
         _predict(rows, row, forest, room)
-        chosen = int(forest.errors.argmin())
+        chosen = place_of_least(forest.errors)
         for column in range(len(forest.trees)):
             answers.outputs[row, column] = room.outputs[column, chosen]
         if rows.learn[row]:

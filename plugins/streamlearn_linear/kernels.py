@@ -229,7 +229,10 @@ def classify(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
         for column in range(classes):
             chances[column] /= total
         if len(answers.contributions) and classes > 1:
-            predicted = chances.argmax()
+            # numba's own `argmax` would make each start import SciPy.
+            predicted = 0
+            for column in range(classes):
+                predicted = column if chances[column] > chances[predicted] else predicted
             factor = mildness if predicted >= first else -mildness
             _explain(
                 rows,

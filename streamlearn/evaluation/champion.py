@@ -86,7 +86,10 @@ def _follow(
             if metric < LOG_LOSS:
                 merits[learner] = merit(tallies[learner], metric, has_positive)
             else:
-                loss = ring[learner + 1, :filled].sum() / filled
+                loss = 0.0
+                for own in ring[learner + 1, :filled]:
+                    loss += own
+                loss /= filled
                 merits[learner] = -np.sqrt(loss) if metric == RMSE else -loss
         for learner in range(len(merits)):
             best = learner if merits[learner] > merits[best] else best
