@@ -57,7 +57,7 @@ function showClasses({ classes }) {
   showTable("classes", ["", "precision", "recall", "F1", "events"], listed.map((own, place) => [
     names[place], percent(own.precision), percent(own.recall), ratio(own.f1), count(own.support),
   ]));
-  fill("classes-note", listed.length < classes.length ? `the commonest ${listed.length} of ${count(classes.length)}` : "");
+  fill("classes-note", listed.length < classes.length ? `the commonest ${listed.length} of ${count(classes.length)}` : `all ${classes.length}`);
 }
 
 function showThresholds(view) {
