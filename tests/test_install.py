@@ -10,8 +10,6 @@ from tests.support import ROOT, events, file_sinks, read_jsonl, write_config, wr
 def shell(folder, *command):
     ours = ("PYTHON", "PYTEST", "NUMBA")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
-    # A new environment compiles every kernel again, and these runs need none to be fast.
-    environment["NUMBA_OPT"] = "0"
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done

@@ -19,7 +19,7 @@ from streamlearn import ConfigError
 from streamlearn.config.loader import load
 from streamlearn.web.server import Routes
 from tests.broker.server import free_port
-from tests.connectors.kafka.stack import Stack
+from tests.connectors.kafka.stack import Stack, with_soaks
 from tests.support import (
     LINEAR,
     SMALL_BOOST,
@@ -187,7 +187,7 @@ def test_sixteen_clients_and_ten_kills(tmp_path, start):
     assert len(list((tmp_path / "state/log").iterdir())) <= 4
 
 
-@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+@with_soaks("confluent")
 def test_posting_to_kafka_under_kills(kafka, tmp_path, start, client):
     rows, port = events(240), free_port()
     stack = Stack(kafka, tmp_path, client, http={"port": port, "ingest": True}, **MODEL)

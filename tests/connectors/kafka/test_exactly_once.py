@@ -13,7 +13,7 @@ import pytest
 
 from streamlearn import StreamlearnError
 from streamlearn.state.checkpoints import Checkpoints
-from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
+from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack, with_soaks
 from tests.support import checkpoint_files, cli, events, read_jsonl, wait_for, write_config
 
 CRASHING = (sys.executable, "-m", "tests.connectors.kafka.crashing")
@@ -27,9 +27,7 @@ def journal_end(stack):
         return 0
 
 
-@pytest.mark.parametrize(
-    "client", [*CLIENT_NAMES, pytest.param("per-message", marks=pytest.mark.soak)], indirect=True
-)
+@with_soaks("confluent", "per-message")
 def test_twenty_kills(kafka, tmp_path, start, client):
     stack, rows, draw = Stack(kafka, tmp_path, client), events(10_500), random.Random(0)
     stack.watcher = kafka.consumer()

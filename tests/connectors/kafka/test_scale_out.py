@@ -8,7 +8,7 @@ import time
 import pytest
 
 from streamlearn import StreamlearnError
-from tests.connectors.kafka.stack import CLIENTS, Stack
+from tests.connectors.kafka.stack import CLIENTS, Stack, with_soaks
 from tests.support import cli, events, run, wait_for
 
 
@@ -24,7 +24,7 @@ def split(rows):
     return happenings, [{"id": row["id"], "t": row["id"] + 30, "y": row["y"]} for row in rows]
 
 
-@CLIENTS
+@with_soaks("confluent")
 def test_three_workers_join_leave_die_and_freeze(kafka, tmp_path, start, client):
     source = {"session_timeout": "3s"}
     stack = Stack(kafka, tmp_path, client, 6, source, scale="per_partition", learners=["winnow"])
