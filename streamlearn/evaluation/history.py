@@ -61,8 +61,8 @@ class History:
 
     def curve(self, key: str, strides: int) -> list[float | None]:
         """The mean error over so many strides before each of `marks`, of the rows it answered."""
-        points = [{key: 0.0}, *(self.points.get(at, self.totals) for at in self.marks())]
         rows = [0, *self.marks()]
+        points = [{key: 0.0}, *(self.points.get(at, self.totals) for at in rows[1:])]
         means: list[float | None] = []
         # A learner that was added is judged only from its first point.
         first = 0

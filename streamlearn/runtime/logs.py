@@ -96,16 +96,16 @@ class RecentWarnings(logging.Filter):
 
 
 @contextlib.contextmanager
-def limited(recent: RecentWarnings | None = None) -> Iterator[None]:
-    recent = recent or RecentWarnings()
+def limited(*watchers: logging.Filter) -> Iterator[None]:
+    """`watchers` see each record before it is limited."""
     limiter = RepeatLimiter()
-    log.addFilter(recent)
-    log.addFilter(limiter)
+    for own in (*watchers, limiter):
+        log.addFilter(own)
     try:
         yield
     finally:
-        log.removeFilter(recent)
-        log.removeFilter(limiter)
+        for own in (*watchers, limiter):
+            log.removeFilter(own)
         for count, message in limiter.withheld():
             log.info("%s", message, extra={"repeated": count})
 
