@@ -16,8 +16,14 @@ from pathlib import Path
 from streamlearn.contracts.errors import StreamlearnError
 
 _SCRATCH = "streamlearn-parts-"
+FROZEN_KIND = "frozen"
+_WITHOUT_IT = " To go on without the events that wait, seed a new `state` with --from-state."
 NAME = re.compile(r"([a-z]+)-(\d+)-[0-9a-f]+")
 """Its kind, the serial number of the checkpoint that it followed, and a random token."""
+
+
+class LostPartError(StreamlearnError):
+    """A part is missing or damaged."""
 
 
 class Part:
@@ -50,12 +56,12 @@ class Part:
             raise self.unusable(ValueError("its checksum is wrong"))
         return content
 
-    def unusable(self, error: Exception) -> StreamlearnError:
+    def unusable(self, error: Exception) -> LostPartError:
         cause = "it is missing" if isinstance(error, FileNotFoundError) else error
-        return StreamlearnError(
+        return LostPartError(
             f"Cannot read {self.folder.location or self.folder.path}/{self.name}, a part of the "
-            f"state: {cause}. Put it back, and run again. To go on without the events that wait, "
-            "seed a new `state` with --from-state."
+            f"state: {cause}. Put it back, and run again."
+            + (_WITHOUT_IT if self.kind != FROZEN_KIND else "")
         )
 
 

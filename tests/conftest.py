@@ -9,6 +9,7 @@ import pytest
 from tests import support
 from tests.broker import object_store, server
 
+pytest.register_assert_rewrite("tests.state.released")
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

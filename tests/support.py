@@ -89,6 +89,8 @@ def file_sinks():
 
 def comparable(state):
     """A state in a form that `==` can compare."""
+    if isinstance(state, streamlearn.Frozen):
+        return comparable(state.get())
     if isinstance(state, dict):
         return {key: comparable(value) for key, value in state.items()}
     if isinstance(state, list | tuple):
@@ -129,7 +131,7 @@ def small_segments(rows):
             "segments.ROWS",
             "disk_store.ROWS",
             "changes._IN_A_PART",
-            "working_set.MOST_DUE",
+            "waiting_scheduler.MOST_DUE",
         ):
             patch.setattr(f"streamlearn.labels.{name}", rows)
         yield

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from streamlearn import Array, Batch, BatchResult, Finding, State
+from streamlearn import Array, Batch, BatchResult, Description, State
 from streamlearn_boost import adaptive_kernels as kernels
 from streamlearn_boost.binner import edges_of
 from streamlearn_boost.loss import LOG_LOSS, Fit, odds_of, spread
-from streamlearn_boost.rules import Claim, Range
-from streamlearn_boost.window import GRID, Window, wording
+from streamlearn_boost.rules import Claim, Range, spoken_rules
+from streamlearn_boost.window import GRID, Window
 
 _COPIES = len(kernels.STEP_SIZES)
 _MOST_FEATURES_READ = 100
@@ -78,45 +78,19 @@ class AdaptiveRules:
         self._counts = per_class[0]
         return BatchResult(out[0], None, out[1] if batch.explain else None)
 
-    def findings(self, classes: list[Hashable], top: int) -> tuple[int, list[Finding]]:
-        """The number of fitted rules, and those that move the most rows the furthest."""
+    def describe(self, classes: list[Hashable], top: int) -> Description:
         columns = self._window.columns()
+        rows = len(columns.labels)
+        rules = spoken_rules(self._claims(len(classes)), columns, np.ones(rows), classes, top)
         starts = self._offsets[: len(columns.features) + 1]
-        fitted = self._tables[: starts[-1], :, 0]
-        slot_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        bins = np.empty(len(columns.rows), np.int32)
-        kernels.bin_columns(columns.starts, columns.values, starts, self._edges, bins)
-        # A rule is a jump in the table: into a category's bin, or between two bins of a number.
-        is_first = np.diff(slot_of, prepend=-1) > 0
-        is_only = np.diff(starts)[slot_of] == 1
-        jumps = np.where(is_first[:, None], fitted[1:] * is_only[:, None], np.diff(fitted, axis=0))
-        below = np.append(0, np.cumsum(np.bincount(bins - 1, minlength=len(slot_of))))
-        share = (below[starts[1:] - 1][slot_of] - below[:-1]) / max(len(columns.labels), 1)
-        impact = np.abs(jumps) * np.sqrt(share * (1 - share))[:, None]
-        if fitted.shape[1] > 1:
-            impact *= (jumps > 0) | ~is_only[:, None]
-        findings = []
-        for at in np.argsort(-impact, axis=None, kind="stable")[
-            : min(top, np.count_nonzero(impact))
-        ]:
-            entry, column = divmod(int(at), impact.shape[1])
-            feature = columns.features[slot_of[entry]]
-            jump = float(jumps[entry, column])
-            rows, values = columns.of(slot_of[entry])
-            is_above = jump > 0 or (impact.shape[1] == 1 and share[entry] < 0.5) or is_only[entry]
-            label = int((jump > 0) == is_above) if impact.shape[1] == 1 else column
-            condition = wording(feature)
-            edge = self._edges[entry]
-            if not is_only[entry]:
-                rows = rows[(values > edge) == is_above]
-                condition = f"{feature.column} {'>' if is_above else '<='} {edge:.6g}"
-            if feature.type == "flag":
-                condition = f"{feature.column} IS {'true' if is_above else 'false'}"
-            error = float(np.mean(columns.labels[rows] != label))
-            findings.append(Finding(condition, classes[label], abs(jump) / 2, error))
-        return int(np.count_nonzero(impact)), findings
+        used = sum(
+            self._tables[start:stop, :, 0].any() for start, stop in itertools.pairwise(starts)
+        )
+        return Description(
+            f"stumps on {used} features, fitted on the last {rows:,} rows", rules=rules
+        )
 
-    def claims(self, class_count: int) -> Iterator[Claim]:
+    def _claims(self, class_count: int) -> Iterator[Claim]:
         """Neighbouring bins that lean the same way are one range."""
         columns = self._window.columns()
         starts = self._offsets[: len(columns.features) + 1]

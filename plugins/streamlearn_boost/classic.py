@@ -1,13 +1,12 @@
 """The classic variant: AdaBoost over rules that abstain on the rows they do not match."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 import numpy as np
 
-from streamlearn import Array, Batch, BatchResult, Finding, State, lean_kernel
+from streamlearn import Array, Batch, BatchResult, Description, Finding, State, lean_kernel
 from streamlearn_boost.binner import edges_of
-from streamlearn_boost.rules import Claim, Range
 from streamlearn_boost.window import GRID, Columns, Window, wording
 
 # A rule matches a row that holds the feature SLOT with a value from LOW to HIGH. It votes SIGN
@@ -129,8 +128,8 @@ class ClassicRules:
             contributions = by_cell[np.arange(len(slots)), predicted]
         return BatchResult(probabilities, None, contributions)
 
-    def findings(self, classes: list[Hashable], top: int) -> tuple[int, list[Finding]]:
-        """The number of rules, and the first to be chosen."""
+    def describe(self, classes: list[Hashable], top: int) -> Description:
+        """The first rules to be chosen."""
         findings = []
         for slot, low, high, column, sign, alpha, error in self._rules.tolist():
             feature = self._window.features[int(slot)]
@@ -144,13 +143,10 @@ class ClassicRules:
             if len(classes) <= 2 or sign > 0:
                 label = classes[int(sign > 0) if len(classes) <= 2 else int(column)]
                 findings.append(Finding(condition, label, alpha, error))
-        return len(self._rules), findings[:top]
-
-    def claims(self, class_count: int) -> Iterator[Claim]:
-        for slot, low, high, column, sign, _, _ in self._rules.tolist():
-            if class_count <= 2 or sign > 0:
-                own = Range(int(slot), math.nextafter(low, -math.inf), high)
-                yield Claim((own,), int(sign > 0) if class_count <= 2 else int(column))
+        rows = len(self._window.columns().labels)
+        return Description(
+            f"{len(self._rules)} rules, fitted on the last {rows:,} rows", findings[:top]
+        )
 
     def get_state(self) -> State:
         return {"rules": self._rules.copy()}

@@ -10,7 +10,6 @@ from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Descri
 from streamlearn_boost.adaptive import AdaptiveRules
 from streamlearn_boost.classic import ClassicRules
 from streamlearn_boost.refitting import Refitting, check_ranges
-from streamlearn_boost.rules import spoken_rules
 from streamlearn_boost.window import Window
 
 _RESERVE_SHARE = 20
@@ -140,12 +139,7 @@ class StumpBoost(BatchClassifier, Refitting):
         return dict(zip(self.classes, votes, strict=True))
 
     def describe(self, top: int = 10) -> Description:
-        count, findings = self._rules.findings(self.classes, top)
-        columns = self._window.columns()
-        rows = len(columns.labels)
-        claims = self._rules.claims(len(self.classes))
-        rules = spoken_rules(claims, columns, np.ones(rows), self.classes, top)
-        return Description(f"{count} rules, fitted on the last {rows:,} rows", findings, rules)
+        return self._rules.describe(self.classes, top)
 
     def get_state(self) -> State:
         schedule = {"classes": list(self.classes), "seen": self._seen, "refit_at": self._refit_at}

@@ -14,7 +14,6 @@ from streamlearn import (
     BatchRegressor,
     BatchResult,
     Description,
-    Finding,
     State,
 )
 from streamlearn_boost.booster import Booster, Shape
@@ -227,20 +226,10 @@ def _describe(booster: Booster, classes: Sequence[Hashable], top: int) -> Descri
                 claims += [Claim(each, label) for each in (*shorter, ranges) if each]
     stands_for = booster.window.stands_for
     rules = spoken_rules(claims, booster.window.columns(), stands_for, classes, top)
-    findings = [
-        Finding(
-            own.condition,
-            "higher" if own.outcome > own.usual else "lower",
-            abs(own.outcome - own.usual),
-        )
-        if own.label is None
-        else Finding(own.condition, own.label, own.outcome - own.usual, 1 - own.outcome)
-        for own in rules
-    ]
     count = np.count_nonzero(trees["left"][:, :, 0])
     kind = "trees" if trees.shape[2] > 3 else "stumps"
     return Description(
-        f"{count} {kind}, fitted on the last {stands_for.sum():,.0f} rows", findings, rules
+        f"{count} {kind}, fitted on the last {stands_for.sum():,.0f} rows", rules=rules
     )
 
 

@@ -1,33 +1,50 @@
-"""The events that a window holds, and the room for them."""
+"""The events that a window holds, the room for them, and when they are let go."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from streamlearn import Array, State
-from streamlearn_transforms import kernels, layout, statistics
-from streamlearn_transforms.layout import NONE, Arrays, Rules, Slots, Steps
-from streamlearn_transforms.slots import SPREAD, fill_table
-
-__all__ = ["History", "Steps"]
+from streamlearn_transforms import kernels, layout
+from streamlearn_transforms.layout import BLOCK_SIZE, NONE, Rules, Slots, Steps, Trees, ValueCounts
+from streamlearn_transforms.slots import fill_table
 
 _FEWEST = 1024
-_WITH_EXTRAS = {layout.MIN, layout.MAX, layout.STD, layout.DISTINCT, layout.IS_NEW}
+_WITH_SPREADS = {layout.MIN, layout.MAX, layout.STD, layout.LAST}
+_WITH_IDENTITIES = {layout.DISTINCT, layout.IS_NEW}
+_DEEPEST_TREE = 256
+_HOUR = 3600.0
+# More than the longest burst of wrong times, so that none can make a window forget.
+_FEWEST_BETWEEN_SWEEPS = 1024
+_SWEEPS_IN_A_WINDOW = 16
+_ROOM_TO_GROW = 1.25
+
+
+class Span(NamedTuple):
+    name: str
+    length: float
+    in_time: bool
 
 
 def _resized(array: Array, size: int) -> Array:
+    if size == len(array):
+        return array
     resized = np.zeros((size, *array.shape[1:]), array.dtype)
-    resized[: len(array)] = array[:size]
+    # Bytes are copied many times faster than records are.
+    resized[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
     return resized
+
+
+def _with_room(used: int) -> int:
+    return max(_FEWEST, int(used * _ROOM_TO_GROW))
 
 
 def _slots(head: Array, digests: Array) -> Slots:
     """With room to spare."""
-    used = int(head[0]["used"])
-    size = max(_FEWEST, used + used // 4)
-    slots = Slots(
-        head.copy(), _resized(digests, size), np.zeros(1 << (3 * size // 2).bit_length(), np.int32)
-    )
+    size = _with_room(max(len(digests), int(head[0]["used"])))
+    table = np.zeros(1 << (3 * size // 2).bit_length(), np.int32)
+    slots = Slots(head.copy(), _resized(digests, size), table)
     fill_table(slots)
     return slots
 
@@ -37,118 +54,112 @@ def _no_slots() -> Slots:
 
 
 class History:
-    """For spans that are all of time, or all of a number of events."""
+    """Holds events past their spans, so that a late one still finds those of its time."""
 
     def __init__(
-        self, lengths: Sequence[float], in_time: bool, stats: Sequence[int], max_events: int
+        self, spans: Sequence[Span], stats: Sequence[int], holds_labels: bool, max_events: int
     ) -> None:
-        has_extras = bool(_WITH_EXTRAS.intersection(stats))
         self._rules = Rules(
-            np.array(lengths, np.float64),
-            int(np.argmax(lengths)),
+            np.array([span.length for span in spans], np.float64),
+            np.array([span.in_time for span in spans]),
             np.array(stats, np.int64),
-            in_time,
-            has_extras,
+            holds_labels,
             max_events,
         )
-        self._clear()
-
-    def _clear(self) -> None:
-        spans = len(self._rules.lengths)
-        self._keys = _no_slots()
-        self._pairs = _no_slots()
-        self._arrays = Arrays(
-            head=np.zeros(1, layout.HEAD),
-            events=np.zeros(0, layout.EVENT),
-            event_extras=np.zeros(0, layout.EVENT_EXTRA),
+        longest = max((span.length for span in spans if span.in_time), default=0)
+        self._seconds_kept = longest + min(longest, max(longest / 8, _HOUR))
+        self._events_kept = int(max((span.length for span in spans if not span.in_time), default=0))
+        self._has_spreads = bool(_WITH_SPREADS.intersection(stats))
+        self._has_identities = bool(_WITH_IDENTITIES.intersection(stats))
+        self._stack = np.zeros((_DEEPEST_TREE, 2), np.int64)
+        self._total = np.zeros(1, layout.SUMMARY)
+        empty = Trees(
+            head=np.array([(0, NONE, 0, 0, 0, 0, -np.inf, _FEWEST_BETWEEN_SWEEPS)], layout.HEAD),
             keys=np.zeros(0, layout.KEY),
-            tallies=np.zeros((0, spans), layout.TALLY),
-            tally_extras=np.zeros((0, spans), layout.TALLY_EXTRA),
-            pair_newest=np.zeros(0, np.int64),
+            blocks=np.zeros(0, layout.BLOCK),
+            spreads=np.zeros(0, layout.SPREAD),
+            identities=np.zeros((0, BLOCK_SIZE), np.int64),
         )
+        self._start_from(empty, _no_slots())
+
+    def _start_from(self, trees: Trees, keys: Slots) -> None:
+        self._trees = trees
+        self._keys = keys
+        counted = np.zeros((0, len(self._rules.lengths) * self._has_identities), layout.COUNTED)
+        self._counts = ValueCounts(counted, _no_slots(), np.zeros(0, np.int32))
         self._make_room()
 
     def run(self, steps: Steps) -> Array:
         """The statistics, by span, statistic and step."""
-        out = self._blank(steps)
+        rules = self._rules
+        out = np.full((len(rules.lengths), len(rules.stats), len(steps.now)), np.nan)
         done = 0
         while True:
             done = kernels.run(
-                self._arrays, self._rules, self._keys, self._pairs, steps, done, *_spares(), out
+                self._trees,
+                self._keys,
+                self._counts,
+                rules,
+                steps,
+                done,
+                self._stack,
+                self._total,
+                out,
             )
+            head = self._trees.head[0]
+            if head["added"] == head["next_sweep"]:
+                self._sweep()
+            if head["held"] > rules.max_events:
+                self._drop_excess()
             if done == len(steps.now):
                 return out
-            head = self._arrays.head[0]
-            if head["end"] - head["first"] > 3 * head["held"] + 1000:
-                self._close_gaps()
             self._make_room()
 
-    def peek(self, steps: Steps) -> Array:
-        out = self._blank(steps)
-        statistics.peek(self._arrays, self._rules, self._keys, self._pairs, steps, *_spares(), out)
-        return out
+    def _sweep(self) -> None:
+        """Goes by the clock at the last sweep, less each key's lateness."""
+        head = self._trees.head[0]
+        horizon = min(head["last_sweep"], head["now"]) - self._seconds_kept
+        lateness = self._trees.keys["lateness"][: self._keys.head[0]["used"]]
+        self._forget(np.nextafter(horizon - lateness, -np.inf), self._events_kept)
+        head["last_sweep"] = head["now"]
+        head["next_sweep"] += max(_FEWEST_BETWEEN_SWEEPS, head["held"] // _SWEEPS_IN_A_WINDOW)
 
-    def _blank(self, steps: Steps) -> Array:
-        return np.full((len(self._rules.lengths), len(self._rules.stats), len(steps.now)), np.nan)
+    def _drop_excess(self) -> None:
+        """And a little more, since finding the oldest events takes a pass over all."""
+        head = self._trees.head[0]
+        blocks = self._trees.blocks[: head["blocks_used"]]
+        times = blocks["times"][np.arange(BLOCK_SIZE) < blocks["size"][:, None]]
+        last = self._rules.max_events // 64
+        before = head["held"]
+        self._forget(np.full(self._keys.head[0]["used"], np.partition(times, last)[last]), 0)
+        head["dropped"] += before - head["held"]
+
+    def _forget(self, cutoffs: Array, spared: int) -> None:
+        kernels.forget(self._trees, self._keys, self._counts, cutoffs, spared, self._total)
 
     def _make_room(self) -> None:
         if self._keys.head[0]["live"] == len(self._keys.digests):
             self._keys = _slots(self._keys.head, self._keys.digests)
-        if self._pairs.head[0]["live"] == len(self._pairs.digests):
-            self._pairs = _slots(self._pairs.head, self._pairs.digests)
-        arrays = self._arrays
-        has_extras = self._rules.has_extras
+        counted, slots, counts = self._counts
+        while slots.head[0]["live"] + len(self._rules.lengths) >= len(slots.digests):
+            slots = _slots(slots.head, slots.digests)
         key_room = len(self._keys.digests)
-        sizes = {
-            "keys": key_room,
-            "tallies": key_room,
-            "tally_extras": key_room if has_extras else 1,
-            "pair_newest": len(self._pairs.digests),
-        }
-        changes = {
-            name: _resized(old, size)
-            for name, size in sizes.items()
-            if len(old := getattr(arrays, name)) != size
-        }
-        head = arrays.head[0]
-        if head["end"] - head["base"] == len(arrays.events):
-            kept = self._held()
-            count = kept.stop - kept.start
-            size = count + max(count // 16, 4 * _FEWEST)
-            # Bytes are copied many times faster than records are.
-            for name in ("events", "event_extras") if has_extras else ("events",):
-                old = getattr(arrays, name)
-                changes[name] = np.empty(size, old.dtype)
-                changes[name][:count].view(np.uint8)[:] = old[kept].view(np.uint8)
-            head["base"] = head["first"]
-        self._arrays = arrays._replace(**changes)
-
-    def _held(self) -> slice:
-        base, first, end, _, _ = self._arrays.head[0].tolist()
-        return slice(first - base, end - base)
-
-    def _close_gaps(self) -> None:
-        """A quiet key's last events stay behind while others come and go. Takes them in anew."""
-        arrays = self._arrays
-        is_live = arrays.events[self._held()]["key"] != NONE
-        events = arrays.events[self._held()][is_live]
-        keys = self._keys.digests[events["key"]]
-        identities = np.zeros_like(keys)
-        if self._rules.has_extras:
-            pairs = arrays.event_extras[self._held()]["pair"][is_live]
-            identities = np.where(
-                pairs[:, None] == NONE, 0, self._pairs.digests[pairs] - keys * SPREAD
-            )
-            identities[:, 1] |= pairs != NONE
-        times = events["time"].copy()
-        adds = np.ones(len(events), np.bool_)
-        dropped = arrays.head[0]["dropped"]
-        self._clear()
-        self._arrays.head[0]["dropped"] = dropped
-        self.run(Steps(keys, events["value"].copy(), identities, ~adds, adds, times, times))
+        self._counts = ValueCounts(
+            _resized(counted, key_room), slots, _resized(counts, len(slots.digests))
+        )
+        head, keys, blocks, spreads, identities = self._trees
+        used = int(head[0]["blocks_used"])
+        room = _with_room(used) if used == len(blocks) else len(blocks)
+        self._trees = Trees(
+            head,
+            _resized(keys, key_room),
+            _resized(blocks, room),
+            _resized(spreads, room * self._has_spreads),
+            _resized(identities, room * self._has_identities),
+        )
 
     def counts(self) -> dict[str, int]:
-        head = self._arrays.head[0]
+        head = self._trees.head[0]
         return {
             "events": int(head["held"]),
             "keys": int(self._keys.head[0]["live"]),
@@ -156,36 +167,27 @@ class History:
         }
 
     def bytes_held(self) -> int:
-        return sum(array.nbytes for array in (*self._arrays, *self._keys, *self._pairs))
+        return sum(array.nbytes for array in (*self._trees, *self._keys))
+
+    def bytes_at(self, events_a_second: float) -> float:
+        """For the events in its spans of time. Each key takes up to a block more."""
+        trees = self._trees
+        block = sum(array[:1].nbytes for array in (trees.blocks, trees.spreads, trees.identities))
+        between_sweeps = 1 + 2 / _SWEEPS_IN_A_WINDOW
+        return events_a_second * self._seconds_kept * between_sweeps * block / BLOCK_SIZE
 
     def get_state(self) -> State:
-        arrays = self._arrays
-        head = arrays.head.copy()
-        head["base"] = head["first"]
-        keys = int(self._keys.head[0]["used"])
-        pairs = int(self._pairs.head[0]["used"])
-        has_extras = self._rules.has_extras
-        used = Arrays(
-            head,
-            arrays.events[self._held()],
-            arrays.event_extras[self._held()],
-            arrays.keys[:keys],
-            arrays.tallies[:keys],
-            arrays.tally_extras[: keys * has_extras],
-            arrays.pair_newest[:pairs],
-        )
+        head, keys, blocks, spreads, identities = self._trees
+        key_count = int(self._keys.head[0]["used"])
+        used = int(head[0]["blocks_used"])
+        trees = Trees(head, keys[:key_count], blocks[:used], spreads[:used], identities[:used])
         return {
-            "arrays": {name: array.copy() for name, array in used._asdict().items()},
-            "keys": [self._keys.head.copy(), self._keys.digests[:keys].copy()],
-            "pairs": [self._pairs.head.copy(), self._pairs.digests[:pairs].copy()],
+            "trees": {name: array.copy() for name, array in trees._asdict().items()},
+            "keys": [self._keys.head.copy(), self._keys.digests[:key_count].copy()],
         }
 
     def set_state(self, state: State) -> None:
-        self._keys = _slots(*state["keys"])
-        self._pairs = _slots(*state["pairs"])
-        self._arrays = Arrays(**{name: array.copy() for name, array in state["arrays"].items()})
-        self._make_room()
-
-
-def _spares() -> tuple[Array, Array]:
-    return np.zeros(1, layout.TALLY), np.zeros(1, layout.TALLY_EXTRA)
+        trees = Trees(**state["trees"])
+        self._start_from(
+            trees._replace(head=trees.head.copy(), keys=trees.keys.copy()), _slots(*state["keys"])
+        )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamlearn import Frozen, State
-from streamlearn_transforms.history import History, Steps
+from streamlearn_transforms.history import History
+from streamlearn_transforms.layout import Steps
 
 _WORTH_FREEZING = 1 << 20
 _ARRAY_OVERHEAD = 128
@@ -26,6 +27,8 @@ class Journal:
     def note(self, steps: Steps) -> None:
         """The history has just run them."""
         if self._snapshot:
+            steps = Steps._make(column[steps.adds] for column in steps)
+            steps.reads[:] = False
             self._recent.append(steps)
             self._recent_bytes += _size(steps)
             if self._frozen_bytes + self._recent_bytes > 2 * self._history.bytes_held():
@@ -52,10 +55,11 @@ class Journal:
 
     def set_state(self, state: State) -> None:
         self._forget()
-        if "snapshot" not in state:
+        if "steps" not in state:
             self._history.set_state(state)
             return
-        self._history.set_state(state["snapshot"].get())
+        if state["snapshot"]:
+            self._history.set_state(state["snapshot"].get())
         self._snapshot = state["snapshot"]
         self._frozen = list(state["frozen_steps"])
         for frozen in self._frozen:

@@ -1,8 +1,8 @@
 """How a history lies in memory.
 
-Events stand in one array in order of arrival, and are known by a serial number that outlives
-their place in it. Each links to its key's next event. A key has a tally for each span, which
-covers the events from its `oldest` on.
+A key's events stand in order of time, in blocks of a few. The blocks form a balanced tree, in which
+each also sums up all that is beneath it. So any stretch of time is summed up quickly, and a late
+event is filed as quickly as one that is on time.
 """
 
 from typing import NamedTuple
@@ -13,48 +13,47 @@ from streamlearn import Array
 
 STATS = ("count", "sum", "mean", "min", "max", "std", "last", "distinct", "is_new", "since_last")
 COUNT, SUM, MEAN, MIN, MAX, STD, LAST, DISTINCT, IS_NEW, SINCE_LAST = range(len(STATS))
+
 NONE = -1
+BLOCK_SIZE = 8
 
-EVENT = np.dtype([("time", "f8"), ("value", "f8"), ("key", "i4"), ("to_next", "i4")])
-KEY = np.dtype([("newest", "i8"), ("newest_with_value", "i8")])
-TALLY = np.dtype(
+BLOCK = np.dtype(
     [
-        ("oldest", "i8"),
+        ("left", "i4"),
+        ("right", "i4"),
+        # Of a free block, the next free one.
+        ("parent", "i4"),
+        ("size", "i4"),
+        # These three cover the block and all beneath it. `present` counts those that have a value.
         ("events", "i4"),
-        ("values", "i4"),
+        ("present", "i4"),
         ("sum", "f8"),
-        # What rounding has taken from `sum`.
-        ("rounding", "f8"),
-        # The sum of absolute values, and its peak, tell when too few digits are left.
-        ("magnitude", "f8"),
-        ("peak", "f8"),
+        ("times", "f8", BLOCK_SIZE),
+        ("values", "f8", BLOCK_SIZE),
     ]
 )
-
-# The rest are held only for min, max, std, distinct and is_new. An event that no later one of its
-# key undercuts, or tops, is in a chain of candidates: one chain for each side.
-EVENT_EXTRA = np.dtype([("earlier", "i8", 2), ("later", "i8", 2), ("pair", "i8")])
-TALLY_EXTRA = np.dtype(
-    [
-        ("extreme", "i8", 2),
-        ("distinct", "i8"),
-        ("origin", "f8"),
-        ("offsets", "f8"),
-        ("squares", "f8"),
-        ("peak", "f8"),
-    ]
-)
+# Held beside each block only for min, max, std and last. `squares` are about the mean.
+SPREAD = np.dtype([("low", "f8"), ("high", "f8"), ("squares", "f8"), ("last", "f8")])
+# `last_rank` is the place, among the key's events, from which `last` came.
+SUMMARY = np.dtype([("present", "i8"), ("sum", "f8"), *SPREAD.descr, ("last_rank", "i8")])
+# `lateness` is how far its newest event was behind the clock, when it last had one.
+KEY = np.dtype([("root", "i8"), ("newest", "f8"), ("lateness", "f8")])
 HEAD = np.dtype(
     [
-        # The serial numbers at the start of the array, of the oldest event held, and of the next.
-        ("base", "i8"),
-        ("first", "i8"),
-        ("end", "i8"),
+        ("blocks_used", "i8"),
+        ("free_block", "i8"),
         ("held", "i8"),
+        ("added", "i8"),
         ("dropped", "i8"),
+        ("now", "f8"),
+        # The clock when old events were last let go, and the count at which they next will be.
+        ("last_sweep", "f8"),
+        ("next_sweep", "i8"),
     ]
 )
 SLOTS_HEAD = np.dtype([("used", "i8"), ("live", "i8"), ("free", "i8")])
+# The ranks of the key's events that are counted, and how many different values they have.
+COUNTED = np.dtype([("start", "i4"), ("stop", "i4"), ("distinct", "i4")])
 
 
 class Slots(NamedTuple):
@@ -67,24 +66,32 @@ class Slots(NamedTuple):
     """Open addressing: a slot plus one, or 0."""
 
 
-class Arrays(NamedTuple):
+class Trees(NamedTuple):
     head: Array
-    events: Array
-    event_extras: Array
     keys: Array
-    tallies: Array
-    tally_extras: Array
-    pair_newest: Array
-    """For each pair of a key and a value: the last event that had it."""
+    blocks: Array
+    spreads: Array
+    """Empty unless a statistic needs them, as the next is."""
+    identities: Array
+    """For each block, a digest of each event's value, or 0."""
+
+
+class ValueCounts(NamedTuple):
+    """For `distinct` and `is_new`. It only spares work, so it is not saved."""
+
+    counted: Array
+    """By key and span."""
+    slots: Slots
+    counts: Array
+    """For each slot: how often its value stands among the counted events of its key and span."""
 
 
 class Rules(NamedTuple):
     lengths: Array
-    longest: int
-    """Its place in `lengths`."""
+    in_time: Array
     stats: Array
-    in_time: bool
-    has_extras: bool
+    holds_labels: bool
+    """If so, an event sees none from its own moment."""
     max_events: int
 
 
@@ -92,7 +99,8 @@ class Steps(NamedTuple):
     keys: Array
     values: Array
     identities: Array
+    times: Array
+    """NaN where the step has none of its own."""
+    now: Array
     reads: Array
     adds: Array
-    now: Array
-    at_most: Array

@@ -1,18 +1,14 @@
 """Gives each key a slot: a hash table that can let keys go."""
 
 from streamlearn import inlined, lean_kernel
-from streamlearn_transforms.layout import (
-    NONE,
-    Slots,
-    Steps,
-)
+from streamlearn_transforms.layout import NONE, Slots
 
-SPREAD = 0x2545F4914F6CDD1D
+_MIX = 0x2545F4914F6CDD1D
 
 
 @inlined
 def _home(slots: Slots, digest: int) -> int:
-    return (digest * SPREAD >> 32) & (len(slots.table) - 1)
+    return (digest * _MIX >> 32) & (len(slots.table) - 1)
 
 
 @lean_kernel
@@ -72,8 +68,3 @@ def fill_table(slots: Slots) -> None:
 @inlined
 def is_full(slots: Slots) -> bool:
     return bool(slots.head[0]["live"] == len(slots.digests))
-
-
-@inlined
-def pair_digest(steps: Steps, step: int, half: int) -> int:
-    return (int(steps.keys[step, half]) * SPREAD + int(steps.identities[step, half])) | half

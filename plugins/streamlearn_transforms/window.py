@@ -1,7 +1,7 @@
 """The `window` transform: its options, and the names of its columns."""
 
 import logging
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from streamlearn import (
     Strings,
     parse_duration,
 )
-from streamlearn_transforms.history import History, Steps
+from streamlearn_transforms.history import History, Span
 from streamlearn_transforms.journal import Journal
-from streamlearn_transforms.layout import STATS
+from streamlearn_transforms.layout import STATS, Steps
 
 log = logging.getLogger("streamlearn")
 Stat = Literal[
@@ -27,6 +27,9 @@ Stat = Literal[
 _OF_NUMBERS = {"sum", "mean", "rate", "min", "max", "std", "last"}
 _OF_VALUES = {"distinct", "is_new"}
 _DAY = 86400.0
+_UNLIMITED = 1 << 62
+_KEY_BYTES = 16
+_LATENESS_BYTES = 8
 _MEANINGS = {
     "count": "the number of {what}",
     "sum": "the sum of {of}",
@@ -40,12 +43,6 @@ _MEANINGS = {
     "is_new": "whether this {of} is new",
     "since_last": "the seconds since the last of the {what}",
 }
-
-
-class _Span(NamedTuple):
-    name: str
-    length: float
-    in_time: bool
 
 
 class Window(BatchTransform):
@@ -64,7 +61,7 @@ class Window(BatchTransform):
     name
         Replaces `<key>_<of>` in the columns' names, which are `<key>_<of>_<stat>_<over>`.
     max_events
-        The most events to hold. Past that, the oldest leave early, with a warning.
+        A bound on memory. Past so many events, the oldest leave early, with a warning.
 
     Examples
     --------
@@ -79,10 +76,10 @@ class Window(BatchTransform):
         key: str | list[str] | None = None,
         of: str | None = None,
         name: str | None = None,
-        max_events: int = 10_000_000,
+        max_events: int | None = None,
     ) -> None:
         self._stats = list(dict.fromkeys([stats] if isinstance(stats, str) else stats))
-        self._spans = list(map(_span, dict.fromkeys(over if isinstance(over, list) else [over])))
+        self._spans = list(dict.fromkeys(map(_span, over if isinstance(over, list) else [over])))
         self._of = of
         self._is_of_label = of is not None and of.lower() == "label"
         self.keys = [key] if isinstance(key, str) else key or []
@@ -104,19 +101,15 @@ class Window(BatchTransform):
         self.needs_numeric_label = self._is_of_label and bool(_OF_NUMBERS.intersection(self._stats))
         self._clock = Clock(min(durations, default=_DAY))
         codes = [STATS.index("mean" if stat == "rate" else stat) for stat in self._stats]
-        self._histories = {
-            in_time: History(lengths, in_time, codes, max_events)
-            for in_time in (True, False)
-            if (lengths := [span.length for span in self._spans if span.in_time == in_time])
-        }
-        self._journals = list(map(Journal, self._histories.values()))
+        self._history = History(self._spans, codes, self._is_of_label, max_events or _UNLIMITED)
+        self._journal = Journal(self._history)
         self.learns_from_labels = self._is_of_label
 
-    def _check(self, max_events: int) -> None:
+    def _check(self, max_events: int | None) -> None:
         if not self._spans or not self._stats:
             raise ValueError("`over` and `stats` must not be empty")
-        if not 1 <= max_events <= 500_000_000:
-            raise ValueError(f"`max_events` must be from 1 to 500000000, not {max_events}")
+        if max_events is not None and not 1 <= max_events <= _UNLIMITED:
+            raise ValueError(f"`max_events` must be at least 1, not {max_events}")
         if self._of is None and (
             needy := sorted((_OF_NUMBERS | _OF_VALUES).intersection(self._stats))
         ):
@@ -126,51 +119,53 @@ class Window(BatchTransform):
         if "is_new" in self._stats and self._is_of_label:
             raise ValueError("`stats`: is_new would need the event's own label")
 
-    def _name(self, stat: str, span: _Span) -> str:
+    def _name(self, stat: str, span: Span) -> str:
         return "_".join([*self._prefix, stat, span.name])
 
-    def _meaning(self, stat: str, span: _Span) -> str:
+    def _meaning(self, stat: str, span: Span) -> str:
         what = _MEANINGS[stat].format(of=self._of, what="labels" if self._is_of_label else "events")
         whose = f" for this {' and '.join(self.keys)}" if self.keys else ""
         return f"{what}{whose}, in the last {span.name}{'' if span.in_time else ' events'}"
 
     def run(self, events: Events) -> dict[str, Series]:
-        steps = self._steps(events, is_question=False)
+        steps = self._steps(events, self._clock.advance(events.times).now)
+        if self._is_of_label:
+            steps = _with_labels(steps, events)
+        else:
+            steps = steps._replace(adds=events.predict)
         dropped = self.counts()["dropped"]
-        columns = self._named({kind: own.run(steps) for kind, own in self._histories.items()})
-        for journal in self._journals:
-            journal.note(steps)
+        columns = self._named(self._history.run(steps))
+        self._journal.note(steps)
         if self.counts()["dropped"] > dropped:
             log.warning(
-                "The window for %s is full, so its oldest events leave early. Raise its "
-                "`max_events`, or shorten `over`.",
+                "The window for %s is full, so its oldest events leave early. Remove or raise its "
+                "`max_events`.",
                 next(iter(self.gives)),
             )
         return columns
 
     def peek(self, events: Events) -> dict[str, Series]:
-        steps = self._steps(events, is_question=True)
-        return self._named({kind: own.peek(steps) for kind, own in self._histories.items()})
+        steps = self._steps(events, self._clock.peek(events.times).now)
+        return self._named(self._history.run(steps))
 
-    def _steps(self, events: Events, is_question: bool) -> Steps:
-        keys = self._key_digests(events)
+    def _steps(self, events: Events, now: Array) -> Steps:
+        """None of them adds anything yet."""
         values = np.zeros(len(events))
-        identities = np.zeros((len(events), 2), np.int64)
+        identities = np.zeros(len(events), np.int64)
         of = None
         if self._is_of_label:
             of = Series.of_numbers(events.labels)
-            keys = _carried(keys, events)
         elif self._of:
             of = events.column(self._of)
         if of is not None and _OF_VALUES.intersection(self._stats):
-            identities = of.digests()
+            identities = of.digests()[:, 0].copy()
         if of is not None and _OF_NUMBERS.intersection(self._stats):
             values = of.numbers()
         elif of is not None and not self._is_of_label:
             values = np.where(of.coded()[1] < 0, np.nan, 0.0)
-        now, at_most = (self._clock.peek if is_question else self._clock.advance)(events.times)
-        adds = events.learn if self._is_of_label else events.predict
-        return Steps(keys, values, identities, events.predict, adds, now, at_most)
+        keys = self._key_digests(events)
+        adds = np.zeros(len(events), np.bool_)
+        return Steps(keys, values, identities, events.times, now, events.predict, adds)
 
     def _key_digests(self, events: Events) -> Array:
         keys = np.ones((len(events), 2), np.int64)
@@ -181,41 +176,34 @@ class Window(BatchTransform):
             keys[:, 1] = np.where(is_present, keys[:, 1] | 1, 0)
         return keys
 
-    def _named(self, results: dict[bool, Array]) -> dict[str, Series]:
-        columns = {}
-        for in_time, by_span in results.items():
-            spans = [span for span in self._spans if span.in_time == in_time]
-            for span, by_stat in zip(spans, by_span, strict=True):
-                for stat, values in zip(self._stats, by_stat, strict=True):
-                    columns[self._name(stat, span)] = Series(
-                        "flag" if stat == "is_new" else "number", values
-                    )
-        return {name: columns[name] for name in self.gives}
+    def _named(self, by_span: Array) -> dict[str, Series]:
+        columns = zip(self.gives.items(), by_span.reshape(len(self.gives), -1), strict=True)
+        return {name: Series(derived.type, values) for (name, derived), values in columns}
 
     def counts(self) -> dict[str, int]:
-        each = [history.counts() for history in self._histories.values()]
-        return {name: sum(own[name] for own in each) for name in each[0]}
+        return self._history.counts()
 
     def bytes_held(self) -> int:
-        return sum(history.bytes_held() for history in self._histories.values())
+        return self._history.bytes_held()
+
+    def bytes_at(self, events_a_second: float) -> float:
+        return self._history.bytes_at(events_a_second)
 
     def get_state(self) -> State:
-        histories = [journal.get_state() for journal in self._journals]
-        return {"clock": self._clock.get_state(), "histories": histories}
+        return {"clock": self._clock.get_state(), "history": self._journal.get_state()}
 
     def set_state(self, state: State) -> None:
         self._clock.set_state(state["clock"])
-        for journal, saved in zip(self._journals, state["histories"], strict=True):
-            journal.set_state(saved)
+        self._journal.set_state(state["history"])
 
 
-def _span(given: int | str) -> _Span:
+def _span(given: int | str) -> Span:
     text = "".join(str(given).split())
     try:
         span = (
-            _Span(text, int(text), False)
+            Span(text, int(text), False)
             if text.isdecimal()
-            else _Span(text, parse_duration(text), True)
+            else Span(text, parse_duration(text), True)
         )
     except ValueError as error:
         raise ValueError(f"`over`: {error}, or give a number of events") from None
@@ -224,10 +212,19 @@ def _span(given: int | str) -> _Span:
     return span
 
 
-def _carried(keys: Array, events: Events) -> Array:
-    """At a step that only learns, the key that its event had."""
-    size = 2 * keys.itemsize
-    notes = events.carry(Strings(keys.ravel().view(np.uint8), size * np.arange(len(keys) + 1)))
-    carried = np.zeros_like(keys)
-    carried[np.diff(notes.offsets) == size] = notes.data.view(np.int64).reshape(-1, 2)
-    return carried
+def _with_labels(steps: Steps, events: Events) -> Steps:
+    """Files each label under its event's key, and as early as it would be had that been on time.
+
+    An event's note is its key, followed by its lateness if it was late.
+    """
+    lateness = np.zeros(len(events)) if events.lateness is None else events.lateness
+    fields = np.column_stack((steps.keys, lateness.view(np.int64)))
+    starts = (_KEY_BYTES + _LATENESS_BYTES) * np.arange(len(fields))
+    ends = starts + _KEY_BYTES + _LATENESS_BYTES * (lateness > 0)
+    notes = events.carry(Strings.of_spans(fields.ravel().view(np.uint8), starts, ends))
+    words = np.append(notes.data.view(np.int64), [0, 0, 0])
+    firsts = notes.offsets[:-1] // 8
+    sizes = np.diff(notes.offsets)
+    keys = np.column_stack((words[firsts], words[firsts + 1])) * (sizes > 0)[:, None]
+    lateness = np.where((sizes > _KEY_BYTES) & ~events.predict, words[firsts + 2].view(float), 0)
+    return steps._replace(keys=keys, times=steps.times - lateness, adds=events.learn)

@@ -14,7 +14,7 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.catalogue import entries, type_name
 from streamlearn.config.registry import Registry
 from streamlearn.contracts.description import Description
-from streamlearn.evaluation.assessment import cold_events, is_rare, judge
+from streamlearn.evaluation.assessment import early_events, is_rare, judge
 from streamlearn.evaluation.totals import add_up
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
@@ -61,6 +61,8 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
     counts = ", ".join(
         f"{summary[key]:,} {key}" for key in ("read", "predicted", "learned", *optional)
     )
+    if summary["repeated"]:
+        counts = counts.replace(" skipped", f" skipped ({summary['repeated']:,} repeated)")
     if "seconds" in summary:
         counts += f" in {summary['seconds']:.1f} s ({summary['records_per_second']:,.0f} a second)"
     console.print(counts)
@@ -74,24 +76,26 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
     rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
     if len(rows) > 1:
         rows = [
-            (name + " *" * (name == summary.get("champion")), card, "") for name, card, _ in rows
+            (name + " *" * (f"+{name}+" in f"+{summary.get('champion')}+"), card, "")
+            for name, card, _ in rows
         ]
         rows.append(("published", summary["published"], "bold"))
     baselines = summary["baselines"].items()
     rows += [(f"{name.replace('_', ' ')} (baseline)", card, "dim") for name, card in baselines]
     published = summary["published"]
-    if cold := cold_events(summary):
+    if early := early_events(summary):
         console.print(
-            f"The scores leave out {cold:,} events that were predicted before any label was known."
+            f"The scores leave out {early:,} events that were predicted before any label was known."
         )
-        rows = [(name, card["after_warm_up"], style) for name, card, style in rows]
     keys = [key for key in _HEADINGS if any(card.get(key) is not None for _, card, _ in rows)]
     table = _table("", map(_HEADINGS.__getitem__, keys))
     for name, card, style in rows:
         table.add_row(name, *(_figure(key, card.get(key)) for key in keys), style=style)
     console.print("", table)
     if len(summary["learners"]) > 1 and "champion" in summary:
-        console.print("* the champion, whose predictions are published", style="dim")
+        is_pair = summary["champion"] not in summary["learners"]
+        whose = "pair, whose averaged scores" if is_pair else "champion, whose predictions"
+        console.print(f"* the {whose} are published", style="dim")
     console.print("", judge(summary).sentence, sep="\n", soft_wrap=True)
     _show_thresholds(published, console)
 
@@ -125,7 +129,7 @@ def show_models(models: Mapping[str, Description], stream: TextIO, prefix: str =
     console = _console(stream)
     for name, found in models.items():
         console.print(printable(f"\n{prefix}{name}: {found.summary}"), style="bold")
-        for finding in found.rules or found.findings:
+        for finding in (*found.findings, *found.rules):
             console.print("  " + printable(str(finding)).replace("\n", "\\n"), soft_wrap=True)
 
 
@@ -150,7 +154,11 @@ def show_checkpoints(listed: Sequence[Mapping[str, Json]]) -> None:
     for own in listed:
         time = own["time"][:19].replace("T", " ")
         counts = (f"{own[key]:,}" for key in ("read", "learned"))
+        if "rolled_back_to" in own:
+            table.add_row("", f"rolled back to {own['rolled_back_to']}", style="bold")
         table.add_row(own["id"], time, *counts, _figure(metric, own["score"]))
+        if "will_roll_back_to" in own:
+            table.add_row("", f"will roll back to {own['will_roll_back_to']}", style="bold")
     _console(sys.stdout).print(table)
 
 

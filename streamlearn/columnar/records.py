@@ -60,6 +60,8 @@ class Records:
     cells: Codes
     faults: dict[int, str] = field(default_factory=dict)
     skipped: frozenset[int] = frozenset()
+    repeated: frozenset[int] = frozenset()
+    """Those of the skipped that the host found to repeat a recent record."""
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -165,6 +167,7 @@ class Records:
             cells,
             {new: self.faults[old] for new, old in moved if old in self.faults},
             frozenset(new for new, old in moved if old in self.skipped),
+            frozenset(new for new, old in moved if old in self.repeated),
         )
 
     def with_constants(self, values: Mapping[str, str]) -> Records:

@@ -113,6 +113,8 @@ class _Data:
     def trial(self, train: Ints, test: Ints, protocol: Protocol) -> dict[str, dict[str, float]]:
         pipeline = Pipeline(self._deployment, ())
         pipeline.read.reader.set_state(self._reader.get_state())
+        # Every epoch repeats the last.
+        pipeline.read.repeats.is_on = False
         pipeline.derive.declare(pipeline.columns)
         results: dict[str, dict[str, float]] = {}
         for epoch in range(1, protocol.epochs + 1):

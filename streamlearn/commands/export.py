@@ -6,19 +6,18 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from streamlearn.aliases import Json, JsonObject, State
+from streamlearn.aliases import JsonObject, State
 from streamlearn.commands.frames import records_in
-from streamlearn.config.document import Bare, Document
+from streamlearn.config.document import Document
 from streamlearn.config.loader import deploy
+from streamlearn.config.stored import INPUT_SECTIONS, as_stored, as_typed, with_label_source
 from streamlearn.contracts.description import Description
-from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.pipeline.questions import answers
 from streamlearn.state import archive, compatibility
 
 VERSION = 1
-# No other section bears on a prediction, and others may hold secrets.
-_SECTIONS = ("id", "time", "task", "label", "weight", "where", "transforms", "features", "limits")
 
 
 class Model:
@@ -71,7 +70,7 @@ def load(file: str | os.PathLike[str], plugins: Iterable[object] | None = None) 
             "upgrade it."
         )
     document = Document(str(path), path.absolute().parent)
-    document.tree = _as_typed(saved["tree"])
+    document.tree = as_typed(saved["tree"])
     if plugins is not None:
         document.tree["plugins"] = list(plugins)
     pipeline = Pipeline(deploy(document, connected=False), ("predictions",))
@@ -86,7 +85,7 @@ def write_model(pipeline: Pipeline, document: Document, path: Path) -> None:
     alone.set_state(pipeline.get_state(), models_only=True)
     state: State = {
         "export": VERSION,
-        "tree": _as_stored(own.tree),
+        "tree": as_stored(own.tree),
         "config": compatibility.fingerprint(alone.deployment),
         "pipeline": alone.get_state(),
     }
@@ -104,35 +103,17 @@ def write_model(pipeline: Pipeline, document: Document, path: Path) -> None:
 
 def _for_the_champion(tree: JsonObject, pipeline: Pipeline) -> JsonObject:
     deployment = pipeline.deployment
-    number = pipeline.score.champion.current
-    champion = deployment.learners[number]
-    kept = {key: tree[key] for key in _SECTIONS if key in tree}
-    if isinstance(label := kept.get("label"), dict) and isinstance(label.get("join"), dict):
-        kept["label"] = label | {"join": label["join"] | {"source": None}}
-    kept["learners"] = [tree["learners"][number] | {"name": champion.name, "drift": None}]
+    members = {number: deployment.learners[number] for number in pipeline.score.champion.current}
+    kept = {key: tree[key] for key in INPUT_SECTIONS if key in tree}
+    if "label" in kept:
+        kept["label"] = with_label_source(kept["label"], None)
+    kept["learners"] = [
+        tree["learners"][number] | {"name": learner.name, "drift": None}
+        for number, learner in members.items()
+    ]
     extras = deployment.extras.model_dump(exclude={"learners"})
     kept["sinks"] = {"predictions": extras}
-    if champion.recipe.code or any(recipe.code for recipe in deployment.transforms):
+    codes = [learner.recipe.code for learner in members.values()]
+    if any(codes) or any(transform.code for transform in deployment.transforms):
         kept["plugins"] = tree.get("plugins")
     return kept
-
-
-def _as_stored(value: Json) -> object:
-    """A scalar that was written without quotes becomes a tuple, so that it reads the same again."""
-    if isinstance(value, dict):
-        return {str(key): _as_stored(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_as_stored, value))
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if not (value is None or isinstance(value, str | int | float)):
-        raise ConfigError("A config that holds Python objects cannot be exported. Name each type.")
-    return (str(value),) if isinstance(value, Bare) else value
-
-
-def _as_typed(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _as_typed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_as_typed, value))
-    return Bare(value[0]) if isinstance(value, tuple) else value

@@ -14,6 +14,7 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
 from streamlearn.commands.sample import Sample
 from streamlearn.config.settings import Features
+from streamlearn.connectors.files.ordering import is_plainly_out_of_order
 from streamlearn.contracts.format import Expectations
 from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.fields import Field, Fields
@@ -24,6 +25,12 @@ _MOST_RECORDS = 50_000
 _MOST_CELLS = 2_000_000
 _MOST_KEYS = 3
 _TIME_NAME = re.compile(r"(?i)(^|[_. -])(time|timestamp|ts|date|datetime|epoch)$|_at$")
+# Only such a name marks the time of a file that is in no order, where a date of birth is alike.
+_EVENT_TIME_NAME = re.compile(
+    r"(?i)((event|order|invoice|payment|transaction|tx|purchase|visit|click|pickup|log)[_. -]?)?"
+    r"(time|timestamp|ts|date|datetime|date_time)|(created|occurred|ordered|paid|sent)[_. -]?at"
+)
+_EARLIEST_UNIX_TIME = 1e8
 _OWNERS = "id|ip|customer|user|card|terminal|account|merchant|device|session|client|shop|store"
 _KEY_NAME = re.compile(rf"(?i:(^|[_. -])({_OWNERS}|seller|buyer|visitor|email)$)|[a-z]I[dD]$")
 _AMOUNT_NAME = re.compile(r"(?i)amount|amt|price|value|total|cost|fare|bytes|quantity")
@@ -36,6 +43,9 @@ class HistorySample:
     time: str | None = None
     seconds: float = 0.0
     """How much event time the sample covers."""
+    is_out_of_order: bool = False
+    shares_labels: bool = False
+    """Whether rows with the same time tend to have the same label."""
     keys: dict[str, int] = field(default_factory=dict)
     """Columns of repeated ids, each with its number of different values."""
     amount: str | None = None
@@ -57,16 +67,21 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
     dates.note(records, list(filter(_TIME_NAME.search, found.types)))
     fields = Fields(records, rows, dates, Words())
     history = HistorySample(len(rows), _classes(fields(found.label)))
-    for name, kind in found.types.items():
-        is_timely = kind == "date" or (kind in ("number", "ignore") and _TIME_NAME.search(name))
-        is_better = history.time is None or (
-            _TIME_NAME.search(name) and not _TIME_NAME.search(history.time)
-        )
-        if is_timely and is_better and (seconds := _span_if_in_order(fields(name).seconds())):
-            history.time = name
-            history.seconds = seconds
-    if history.time is None:
+    candidates = {
+        name: fields(name).seconds()
+        for name, kind in found.types.items()
+        if kind == "date" or (kind in ("number", "ignore") and _TIME_NAME.search(name))
+    }
+    ranks = {
+        name: _rank_as_time(name, times, found.types[name]) for name, times in candidates.items()
+    }
+    if not any(ranks.values()):
         return history
+    history.time = max(ranks, key=ranks.__getitem__)
+    times = candidates[history.time]
+    history.seconds = float(np.nanpercentile(times, 99) - np.nanpercentile(times, 1))
+    history.is_out_of_order = is_plainly_out_of_order(times)
+    history.shares_labels = _shares_labels(times, fields(found.label))
     others = [
         name
         for name, kind in found.types.items()
@@ -94,15 +109,37 @@ def _classes(labels: Field) -> Counter[str]:
     return classes
 
 
-def _span_if_in_order(times: Floats) -> float:
-    """0 unless it is nearly always there, and mostly rises. A date of birth does not."""
+def _rank_as_time(name: str, times: Floats, kind: str) -> int:
+    """0 for a column that is not the events' time. It must be nearly always there."""
     known = times[~np.isnan(times)]
-    if len(known) < max(20, 0.9 * len(times)):
-        return 0.0
+    if len(known) < max(20, 0.9 * len(times)) or np.ptp(np.percentile(known, [1, 99])) == 0:
+        return 0
+    is_named = bool(_TIME_NAME.search(name))
     stride = max(1, len(known) // 50)
-    if np.mean(known[stride:] >= known[:-stride]) < 0.95:
-        return 0.0
-    return float(np.percentile(known, 99) - np.percentile(known, 1))
+    if np.mean(known[stride:] >= known[:-stride]) >= 0.95:
+        return 4 + is_named
+    if kind != "date" and np.median(known) < _EARLIEST_UNIX_TIME:
+        return 0
+    # Newest first, or in order within each customer.
+    steps = np.diff(known)
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if max(rises, falls) >= 0.7 * (rises + falls) >= 20:
+        return 2 + is_named
+    return int(bool(_EVENT_TIME_NAME.fullmatch(name)))
+
+
+def _shares_labels(times: Floats, labels: Field) -> bool:
+    """Whether neighbours with one time agree far more often than those with different times."""
+    order = np.argsort(times, kind="stable")
+    values = labels.digests()[order, 0]
+    are_labelled = (values[1:] != 0) & (values[:-1] != 0)
+    is_same_time = np.diff(times[order]) == 0
+    differ = values[1:] != values[:-1]
+    together, apart = differ[are_labelled & is_same_time], differ[are_labelled & ~is_same_time]
+    if len(together) < 0.05 * len(times) or not len(apart):
+        return False
+    expected = len(together) * apart.mean()
+    return bool(expected >= 10 and together.sum() < expected / 2)
 
 
 def _repeated_ids(name: str, values: Field, kind: str) -> int:

@@ -1,7 +1,8 @@
 """Lists the checkpoints, and asks for a return to one of them."""
 
+import itertools
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamlearn.aliases import JsonObject, State
 from streamlearn.columnar.strings import Strings
@@ -13,7 +14,15 @@ from streamlearn.features.schema.dates import looks_like_date, parse_dates
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state import archive, compatibility
 from streamlearn.state.checkpoints import Checkpoints
-from streamlearn.state.rollback import Request, Rollback, checkpoint_id, file_request, spelled_time
+from streamlearn.state.migrations import migrate
+from streamlearn.state.rollback import (
+    Request,
+    Rollback,
+    checkpoint_id,
+    file_request,
+    pending_request,
+    spelled_time,
+)
 from streamlearn.text.wording import quote
 
 log = logging.getLogger("streamlearn")
@@ -29,6 +38,8 @@ class Listed:
     time: float
     rollback: Rollback
     figures: JsonObject
+    notes: JsonObject = field(default_factory=dict)
+    """`rolled_back_to` on the first after a rollback, and `will_roll_back_to` on the newest."""
 
     @property
     def id(self) -> str:
@@ -36,13 +47,20 @@ class Listed:
 
     def as_json(self) -> JsonObject:
         where = {} if self.partition is None else {"partition": self.partition}
-        return {"id": self.id, **where, "time": spelled_time(self.time), **self.figures}
+        return {
+            "id": self.id,
+            **where,
+            "time": spelled_time(self.time),
+            **self.figures,
+            **self.notes,
+        }
 
 
 def list_checkpoints(deployment: Deployment) -> list[Listed]:
     """The oldest first."""
     found = []
     for partition, checkpoints in saved_checkpoints(deployment).items():
+        listed: list[Listed] = []
         for name in reversed(checkpoints.names()):
             try:
                 saved = checkpoints.read(name)
@@ -52,11 +70,20 @@ def list_checkpoints(deployment: Deployment) -> list[Listed]:
             if saved:
                 figures = _figures(saved, deployment)
                 rollback = Rollback.of(saved)
-                found.append(Listed(checkpoints, partition, name, saved["time"], rollback, figures))
+                listed.append(
+                    Listed(checkpoints, partition, name, saved["time"], rollback, figures)
+                )
+        for before, after in itertools.pairwise(listed):
+            if after.rollback.number != before.rollback.number:
+                after.notes["rolled_back_to"] = after.rollback.target or "an earlier one"
+        if listed and (request := pending_request(checkpoints, listed[-1].rollback)):
+            listed[-1].notes["will_roll_back_to"] = request.checkpoint
+        found += listed
     return sorted(found, key=lambda own: own.time)
 
 
 def _figures(saved: State, deployment: Deployment) -> JsonObject:
+    migrate(saved, deployment, models_only=True)
     settings = deployment.settings
     pipeline = saved["pipeline"]
     task = task_of(settings)
@@ -114,7 +141,7 @@ def _last_before(own: list[Listed], moment: float) -> Listed:
     if not earlier:
         raise ConfigError(
             f"--to: the oldest checkpoint in {own[0].checkpoints.location} is from "
-            f"{spelled_time(own[0].time)}. `state.keep` keeps older ones from now on."
+            f"{spelled_time(own[0].time)}. `state.keep` says how far back they are kept."
         )
     return earlier[-1]
 

@@ -58,13 +58,16 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
         raise ConfigError(f"{data} has no usable records. {''.join(faults[:1])}".strip())
     columns = _decisive_values(rows)
     name = label if label in columns else next((c for c in columns if fold(c) == fold(label)), None)
-    if name is None and fold(label) in fields:
+    if name is None or not columns[name]:
+        name = name or label
+        columns[name] = _later_labels(data, label, **options)
+    if not columns[name] and fold(label) in fields:
         raise ConfigError(
-            f"{data}: the column {label!r}, for `--label`, is empty in all of the first "
-            f"{len(rows):,} records, so there is nothing to learn from."
+            f"{data}: the column {label!r}, for `--label`, is empty in every record, so there is "
+            "nothing to learn from."
         )
-    if name is None:
-        hint = suggest(label, [quote(column)[1:-1] for column in columns])
+    if not columns[name]:
+        hint = suggest(label, [quote(column)[1:-1] for column in columns if column != name])
         raise ConfigError(f"{data}: there is no field {label!r} for `--label`. {hint}")
     labels = columns.pop(name)
     spellings: dict[str, str] = {}
@@ -80,6 +83,23 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
     if len(orders := set(map(order_shown_by, dates)) - {None}) == 1:
         found.style["date_order"] = str(orders.pop())
     return found
+
+
+def _later_labels(data: Path, label: str, **options: Json) -> list[str]:
+    """Labels may begin long after the events do. A pipe cannot be read again for them."""
+    labels: list[str] = []
+    if str(data) == "-" or data.is_fifo():
+        return labels
+    context = plain_context(Expectations(required={label: "--label"}))
+    for chunk in chunks_of(file_source(data, **options), context):
+        records = chunk.records
+        is_label = np.array([fold(name) == fold(label) for name in records.fields], np.bool_)
+        entries = np.delete(records.find(is_label[records.entry_field]), list(records.faults))
+        texts = records.entry_text.take(entries[entries >= 0].astype(np.int64)).tolist()
+        labels += _decisive_values([{label: texts}])[label]
+        if len(labels) >= SAMPLE_SIZE:
+            break
+    return labels[:SAMPLE_SIZE]
 
 
 def _decisive_values(rows: list[JsonObject]) -> dict[str, list[str]]:

@@ -99,7 +99,9 @@ class Session:
             self._pipeline.schedule.scheduler.open()
             self._rollback = Rollback.of(saved)
             if request := pending_request(checkpoints, self._rollback):
-                self._rollback = Rollback(request.number, checkpoints.names()[0])
+                self._rollback = Rollback(
+                    request.number, checkpoints.names()[0], request.checkpoint
+                )
                 request.carry_out(self._pipeline, self._rollback.undo)
 
     def _checkpoints(self, path: str | os.PathLike[str] | None) -> Checkpoints:

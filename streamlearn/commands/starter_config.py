@@ -11,6 +11,7 @@ from streamlearn.commands.history_sample import HistorySample, sample_history
 from streamlearn.commands.learner_choice import LearnerChoice, choose_learners
 from streamlearn.commands.quoting import with_quoting
 from streamlearn.commands.sample import Sample, sample
+from streamlearn.config.settings import DEFAULT_LEARNERS
 from streamlearn.connectors.kafka.sampling import TopicSample
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
@@ -20,6 +21,7 @@ from streamlearn.text.wording import quote
 # Window lengths, by the least event time that the sample must cover for them.
 _SPANS = ((2 * 86400, ("1d", "7d", "30d")), (3600, ("1h", "6h", "1d")), (0, ("1m", "10m", "1h")))
 _MOST_CATEGORIES = 1000
+_SHORTEST_DELAY = "1s"
 
 
 def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
@@ -28,21 +30,26 @@ def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
     config: JsonObject = {"source": source, "label": label}
     # A pipe can be read only once, so its columns are typed as they come.
     if str(data) == "-" or data.is_fifo():
-        return config | {
-            "learners": ["tree_boost", "linear", "stump_boost", "winnow"],
-            "champion": {"evidence": 2},
-        }
+        return config | {"learners": [*DEFAULT_LEARNERS, "stump_boost", "winnow"]}
     found = sample(data, label, **options)
+    history = sample_history(data, found, **options)
     if not found.is_regression:
-        found.classes = sample_history(data, found, **options).classes
+        found.classes = history.classes or found.classes
     choice = choose_learners(found)
     # A try costs little, so every built-in learner gets one.
     others = ["stump_boost"] if found.is_regression else ["stump_boost", "winnow"]
-    config |= {"learners": [*choice.learners, *others], "champion": choice.champion}
+    config["learners"] = [*DEFAULT_LEARNERS, *choice.extra_learners, *others]
+    config["label"] = {"column": label}
+    if history.is_out_of_order:
+        source["order"] = "time"
+    if history.time and (history.is_out_of_order or history.shares_labels):
+        config["time"] = history.time
+    if history.shares_labels:
+        config["label"]["delay"] = _SHORTEST_DELAY
     if found.is_regression:
         config["task"] = "regression"
     elif choice.rare_share:
-        config["label"] = {"column": label, "positive": found.classes.most_common()[1][0]}
+        config["label"]["positive"] = found.classes.most_common()[1][0]
     return config | {"features": {"columns": found.types, **found.style}}
 
 
@@ -53,7 +60,7 @@ def commented_config(data: Path, label: str, delay: str | None = None, **options
     found = sample(data, label, **options)
     history = sample_history(data, found, **options)
     if not found.is_regression:
-        found.classes = history.classes
+        found.classes = history.classes or found.classes
     ids = [name for name in found.ids if name not in history.keys and name != history.time]
     lines = [
         f"# From the first {history.records:,} records of {quote(data.name)}.",
@@ -61,19 +68,18 @@ def commented_config(data: Path, label: str, delay: str | None = None, **options
         "source:",
         *_source_lines(data, options),
     ]
+    if history.is_out_of_order and not is_topic:
+        lines.append("  order: time  # the file is not in time order, so it is sorted first")
     if ids:
         lines.append(f"id: {_scalar(ids[0])}  # {found.notes[ids[0]]}")
     if history.time:
-        lines.append(
-            f"time: {_scalar(history.time)}  # rises through the file, so it is the event's time"
-        )
+        lines.append(f"time: {_scalar(history.time)}  # when each event happened")
     choice = choose_learners(found)
     lines += _label_lines(found, choice) + _delay_lines(delay, history)
-    lines += _transform_lines(found, history, has_delay=delay is not None)
+    lines += _transform_lines(found, history, has_delay=delay is not None or history.shares_labels)
     lines += _feature_lines(found, history, ids[:1])
     lines += _learner_lines(choice)
-    interval = ", interval: 0.9" if found.is_regression else ""
-    lines += ["sinks:", f"  predictions: {{type: file, path: out/predictions.jsonl{interval}}}"]
+    lines += ["sinks:", "  predictions: {type: file, path: out/predictions.jsonl}"]
     if delay is not None:
         lines.append("  outcomes: {type: file, path: out/outcomes.jsonl}  # each beside its label")
     lines += [
@@ -109,6 +115,12 @@ def _source_lines(data: Path, options: JsonObject) -> list[str]:
 
 
 def _delay_lines(delay: str | None, history: HistorySample) -> list[str]:
+    if delay is None and history.shares_labels:
+        return [
+            "  # Rows with the same time tend to share their label, as the lines of one order do.",
+            "  # The delay keeps each from telling it to the next. Set it to how late labels come.",
+            f"  delay: {_SHORTEST_DELAY}",
+        ]
     if delay is None:
         return []
     if not delay.strip().isdecimal():
@@ -118,8 +130,8 @@ def _delay_lines(delay: str | None, history: HistorySample) -> list[str]:
             raise ConfigError(f"--delay: {error}, or give a number of records.") from None
         if history.time is None:
             raise ConfigError(
-                f"--delay {delay} needs a time column, in order, and none was found. Sort the file "
-                "by time, or give a number of records."
+                f"--delay {delay} needs a time column, and none was found. Give a number of "
+                "records."
             )
     return [f"  delay: {_scalar(delay)}  # back-test as if each label came this much later"]
 
@@ -177,10 +189,13 @@ def _feature_lines(found: Sample, history: HistorySample, ids: list[str]) -> lis
 
 
 def _learner_lines(choice: LearnerChoice) -> list[str]:
-    lines = ["learners:  # all see every record, and the best one's predictions are published"]
-    lines += [f"  - {_flow(learner)}" for learner in choice.learners]
-    lines.append(f"champion: {_flow(choice.champion)}  # it changes only on a clear lead")
-    return [*lines, f"metrics: {_flow(choice.metrics)}"] if choice.metrics else lines
+    lines = []
+    if choice.extra_learners:
+        lines.append("learners:  # all see every record, and the best one's answers are published")
+        lines += [f"  - {own}" for own in (*DEFAULT_LEARNERS, *map(_flow, choice.extra_learners))]
+    if choice.metrics:
+        lines.append(f"metrics: {_flow(choice.metrics)}  # long enough to hold the rare class")
+    return lines
 
 
 def _flow(section: JsonObject) -> str:

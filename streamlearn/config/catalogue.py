@@ -105,12 +105,22 @@ def config_schema(registry: Registry) -> Schema:
     listed = list(entries(registry))
     schema = section_schema(Settings)
     top = schema["properties"]
+    for_formats: Schema = {
+        name: {}
+        for offers in registry.offers["format"].values()
+        for name in Options(offers[0].spec.factory).by_name
+        if offers[0].module
+    }
 
     def component(kind: str, host: type[BaseModel] | None = None) -> Schema:
         own = section_schema(host)["properties"] if host else {}
         if drift := own.get("drift"):
             drift["anyOf"].append({"type": ["string", "boolean"]})
-        return {"anyOf": [_entry_schema(entry, own) for entry in listed if entry.kind == kind]}
+        return {
+            "anyOf": [
+                _entry_schema(entry, own, for_formats) for entry in listed if entry.kind == kind
+            ]
+        }
 
     def replace(holder: Schema, key: str, new: Schema) -> None:
         holder[key] = {**new, "description": holder[key]["description"]}
@@ -134,15 +144,17 @@ def config_schema(registry: Registry) -> Schema:
     return heading | dict(_as_typed_in_yaml(schema))
 
 
-def _entry_schema(entry: Entry, host_keys: Schema) -> Schema:
+def _entry_schema(entry: Entry, host_keys: Schema, for_formats: Schema) -> Schema:
+    """`for_formats` are the options of plugins' formats, which a source or a sink passes on."""
+    passes_on = entry.takes_any and "format" in entry.options
     chooses = {"type": {"const": entry.name, "description": entry.summary}}
     if entry.variant:
         chooses["variant"] = {"const": entry.variant}
     return {
         "type": "object",
-        "properties": entry.options | host_keys | chooses,
+        "properties": (for_formats if passes_on else {}) | entry.options | host_keys | chooses,
         "required": ["type", *entry.required, *["variant"] * (not entry.is_default_variant)],
-        "additionalProperties": entry.takes_any,
+        "additionalProperties": entry.takes_any and not passes_on,
     }
 
 

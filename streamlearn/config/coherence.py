@@ -7,8 +7,9 @@ from typing import Any
 
 from streamlearn.config.document import Place
 from streamlearn.config.settings import Settings
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.sink import Sink
-from streamlearn.contracts.source import Source
+from streamlearn.contracts.source import Partitioned, Source
 from streamlearn.text.folding import class_key, fold
 from streamlearn.text.wording import suggest
 
@@ -50,6 +51,12 @@ def of_labels(settings: Settings) -> Problems:
         yield ("label",), "needs `positive`, the class that marks an anomaly. Or leave `label` out."
     if join and label.delay is not None:
         yield ("label", "delay"), "back-tests a labelled file, so it cannot be used with `join`."
+    if join and join.value is not None and join.otherwise is None and settings.task != "anomaly":
+        yield (
+            ("label", "join", "value"),
+            f"makes every label {join.value!r}, which is all that the model would ever predict. "
+            "Set `otherwise` to what no label means, with a `wait`.",
+        )
     if join and settings.id is None:
         yield ("label", "join"), "needs a top-level `id`, by which labels find their events."
     for key in ("id", "time", "weight"):
@@ -65,7 +72,7 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
         if side and side.needs_state and settings.state is None:
             yield place, "this source needs checkpoints. Add `state: {path: state}`."
             break
-    if problem := source.cannot_lead():
+    if problem := HostedSource(source).cannot_lead():
         yield ("source",), problem
     label = settings.label
     span = label.join.wait if label.join else label.delay
@@ -75,10 +82,13 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
     if settings.time is None and not has_times and (labels or (span and span.in_time)):
         why = "to merge events with labels" if labels else "to measure a wait in event time"
         yield ("label", "join" if label.join else "delay"), f"needs a top-level `time` field {why}."
-    if labels and (problem := source.cannot_merge(labels) or labels.cannot_merge(source)):
-        yield LABEL_SOURCE, problem
+    for one, other in ((source, labels), (labels, source)) if labels else ():
+        if problem := HostedSource(one).cannot_merge(other):
+            yield LABEL_SOURCE, problem
+    if getattr(source, "order", None) == "time" and settings.time is None:
+        yield ("source", "order"), "needs a top-level `time` field to sort by."
     if settings.scale == "per_partition":
-        if type(source).assignments is Source.assignments:
+        if not isinstance(source, Partitioned):
             yield ("scale",), "per_partition needs a source with partitions, such as Kafka."
         if settings.guarantee == "at_least_once":
             yield ("scale",), "per_partition relies on transactions, so it is always exactly_once."
@@ -90,12 +100,12 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
                 )
     elif settings.guarantee == "exactly_once" and (problem := why_not_exact(settings, trials)):
         yield ("guarantee",), f"exactly_once is out of reach, because {problem}."
-    if source.only_takes_posts or (settings.http and settings.http.ingest):
-        yield from _of_posts(settings, source, labels)
+    if HostedSource(source).only_takes_posts or (settings.http and settings.http.ingest):
+        yield from _of_posts(settings, HostedSource(source), labels and HostedSource(labels))
     yield from _of_targets(trials)
 
 
-def _of_posts(settings: Settings, source: Source, labels: Source | None) -> Problems:
+def _of_posts(settings: Settings, source: HostedSource, labels: HostedSource | None) -> Problems:
     place: Place = ("source",) if source.only_takes_posts else ("http", "ingest")
     if problem := source.cannot_take_posts() or (labels and labels.cannot_take_posts()):
         yield place, problem
@@ -107,13 +117,6 @@ def _of_posts(settings: Settings, source: Source, labels: Source | None) -> Prob
         yield ("on_error",), "must be `reject`, or one bad request would stop the service for good."
 
 
-def notes(settings: Settings) -> Iterator[str]:
-    label = settings.label
-    is_named = label.classes or (label.join and label.join.otherwise is not None)
-    if settings.takes_posts and settings.task == "classification" and not is_named:
-        yield "Without label.classes, a mistyped label that is posted becomes a class for good."
-
-
 def why_not_exact(settings: Settings, trials: Trials) -> str | None:
     source = trials["source",]
     if settings.state is None:
@@ -122,7 +125,7 @@ def why_not_exact(settings: Settings, trials: Trials) -> str | None:
     if not source.replayable or (labels and not labels.replayable):
         return "the source cannot be read again"
     # Two sources that the host has to merge share no transaction.
-    can_join = not labels or source.with_labels(labels) is not None
+    can_join = not labels or HostedSource(source).with_labels(labels) is not None
     for place, sink in _sinks(trials).items():
         if not sink.rewinds and not (can_join and sink.joins(source)):
             return f"the {place[1]} sink can neither be cut back nor join the source's transaction"

@@ -16,6 +16,7 @@ from streamlearn.config.options import Options
 from streamlearn.config.registry import Registry
 from streamlearn.config.settings import Drift, LearnerKeys
 from streamlearn.config.validation import validated
+from streamlearn.contracts.format import Format
 from streamlearn.formats.choice import PLAIN_KEYS
 from streamlearn.text.wording import suggest
 
@@ -72,15 +73,18 @@ class Components:
             variant = {} if chosen == first else {"variant": chosen}
             defaults["variant"] = first
         options = Options(factory)
-        arguments = options.check(given, place, self._document, ("type", *host_keys))
-        if arguments is None or (trial := options.build(arguments, place, self._document)) is None:
+        others = ["type", *host_keys]
+        for_format: JsonObject | None = {}
+        if kind in ("source", "sink") and options.takes_any and "format" in options.by_name:
+            unknown = {key: given.pop(key) for key in list(given) if key not in options.by_name}
+            for_format = self._format_options(given, unknown, place, [*options.by_name, *others])
+        arguments = options.check(given, place, self._document, others)
+        if arguments is None or for_format is None:
+            return None
+        arguments |= for_format
+        if (trial := options.build(arguments, place, self._document)) is None:
             return None
         self.trials[place] = trial
-        for key in (
-            arguments.keys() & {"format", "key_format"} if kind in ("source", "sink") else ()
-        ):
-            if arguments[key] not in PLAIN_KEYS or key == "format":
-                arguments[key] = self._checked_format(arguments[key], (*place, key))
         changed = _in_json(options.not_default(arguments))
         defaults |= _in_json(options.defaults()) if kind == "learner" else {}
 
@@ -105,26 +109,33 @@ class Components:
             type(instance).__name__, lambda: copy.deepcopy(instance) if is_copied else instance, {}
         )
 
-    def _checked_format(self, choice: Json, place: Place) -> Json:
-        """A mapping comes back with its options as their types, and paths resolved."""
-        if not isinstance(choice, str | dict):
-            return choice
-        given = dict(choice) if isinstance(choice, dict) else {"type": choice}
-        name = str(given.pop("type", "")).strip()
-        try:
-            options = Options(self._registry.find("format", name).spec.factory)
-        except LookupError as error:
-            self._document.complain(place, str(error) if name else "needs a `type`.")
-            return choice
-        if isinstance(choice, str):
-            # Its other options may be the source's, but one that needs none shows a missing extra.
-            if not options.by_name:
-                options.build({}, place, self._document)
-            return choice
-        arguments = options.check(given, place, self._document, ("type",))
-        if arguments is None or options.build(arguments, place, self._document) is None:
-            return choice
-        return {"type": name, **arguments}
+    def _format_options(
+        self, section: JsonObject, given: JsonObject, place: Place, others: Iterable[str]
+    ) -> JsonObject | None:
+        """The keys that a source or a sink does not know itself are for its format."""
+        options = Options(Format)
+        for key in ("key_format", "format"):
+            name = section.get(key)
+            if name is None or (key == "key_format" and name in PLAIN_KEYS):
+                continue
+            if isinstance(name, dict):
+                self._document.complain(
+                    (*place, key), "should be a name, with its options beside it."
+                )
+                return None
+            try:
+                named = Options(self._registry.find("format", str(name)).spec.factory)
+            except LookupError as error:
+                self._document.complain((*place, key), str(error))
+                return None
+            # Building one that takes no options shows whether an extra is missing.
+            if not named.by_name:
+                named.build({}, (*place, key), self._document)
+            options = named if key == "format" else options
+        arguments = options.check(given, place, self._document, others)
+        if arguments and options.build(arguments, place, self._document) is None:
+            return None
+        return arguments
 
     def learner(self, section: Json, place: Place) -> LearnerRecipe | None:
         recipe = self.recipe("learner", section, place, LearnerKeys.model_fields)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from streamlearn.aliases import Json
+from streamlearn.aliases import Json, State
 from streamlearn.config.settings import NO_LABEL, Drift, PredictionKeys, Settings
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.contracts.format import Expectations
@@ -61,6 +61,10 @@ class Deployment:
     """Whether a transform is handed whole records."""
     message_fields: Sequence[str] = ()
     """Those that the config names of `_key`, `_key.FIELD`, `_timestamp` and `_headers.NAME`."""
+    sections: State = field(default_factory=dict)
+    """Those of its config that bear on an answer, as a checkpoint holds them."""
+    with_sections: Callable[[State], "Deployment"] | None = None
+    """Makes the deployment that has such sections between this one's sources and sinks."""
 
     def build_sinks(self) -> dict[str, Sink]:
         return {role: recipe.build() for role, recipe in self.sinks.items()}

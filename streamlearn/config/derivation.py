@@ -119,14 +119,8 @@ class Derivation:
             return
         for place, transform in self._transforms.items():
             keys = getattr(transform, "keys", ()) if isinstance(transform, BatchTransform) else ()
-            if keys is None:
-                continue
-            note = (
-                f"With `scale: per_partition`, transforms[{place[1]}] sees only its own "
-                "partition's events"
-            )
-            yield (
-                f"{note}, so {' or '.join(map(repr, keys))} must be the message key."
-                if keys
-                else f"{note}."
-            )
+            if keys is not None and not keys:
+                yield (
+                    f"With `scale: per_partition`, transforms[{place[1]}] covers its own "
+                    "partition's events."
+                )

@@ -71,6 +71,13 @@ class Document:
         document.tree = tree
         return document
 
+    def with_tree(self, tree: JsonObject) -> Document:
+        """Other settings, whose paths are resolved as this one's are."""
+        document = Document(self.name, self.folder)
+        document.tree = _copied(tree)
+        document._lines = self._lines
+        return document
+
     def set(self, assignment: str) -> None:
         """Applies `a.b=value`. A learner is picked by its position or its name."""
         key, equals, text = assignment.partition("=")

@@ -1,10 +1,11 @@
 """From a config to a deployment, or to every problem in it at once."""
 
+import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from streamlearn.aliases import Json, JsonObject
+from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.config import coherence, learner_fit
 from streamlearn.config.components import Components
 from streamlearn.config.deployment import Deployment
@@ -13,8 +14,11 @@ from streamlearn.config.document import Document
 from streamlearn.config.message_fields import as_non_features, named_message_fields
 from streamlearn.config.operation import Http, StateSettings
 from streamlearn.config.registry import Registry
-from streamlearn.config.settings import PredictionKeys, Settings, Sinks
+from streamlearn.config.settings import DEFAULT_LEARNERS, PredictionKeys, Settings, Sinks
+from streamlearn.config.stored import answering_sections, with_sections
 from streamlearn.config.validation import validated
+from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
 
@@ -60,7 +64,7 @@ def deploy(document: Document, connected: bool) -> Deployment:
             if recipe := components.recipe("sink", _at(tree, "sinks", role), ("sinks", role), keys):
                 sinks[role] = recipe
 
-    if settings and source and components.trials["source",].only_takes_posts:
+    if settings and source and HostedSource(components.trials["source",]).only_takes_posts:
         http = (settings.http or Http.model_validate({})).model_copy(update={"ingest": True})
         settings = settings.model_copy(update={"http": http})
     learners = [learner for learner in found if learner]
@@ -99,10 +103,22 @@ def deploy(document: Document, connected: bool) -> Deployment:
         list(filter(None, transforms)),
         derivation.where,
         derivation.needed_fields,
-        [*derivation.notes(), *coherence.notes(settings)],
+        list(derivation.notes()),
         derivation.has_record_transform,
         message_fields,
+        answering_sections(tree),
+        functools.partial(_deploy_with_sections, document),
     )
+
+
+def _deploy_with_sections(document: Document, sections: State) -> Deployment:
+    tree = document.tree
+    # A plugin's file may have moved since.
+    without_plugins = {key: section for key, section in sections.items() if key != "plugins"}
+    try:
+        return deploy(document.with_tree(with_sections(tree, without_plugins)), True)
+    except ConfigError:
+        return deploy(document.with_tree(with_sections(tree, sections)), True)
 
 
 def state_of(document: Document) -> StateSettings | None:
@@ -149,6 +165,8 @@ def _with_sections(tree: JsonObject) -> JsonObject:
     for holder, key in holders + [(tree.get("sinks"), role) for role in Sinks.model_fields]:
         if isinstance(_at(holder, key), Source | Sink):
             holder[key] = {"type": holder[key]}
+    if tree.get("learners") is None:
+        tree["learners"] = list(DEFAULT_LEARNERS)
     for key in ("learners", "transforms"):
         if isinstance(tree.get(key), list):
             tree[key] = [x if isinstance(x, dict) else {"type": x} for x in tree[key]]

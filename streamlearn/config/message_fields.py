@@ -14,8 +14,7 @@ def named_message_fields(
     join = settings.label.join
     named = [settings.id, settings.time, settings.label.column, *needed, *settings.features.columns]
     named += [join.id, join.time] if join else []
-    # In a file, such a name is a column like any other, and passing it on leaves it a feature.
-    named += extras.include if settings.source.get("type") != "file" else []
+    named += extras.include
     return list(dict.fromkeys(name for name in named if name and _NAME.fullmatch(name)))
 
 

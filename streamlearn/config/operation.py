@@ -40,7 +40,9 @@ class StateSettings(Section):
     )
     every: Seconds = about("The time between checkpoints.", "30s")
     keep: Seconds | None = about(
-        "Also keep checkpoints from this far back, ever fewer with age, to roll back to.", None
+        "Keep checkpoints from this far back, ever fewer with age, to roll back to. By default as "
+        "far as when it was last set, or else `7d`.",
+        None,
     )
     endpoint: Name | None = about(
         "For `s3://`: the server's URL. By default `AWS_ENDPOINT_URL`, or else Amazon's.", None

@@ -38,6 +38,7 @@ ChampionMetric = Literal[
     "rmse",
 ]
 RANKING_METRICS = ("roc_auc", "average_precision")
+DEFAULT_LEARNERS = ("tree_boost", "linear")
 NO_LABEL = "\0"
 """The label's column, where `task: anomaly` has none."""
 
@@ -49,14 +50,23 @@ class Join(Section):
     value: Name | None = about("The class that any label record means.", None)
     wait: SpanSetting | None = about(
         "How long an event waits: event time such as `7d`, or a number of events. "
-        "Without it, events wait until `max_pending` pushes them out.",
+        "Without it, a million events.",
         None,
     )
     otherwise: Name | None = about("The class of an event whose wait ends with no label.", None)
-    settle: Annotated[Literal["first", "at_expiry"], AnyCase] = about(
-        "Learn at the first label, or when the wait ends, with the last label.", "first"
+    settle: Annotated[Literal["first", "at_expiry"] | None, AnyCase] = about(
+        "Learn at the first label, or when the wait ends, with the last label. By default `first`, "
+        "or with `otherwise` `at_expiry`.",
+        None,
     )
-    max_pending: int = about("The most events, and early labels, that wait.", 1_000_000, ge=1)
+    max_pending: int | None = about(
+        "A bound on the disk. Past so many waiting events, the oldest are dropped.", None, ge=1
+    )
+
+    @property
+    def settles_at_expiry(self) -> bool:
+        """Or else the class that is reported would be learned ahead of the one that is not."""
+        return self.settle == "at_expiry" or (self.settle is None and self.otherwise is not None)
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
@@ -166,16 +176,15 @@ class Metrics(Section):
     every: int = about("Scored records between reports.", 1000, ge=1)
     window: int = about("Scored records in the `window` figures.", 1000, ge=1, le=10_000_000)
     detail: bool = about(
-        "Put the summary's `health`, `thresholds`, `calibration` and `after_warm_up` in every "
-        "report too.",
+        "Put the summary's `health`, `thresholds` and `calibration` in every report too.",
         False,
     )
 
 
 class Champion(Section):
     metric: Annotated[ChampionMetric | None, AnyCase] = about(
-        "What picks the champion. By default `kappa`, `mae` for a regression, or `roc_auc` for "
-        "anomalies.",
+        "What picks the champion. By default `kappa`, `average_precision` while label.positive is "
+        "rare, `mae` for a regression, or `roc_auc` for anomalies.",
         None,
     )
     window: int | None = about(
@@ -185,13 +194,7 @@ class Champion(Section):
         ge=1,
         le=10_000_000,
     )
-    evidence: float | None = about(
-        "The standard errors by which a challenger must lead. By default 0, or 2 for `roc_auc` "
-        "and `average_precision`.",
-        None,
-        ge=0,
-        le=100,
-    )
+    evidence: float = about("The standard errors by which a challenger must lead.", 2, gt=0, le=100)
     margin: float = about(
         "The lead that a challenger needs; for a loss, as a share of the champion's.", 0.01, ge=0
     )
@@ -227,7 +230,11 @@ class Settings(Section):
     where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
-    learners: list[JsonObject] = about("The models. All see every record.", min_length=1)
+    learners: list[JsonObject] = about(
+        "The models. All see every record.",
+        [{"type": name} for name in DEFAULT_LEARNERS],
+        min_length=1,
+    )
     learn: bool = about(
         "With `false`, events are predicted and scored, and nothing is learned.", True
     )

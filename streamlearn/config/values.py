@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from streamlearn.aliases import Json
-from streamlearn.text.durations import parse_duration
+from streamlearn.text.durations import parse_duration, spelled_duration
 
 
 class Span(NamedTuple):
@@ -16,6 +16,9 @@ class Span(NamedTuple):
 
     amount: float
     in_time: bool
+
+    def __str__(self) -> str:
+        return spelled_duration(self.amount) if self.in_time else f"{self.amount:,.0f} events"
 
 
 def as_text(value: object) -> object:

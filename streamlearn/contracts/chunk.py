@@ -44,6 +44,10 @@ class Chunk:
     """Each message's headers, in Kafka's own encoding."""
     tickets: Callable[[], Sequence[bytes | None]] | None = None
     """That of each record that was posted. Only the chunk that a source returns has them."""
+    answers: Mapping[str, bytes] | None = None
+    """To its posted records. `commit` is given them, and `replay` gives them back."""
+    moved: Ints | None = None
+    """If the source sorts: how far each record's place in the input is past its place here."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -123,6 +127,7 @@ class Chunk:
             times and (lambda: times()[rows]),
             None if self.is_label is None else self.is_label[rows],
             self.headers and pick(self.headers, rows),
+            moved=None if self.moved is None else self.moved[rows],
         )
 
     def slice(self, start: int, stop: int) -> Chunk:

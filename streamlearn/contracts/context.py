@@ -43,7 +43,7 @@ class Context:
     transaction: Any = None
     """Set by a source that has one. Only the sinks that join it are given it."""
     times: Timekeeper | None = None
-    """Set if records should be merged by event time."""
+    """Set if the order of records in time matters."""
     memory: State = field(default_factory=dict)
     """The source's own notes, which outlive a `Disconnected`."""
     keeps_order: bool = True

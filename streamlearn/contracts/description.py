@@ -69,7 +69,7 @@ class Description:
     summary: str
     findings: Sequence[Finding] = ()
     rules: Sequence[Rule] = ()
-    """The model as people read it. If there are any, they are shown in place of the findings."""
+    """The model as people read it. A model gives these, or findings."""
 
     def __str__(self) -> str:
-        return "\n".join([self.summary, *map(str, self.findings)])
+        return "\n".join([self.summary, *map(str, (*self.findings, *self.rules))])

@@ -1,12 +1,14 @@
 """Where records come from, and what a source must do for a restart to be invisible.
 
-`Source` is the small core. Each of its bases is one optional ability, absent by default.
+`Source` is all that is required. Each protocol here is a further ability, which a source has by
+having its methods. The host does without any that it leaves out.
 """
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, runtime_checkable
 
 from streamlearn.aliases import Json
 from streamlearn.contracts.chunk import Chunk
@@ -14,87 +16,84 @@ from streamlearn.contracts.context import Context
 from streamlearn.contracts.posts import Post, Refuse
 
 
-class Committing:
+class Committing(Protocol):
     """For a source whose own system records how far it has been read."""
 
     def start(self) -> Json:
         """A position to be saved before anything is read, if `open` had to settle one."""
-        return None
 
     def replay(self) -> Iterator[Chunk]:
         """The chunks that were committed after the position given to `open`."""
-        return iter(())
 
     def commit(self, chunk: Chunk) -> None:
         """Every sink has been given this chunk's output. May finish in the background."""
 
     def prepare(self) -> int:
         """A checkpoint is next: finish all commits, and return how many there have ever been."""
-        return 0
 
     def acknowledge(self, position: Json) -> None:
         """A checkpoint now holds `position`."""
 
 
-class Joinable:
+class Joinable(Protocol):
     """For a source with rules of its own about being one side of a label join."""
 
     def cannot_lead(self) -> str | None:
         """Why this source can supply only labels and not events, if that is so."""
-        return None
 
     def cannot_merge(self, other: Source) -> str | None:
         """Why this source and the other cannot be the two sides of a label join, if they cannot."""
-        return None
 
     def with_labels(self, labels: Source) -> Source | None:
         """One source for these events and those labels, if this type merges them itself."""
-        return None
 
     def is_idle(self) -> bool:
         """After an empty chunk: whether it has caught up, so that the other side need not wait."""
-        return not (isinstance(self, Observable) and self.lag())
 
 
-class Partitioned:
+@runtime_checkable
+class Partitioned(Protocol):
     """For a source whose partitions several processes can share."""
 
     def assignments(self, context: Context) -> Iterator[set[int]]:
         """For `scale: per_partition`: this process's partitions, every second or sooner."""
-        raise NotImplementedError
 
 
-class Postable:
-    """For a source that `POST /events` and `POST /labels` can add records to."""
+@runtime_checkable
+class Sampled(Protocol):
+    def sample(self) -> Source:
+        """A source of its first records, in every partition, which ends and changes nothing."""
 
-    only_takes_posts = False
+
+class Postable(Protocol):
+    """For a source that `POST /events` and `POST /labels` can add records to.
+
+    It stores the `answers` of a chunk that it commits, and gives them back with a replay.
+    """
+
+    only_takes_posts: bool
     """If not, `http.ingest` turns the routes on."""
 
-    def cannot_take_posts(self) -> str | None:
-        return "it needs a source that can be written to, such as Kafka, or `type: http`."
+    def cannot_take_posts(self) -> str | None: ...
 
     def post(self, posts: Sequence[Post], refuse: Refuse) -> None:
         """Called from the server's thread once `open` is done, and must not block."""
-        raise NotImplementedError
 
 
-class Observable:
+class Observable(Protocol):
     """For a source that can tell how it is doing. Any thread may call these."""
 
     def progress(self) -> float | None:
         """The share of the input that has been read, if that is known."""
-        return None
 
     def lag(self) -> int | None:
         """How many records are waiting, if that is known."""
-        return None
 
     def problem(self) -> str | None:
         """Why records cannot arrive just now, if they cannot."""
-        return None
 
 
-class Source(Committing, Joinable, Partitioned, Postable, Observable, abc.ABC):
+class Source(abc.ABC):
     """Where records come from. Only `open` and `read` are required.
 
     Calls come from one thread. Raise `Disconnected` for a failure that may pass: the run then
@@ -136,5 +135,5 @@ class Source(Committing, Joinable, Partitioned, Postable, Observable, abc.ABC):
         """The options without which a saved position means nothing. Never secrets."""
         return {}
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Always called, even if `open` failed."""

@@ -47,7 +47,7 @@ class Events:
     labels: Floats
     """Where `learn` is set: a regression's target, or a class number. The positive class is 1."""
     times: Floats
-    """The time of each record, at the first step that it causes. Otherwise NaN."""
+    """The event's own where `predict` is set, and otherwise when its label became known. Or NaN."""
     column: Callable[[str], Series]
     """An input field, or what an earlier transform made. It holds values where `predict` is set."""
     carry: Callable[[Strings], Strings] = _as_they_are
@@ -55,6 +55,8 @@ class Events:
 
     That gets a key from an event to its label. Call it once, on every batch, or never.
     """
+    lateness: Floats | None = None
+    """If labels come later: the seconds that each predicted event was behind the stream's clock."""
 
     def __len__(self) -> int:
         return len(self.predict)
@@ -97,6 +99,10 @@ class BatchTransform(abc.ABC):
     def counts(self) -> Mapping[str, int]:
         """What it holds, for the summary and Prometheus."""
         return {}
+
+    def bytes_at(self, events_a_second: float) -> float:
+        """The memory that it will come to at that rate, for the log."""
+        return 0.0
 
     def get_state(self) -> State:
         return {}

@@ -25,22 +25,25 @@ class Assessment(NamedTuple):
     """The figure that it goes by."""
 
 
-def cold_events(summary: JsonObject) -> int:
-    """Those predicted before any label was known, if they are enough to spoil the scores."""
+def early_events(summary: JsonObject) -> int:
+    """Those predicted before any label was known, if they are enough to speak of."""
     published = summary["published"]
-    warm = published.get("after_warm_up", {}).get("scored", 0)
-    return published["scored"] - warm if 0 < warm < 0.99 * published["scored"] else 0
+    count: int = published["before_labels"]
+    return count if count > max(1, 0.01 * published["scored"]) else 0
 
 
 def answered_labels(summary: JsonObject) -> int:
     """How many events the model can be judged on."""
-    card = summary["published"].get("after_warm_up", summary["published"])
-    return int(card["scored"] - card["abstained"])
+    return int(summary["published"]["scored"] - summary["published"]["abstained"])
+
+
+def _judged(card: JsonObject) -> int:
+    return int(card["scored"] - card["before_labels"])
 
 
 def is_rare(published: JsonObject) -> bool:
     """Whether there is a positive class, and it is rare."""
-    return "calibration" in published and _positives(published) <= _RARE * published["scored"]
+    return "calibration" in published and _positives(published) <= _RARE * _judged(published)
 
 
 def _positives(published: JsonObject) -> int:
@@ -50,14 +53,10 @@ def _positives(published: JsonObject) -> int:
 def judge(summary: JsonObject) -> Assessment:
     if sentence := _why_it_cannot_be_told(summary):
         return Assessment(sentence)
-    is_warm = cold_events(summary) > 0
-    own, *guesses = (
-        card["after_warm_up"] if is_warm else card
-        for card in (summary["published"], *summary["baselines"].values())
-    )
-    baselines = dict(zip(summary["baselines"], guesses, strict=True))
-    if is_rare(summary["published"]):
-        return _by_ranking(own, summary["published"])
+    own = summary["published"]
+    baselines = summary["baselines"]
+    if is_rare(own):
+        return _by_ranking(own)
     return _by_accuracy(own, baselines) if "accuracy" in own else _by_error(own, baselines)
 
 
@@ -85,7 +84,7 @@ def _by_accuracy(own: JsonObject, baselines: dict[str, JsonObject]) -> Assessmen
     best = max(baselines, key=lambda name: baselines[name]["accuracy"] or 0)
     ours = own["accuracy"]
     theirs = baselines[best]["accuracy"] or 0
-    chance = 2 * math.sqrt((ours * (1 - ours) + theirs * (1 - theirs)) / own["scored"])
+    chance = 2 * math.sqrt((ours * (1 - ours) + theirs * (1 - theirs)) / _judged(own))
     figures = f"it is right {ours:.1%} of the time, and {_GUESSES[best]} {theirs:.1%}"
     return _compared(ours - theirs, chance, figures, "accuracy")
 
@@ -96,7 +95,7 @@ def _by_error(own: JsonObject, baselines: dict[str, JsonObject]) -> Assessment:
         return Assessment("The errors are too large to be averaged.")
     best = min(errors, key=errors.__getitem__)
     spreads = (_variance_of_errors(card) for card in (own, baselines[best]))
-    chance = 2 * math.sqrt(max(0, sum(spreads)) / own["scored"])
+    chance = 2 * math.sqrt(max(0, sum(spreads)) / _judged(own))
     figures = (
         f"it is off by {rounded(own['mae'])} on average, and {_GUESSES[best]} by "
         f"{rounded(errors[best])}"
@@ -109,15 +108,15 @@ def _variance_of_errors(card: JsonObject) -> float:
     return float((rmse - card["mae"]) * (rmse + card["mae"]))
 
 
-def _by_ranking(own: JsonObject, published: JsonObject) -> Assessment:
+def _by_ranking(own: JsonObject) -> Assessment:
     """Accuracy flatters any model of a rare class."""
-    positives = _positives(published)
+    positives = _positives(own)
     if positives < _FEWEST_POSITIVES or own["average_precision"] is None:
         return Assessment(
             f"The positive class has come {positives} time{'s' * (positives != 1)}, which is too "
             "few to judge the model by."
         )
-    share = positives / sum(row["events"] for row in published["calibration"])
+    share = positives / sum(row["events"] for row in own["calibration"])
     figures = (
         f"its average precision is {rounded(own['average_precision'])}, and flagging events at "
         f"random gets {rounded(share, 2)}"

@@ -39,6 +39,10 @@ class Baselines:
         self._memory = np.array([np.nan, np.nan, 0.0])
         self._counts = np.zeros(0)
 
+    @property
+    def class_counts(self) -> Floats:
+        return self._counts
+
     def run(self, labels: Floats, learn: Flags, class_count: int) -> list[Answers]:
         self._counts = grown(self._counts, class_count)
         out = np.empty((2, len(labels)))

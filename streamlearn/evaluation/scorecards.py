@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlearn.aliases import JsonObject, State
 from streamlearn.columnar.arrays import Floats, Ints
-from streamlearn.evaluation.answers import NOT_ASKED, Answers
+from streamlearn.evaluation.answers import BEFORE_LABELS, Answers
 from streamlearn.evaluation.ranking import BINS, bins_of, calibration, ranking, thresholds
 from streamlearn.evaluation.recent_rows import RecentRows
 from streamlearn.kernels.decorators import kernel
@@ -82,6 +82,7 @@ class ClassificationCard:
         self._confusion = np.zeros((0, 1), np.int64)
         self._histogram = np.zeros((2, BINS), np.int64)
         self._loss = np.zeros(2)
+        self._before_labels = 0
 
     def make_room(self, class_count: int) -> None:
         if (extra := class_count - len(self._confusion)) > 0:
@@ -97,7 +98,8 @@ class ClassificationCard:
         return [labels, answers.predicted, answers.losses(labels), bins]
 
     def update(self, columns: list[Floats]) -> None:
-        labels, predicted, losses, bins = _asked(columns)
+        self._before_labels += int(np.count_nonzero(columns[1] == BEFORE_LABELS))
+        labels, predicted, losses, bins = _judged(columns)
         _tally(labels, predicted, losses, bins, self._confusion, self._histogram, self._loss)
         self._window.extend(labels, predicted, losses, bins)
 
@@ -108,6 +110,7 @@ class ClassificationCard:
         labels, predicted, losses, bins = np.ascontiguousarray(self._window.rows.T)
         _tally(labels, predicted, losses, bins, confusion, histogram, loss)
         overall = self._figures(self._confusion, self._histogram, self._loss, names, is_brief)
+        overall = _with_early_events(overall, self._before_labels)
         return overall | {"window": self._figures(confusion, histogram, loss, names, is_brief)}
 
     def _figures(
@@ -176,13 +179,14 @@ class ClassificationCard:
 
     def get_state(self) -> State:
         tallies = {"confusion": self._confusion, "histogram": self._histogram, "loss": self._loss}
-        return tallies | {"window": self._window.rows}
+        return tallies | {"window": self._window.rows, "before_labels": self._before_labels}
 
     def set_state(self, state: State) -> None:
         self._confusion = state["confusion"].copy()
         self._histogram = state["histogram"].copy()
         self._loss = state["loss"].copy()
         self._window.extend(*state["window"].T)
+        self._before_labels = state["before_labels"]
 
 
 class RegressionCard:
@@ -191,6 +195,7 @@ class RegressionCard:
     def __init__(self, window: int) -> None:
         self._window = RecentRows(window, 2)
         self._sums = np.zeros(6)
+        self._before_labels = 0
 
     def make_room(self, class_count: int) -> None:
         pass
@@ -199,7 +204,8 @@ class RegressionCard:
         return [labels, answers.predicted]
 
     def update(self, columns: list[Floats]) -> None:
-        labels, predicted = _asked(columns)
+        self._before_labels += int(np.count_nonzero(columns[1] == BEFORE_LABELS))
+        labels, predicted = _judged(columns)
         _sum_errors(labels, predicted, self._sums)
         self._window.extend(labels, predicted)
 
@@ -207,7 +213,8 @@ class RegressionCard:
         recent = np.zeros(6)
         (labels, predicted) = np.ascontiguousarray(self._window.rows.T)
         _sum_errors(labels, predicted, recent)
-        return self._figures(self._sums) | {"window": self._figures(recent)}
+        overall = _with_early_events(self._figures(self._sums), self._before_labels)
+        return overall | {"window": self._figures(recent)}
 
     @staticmethod
     def _figures(sums: Floats) -> Figures:
@@ -229,16 +236,27 @@ class RegressionCard:
         return []
 
     def get_state(self) -> State:
-        return {"sums": self._sums, "window": self._window.rows}
+        return {
+            "sums": self._sums,
+            "window": self._window.rows,
+            "before_labels": self._before_labels,
+        }
 
     def set_state(self, state: State) -> None:
         self._sums = state["sums"].copy()
         self._window.extend(*state["window"].T)
+        self._before_labels = state["before_labels"]
 
 
 Scorecard = ClassificationCard | RegressionCard
 
 
-def _asked(columns: list[Floats]) -> list[Floats]:
-    asked = columns[1] != NOT_ASKED
-    return columns if asked.all() else [column[asked] for column in columns]
+def _judged(columns: list[Floats]) -> list[Floats]:
+    is_judged = ~np.isinf(columns[1])
+    return columns if is_judged.all() else [column[is_judged] for column in columns]
+
+
+def _with_early_events(figures: Figures, count: int) -> Figures:
+    """Those that were predicted before any label was known are in no score."""
+    totals = {key: figures[key] + count for key in ("scored", "abstained")}
+    return figures | totals | {"before_labels": count}

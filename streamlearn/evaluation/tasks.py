@@ -6,7 +6,6 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Array, Flags, Floats
 from streamlearn.config.settings import Settings
-from streamlearn.evaluation.answers import NOT_ASKED
 from streamlearn.evaluation.scorecards import ClassificationCard, RegressionCard, Scorecard
 
 _LARGEST_ERROR = 1e100
@@ -44,7 +43,7 @@ class Classification:
         return is_wrong & self.counts(predicted)
 
     def counts(self, predicted: Floats) -> Flags:
-        return np.not_equal(predicted, NOT_ASKED)
+        return ~np.isinf(predicted)
 
 
 class Anomaly(Classification):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from streamlearn.aliases import JsonObject
 
-_COUNTS = ("read", "predicted", "learned", "joined", "skipped", "rejected", "scored")
+_COUNTS = ("read", "predicted", "learned", "joined", "skipped", "rejected", "scored", "repeated")
 
 
 def add_up(summaries: Mapping[int | None, JsonObject]) -> JsonObject:
@@ -28,11 +28,14 @@ def add_up(summaries: Mapping[int | None, JsonObject]) -> JsonObject:
 
 
 def _card(cards: list[JsonObject]) -> JsonObject:
-    scored, abstained = (sum(card[name] for card in cards) for name in ("scored", "abstained"))
-    total: JsonObject = {"scored": scored, "abstained": abstained}
+    total: JsonObject = {
+        name: sum(card[name] for card in cards) for name in ("scored", "abstained", "before_labels")
+    }
+    scored, abstained, before_labels = total.values()
     if all("mistakes" in card for card in cards):
         mistakes = sum(card["mistakes"] for card in cards)
-        return total | {"mistakes": mistakes, "accuracy": 1 - mistakes / scored if scored else None}
+        judged = scored - before_labels
+        return total | {"mistakes": mistakes, "accuracy": 1 - mistakes / judged if judged else None}
     shares = [(c, (c["scored"] - c["abstained"]) / (scored - abstained)) for c in cards if c["mae"]]
     return total | {
         "mae": sum(card["mae"] * share for card, share in shares),

@@ -6,7 +6,7 @@ import string
 from collections.abc import Mapping
 from pathlib import Path
 
-from streamlearn.aliases import Json, JsonObject
+from streamlearn.aliases import Json
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Format
@@ -26,25 +26,17 @@ def format_by_extension(path: Path, context: Context) -> str | None:
 
 PLAIN_KEYS = ("string", "integer")
 """What `key_format` takes, besides a format."""
-FormatChoice = str | JsonObject
-"""A name, or a mapping of `type` and that format's options."""
 
 
-def format_name(choice: FormatChoice) -> str:
-    return str(choice.get("type") if isinstance(choice, dict) else choice).lower()
-
-
-def build_format(choice: FormatChoice, options: Mapping[str, Json], context: Context) -> Format:
+def build_format(name: str, options: Mapping[str, Json], context: Context) -> Format:
     """`options` are those that the source or the sink holds for its format."""
-    own = dict(choice) if isinstance(choice, dict) else {"type": choice}
-    name = str(own.pop("type", None))
     spec = context.formats.get(name) or context.formats.get(name.lower())
     if spec is None:
         raise ConfigError(f"There is no format {name!r}. {suggest(name, context.formats)}")
     given = {key: value for key, value in options.items() if value is not None}
     for key in given.keys() - inspect.signature(spec.factory).parameters.keys():
         raise ConfigError(f"The {name} format has no use for `{key}`: remove it, or set `format`.")
-    built: Format = spec.factory(**given | own)
+    built: Format = spec.factory(**given)
     built.expected = context.expected
     return built
 

@@ -69,6 +69,12 @@ class Changes:
         self._recent = [recent]
         self._count = len(recent)
 
+    def copy_parts(self) -> None:
+        self._written = [
+            written._replace(part=self._folder.add(PART_KIND, written.part.read()))
+            for written in self._written
+        ]
+
     def __iter__(self) -> Iterator[Array]:
         """In order."""
         for written in self._written:

@@ -1,6 +1,5 @@
 """Keeps what waits on disk, with only an index of it in memory."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,14 +9,16 @@ from streamlearn.columnar.arrays import Array, Bytes, Flags, Floats, Ints
 from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import lean_kernel
 from streamlearn.labels.changes import GONE, Changes
-from streamlearn.labels.id_index import IdIndex, hashes_of
+from streamlearn.labels.id_index import NO_ID, IdIndex, hashes_of
 from streamlearn.labels.segments import BYTES, ROWS, Segment
-from streamlearn.labels.waiting import Found, Oldest, Waiting
+from streamlearn.labels.waiting import Stored, Waiting, arrival_of
 from streamlearn.parts import PartFolder
 
 # A place is its segment's slot times ROWS plus its row, and has 32 bits.
 _SLOTS = (1 << 32) // ROWS
 _MERGED_AT_LEAST = 3
+# Two offsets, a time, a count and a label.
+_FIXED_BYTES = 40
 _NO_PLACES = np.zeros(0, np.int64)
 _SAVED = np.dtype(
     [("number", "<i8"), ("size", "<i8"), ("live", "<i8"), ("bytes", "<i8"), ("latest", "<f8")]
@@ -38,15 +39,20 @@ def _compare(
 
 
 class DiskStore:
-    """A `WaitingStore`. Its newest rows are in a segment that is still in memory."""
+    """Holds what waits, in order of arrival. Its newest rows are in a segment that is in memory.
 
-    def __init__(self, folder: PartFolder) -> None:
+    `in_time` says whether waits go by time or by count. Only `is_indexed` entries can be found.
+    """
+
+    def __init__(self, folder: PartFolder, in_time: bool, is_indexed: bool) -> None:
         self._folder = folder
+        self.in_time = in_time
+        self._is_indexed = is_indexed
         self._by_slot: dict[int, Segment] = {}
         self._next_number = 0
         self._sealed: list[Segment] = []
         """The oldest first."""
-        self._filling = self._new_segment()
+        self._filling = self._new_segment(0)
         self._index = IdIndex()
         self._changes = Changes(folder)
         self._count = 0
@@ -56,40 +62,64 @@ class DiskStore:
     def __len__(self) -> int:
         return self._count
 
-    def find(self, ids: Strings) -> Found:
-        if not self._count:
-            return Found(_NO_PLACES, _NO_PLACES, np.zeros(0))
-        numbers, places = self._index.candidates(hashes_of(ids))
-        labels = np.empty(len(places))
-        is_same = np.empty(len(places), np.bool_)
-        for segment, rows, own in self._grouped(places):
+    def _segments(self) -> list[Segment]:
+        return [*self._sealed, self._filling]
+
+    @property
+    def bytes_an_entry(self) -> float:
+        """On disk, as far as those that it holds show."""
+        segments = self._segments()
+        size = sum(segment.size for segment in segments)
+        return _FIXED_BYTES + sum(segment.bytes for segment in segments) / max(1, size)
+
+    def find(self, ids: Strings) -> tuple[Ints, Stored]:
+        """The entries that have these ids, after the number of each one's id."""
+        if not (self._count and self._is_indexed):
+            return _NO_PLACES, Stored.concat([])
+        candidates, places = self._index.candidates(hashes_of(ids))
+        numbers = [_NO_PLACES]
+        parts = []
+        for segment, rows, which in self._grouped(places):
             written = segment.rows()
             same = np.empty(len(rows), np.bool_)
             known = written.ids
-            _compare(known.data, known.offsets, rows, ids.data, ids.offsets, numbers[own], same)
-            is_same[own] = same
-            labels[own] = segment.labels_of(written, rows)
-        return Found(numbers[is_same], places[is_same], labels[is_same])
-
-    def oldest(self, count: int) -> Oldest:
-        parts = []
-        for segment in itertools.chain(self._sealed, [self._filling]) if self._count else ():
-            if count <= 0:
-                break
-            written = segment.rows()
-            rows = segment.live_rows()[:count]
-            count -= len(rows)
-            parts.append(
-                Oldest(
-                    _places(segment, rows),
-                    segment.times_of(written, rows),
-                    written.counts[rows],
-                    segment.labels_of(written, rows),
-                )
+            _compare(
+                known.data, known.offsets, rows, ids.data, ids.offsets, candidates[which], same
             )
-        if len(parts) < 2:
-            return parts[0] if parts else Oldest(_NO_PLACES, np.zeros(0), _NO_PLACES, np.zeros(0))
-        return Oldest(*map(np.concatenate, zip(*parts, strict=True)))
+            numbers.append(candidates[which][same])
+            parts.append(_stored(segment, written, rows[same]))
+        return np.concatenate(numbers), Stored.concat(parts)
+
+    def oldest(self, count: int) -> Stored:
+        """That many, if there are."""
+        parts = []
+        for segment in self._segments() if count > 0 else ():
+            rows = segment.live_rows()[:count]
+            parts.append(_stored(segment, segment.rows(), rows))
+            if not (count := count - len(rows)):
+                break
+        return Stored.concat(parts)
+
+    def due(self, cutoff: float, enough: int) -> tuple[Stored, float]:
+        """Those whose waits began before the cutoff, in order, until there are enough.
+
+        With them comes the cutoff up to which none has been left out.
+        """
+        parts = []
+        complete_to = cutoff
+        for segment in self._segments():
+            if segment.earliest >= cutoff:
+                continue
+            if enough <= 0:
+                complete_to = min(complete_to, segment.earliest)
+                continue
+            written = segment.rows()
+            rows = segment.live_rows()
+            arrived = segment.arrivals_of(written, rows, self.in_time)
+            segment.earliest = arrived.min(initial=np.inf)
+            parts.append(_stored(segment, written, rows[arrived < cutoff]))
+            enough -= len(parts[-1].places)
+        return Stored.concat(parts), complete_to
 
     def contents(self, places: Ints) -> Strings:
         groups = list(self._grouped(places))
@@ -104,8 +134,8 @@ class DiskStore:
 
     def remove(self, places: Ints) -> None:
         self._count -= len(places)
-        for segment, rows, own in self._grouped(places):
-            self._index.remove(segment.hashes[rows], places[own])
+        for segment, rows, _ in self._grouped(places):
+            self._unindex(segment, rows)
             segment.mark_gone(rows)
             segment.live -= len(rows)
             if segment.part and segment.live:
@@ -120,12 +150,12 @@ class DiskStore:
             if segment.part:
                 self._changes.note(segment.number, rows, labels[own])
 
-    def date_back(self, time: float) -> None:
-        self._filling.latest = float(np.fmin(self._filling.latest, time))
-        for segment in reversed(self._sealed):
-            if segment.latest <= time:
-                break
-            segment.latest = time
+    def date_undated(self, time: float) -> None:
+        """Gives the stream's first time to those that came before it."""
+        for segment in self._segments():
+            if segment.size and np.isnan(segment.latest):
+                segment.latest = time
+                segment.earliest = time if self.in_time else segment.earliest
 
     def add(self, arrivals: Waiting) -> None:
         self._count += len(arrivals)
@@ -152,9 +182,19 @@ class DiskStore:
 
     def _extend(self, segment: Segment, arrivals: Waiting) -> None:
         if len(arrivals):
-            hashes = hashes_of(arrivals.ids)
-            self._index.add(hashes, _places(segment, segment.size + np.arange(len(arrivals))))
-            segment.extend(arrivals, hashes)
+            rows = segment.size + np.arange(len(arrivals))
+            segment.extend(arrivals, hashes_of(arrivals.ids))
+            arrived = arrival_of(arrivals.times, arrivals.counts, self.in_time)
+            segment.earliest = min(segment.earliest, arrived.min())
+            self._add_to_index(segment, rows)
+
+    def _add_to_index(self, segment: Segment, rows: Ints) -> None:
+        if self._is_indexed:
+            self._index.add(*_with_ids(segment, rows))
+
+    def _unindex(self, segment: Segment, rows: Ints) -> None:
+        if self._is_indexed:
+            self._index.remove(*_with_ids(segment, rows))
 
     def _seal(self) -> None:
         segment = self._filling
@@ -162,7 +202,7 @@ class DiskStore:
             segment = self._rewritten([segment])
         segment.seal(self._folder)
         self._sealed.append(segment)
-        self._filling = self._new_segment()
+        self._filling = self._new_segment(segment.order + 1)
         self._merge_thin_segments()
 
     def _merge_thin_segments(self) -> None:
@@ -185,17 +225,16 @@ class DiskStore:
         """A new segment, which takes over their live rows."""
         remaining = Waiting.concat([segment.remaining() for segment in old])
         for segment in old:
-            rows = segment.live_rows()
-            self._index.remove(segment.hashes[rows], _places(segment, rows))
+            self._unindex(segment, segment.live_rows())
             del self._by_slot[segment.number % _SLOTS]
-        new = self._new_segment()
+        new = self._new_segment(old[0].order)
         self._extend(new, remaining)
         return new
 
-    def _new_segment(self) -> Segment:
+    def _new_segment(self, order: int) -> Segment:
         while self._next_number % _SLOTS in self._by_slot:
             self._next_number += 1
-        segment = self._by_slot[self._next_number % _SLOTS] = Segment(self._next_number)
+        segment = self._by_slot[self._next_number % _SLOTS] = Segment(self._next_number, order)
         self._next_number += 1
         return segment
 
@@ -217,20 +256,27 @@ class DiskStore:
     def set_state(self, state: State) -> None:
         self._by_slot = {}
         self._sealed = []
-        saved = state["segments"].tolist() if "segments" in state else []
-        for (number, *figures), part in zip(saved, state.get("parts", []), strict=True):
-            segment = self._by_slot[number % _SLOTS] = Segment(number)
+        saved = state["segments"].tolist()
+        for (number, *figures), part in zip(saved, state["parts"], strict=True):
+            segment = self._by_slot[number % _SLOTS] = Segment(number, len(self._sealed))
             segment.size, segment.live, segment.bytes, segment.latest = figures
             segment.adopt(part)
             self._sealed.append(segment)
-        if "changes" in state:
-            self._changes.set_state(state["changes"])
+        self._changes.set_state(state["changes"])
         self._next_number = 1 + max([*self._numbers(), self._changes.last_segment])
-        self._filling = self._new_segment()
+        self._filling = self._new_segment(len(self._sealed))
         self._unopened = Waiting.of_state(state)
         self._count = len(self._unopened) + sum(segment.live for segment in self._sealed)
 
+    def copy_parts(self) -> None:
+        """After `set_state` from another deployment's state, whose files may go."""
+        for segment in self._sealed:
+            assert segment.part
+            segment.adopt(self._folder.add(segment.part.kind, segment.part.read()))
+        self._changes.copy_parts()
+
     def open(self) -> None:
+        """Gets ready for use after `set_state`, which reads nothing."""
         if self._unopened is None:
             return
         by_number = {segment.number: segment for segment in self._sealed}
@@ -238,19 +284,37 @@ class DiskStore:
             for own in _alike(changes["segment"]):
                 if segment := by_number.get(int(changes["segment"][own[0]])):
                     _apply(changes[own], segment)
-        self._index = IdIndex(self._count)
+        self._index = IdIndex(self._count * self._is_indexed)
         for segment in self._sealed:
             assert segment.part
             segment.part.read()
-            segment.hashes = hashes_of(segment.rows().ids)
+            written = segment.rows()
             rows = segment.live_rows()
-            self._index.add(segment.hashes[rows], _places(segment, rows))
+            segment.hashes = hashes_of(written.ids)
+            segment.earliest = segment.arrivals_of(written, rows, self.in_time).min(initial=np.inf)
+            self._add_to_index(segment, rows)
         self._append(self._unopened)
         self._unopened = None
 
 
 def _places(segment: Segment, rows: Ints) -> Ints:
     return segment.number % _SLOTS * ROWS + rows
+
+
+def _with_ids(segment: Segment, rows: Ints) -> tuple[Array, Ints]:
+    """The hashes and places of those rows that have an id. A delay's events may have none."""
+    rows = rows[segment.hashes[rows] != NO_ID]
+    return segment.hashes[rows], _places(segment, rows)
+
+
+def _stored(segment: Segment, written: Waiting, rows: Ints) -> Stored:
+    return Stored(
+        _places(segment, rows),
+        segment.order * ROWS + rows,
+        segment.times_of(written, rows),
+        written.counts[rows],
+        segment.labels_of(written, rows),
+    )
 
 
 def _alike(values: Ints) -> list[Ints]:

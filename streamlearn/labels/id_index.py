@@ -12,6 +12,10 @@ from streamlearn.kernels.decorators import inlined, lean_kernel
 _SEED = secrets.randbits(62) * 2 + 1
 _FULLEST = 0.7
 _LOW = 0xFFFFFFFF
+NO_ID = 0
+"""The hash of an empty id, and of no other."""
+BYTES_AN_ID = 25
+"""Of memory: its cell with room to spare, and its hash in its segment."""
 
 # A cell holds an id's 32-bit hash, which is never 0, above its 32-bit place.
 
@@ -23,7 +27,8 @@ def _hash(data: Bytes, offsets: Ints, seed: int, out: Array) -> None:
         for byte in data[offsets[number] : offsets[number + 1]]:
             digest = (digest ^ byte) * seed
             digest ^= (digest >> 32) & _LOW
-        out[number] = max(1, (digest * 0x2545F4914F6CDD1D >> 32) & _LOW)
+        is_empty = offsets[number] == offsets[number + 1]
+        out[number] = NO_ID if is_empty else max(1, (digest * 0x2545F4914F6CDD1D >> 32) & _LOW)
 
 
 @inlined

@@ -1,175 +1,116 @@
 """Holds events until their labels arrive, and labels until their events do."""
 
-import functools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from streamlearn.aliases import State
-from streamlearn.columnar.arrays import Codes, Ints
+from streamlearn.columnar.arrays import Ints
 from streamlearn.columnar.interning import intern, padded
-from streamlearn.columnar.keys import canonical_keys
+from streamlearn.columnar.recent_digests import RecentDigests, digests_of
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Join, Settings
+from streamlearn.config.values import Span
 from streamlearn.features.schema.rows import Rows
-from streamlearn.labels import join_kernel as kernel
-from streamlearn.labels.clock import DAY, Clock
-from streamlearn.labels.disk_store import DiskStore
-from streamlearn.labels.join_kernel import COUNTS, Arrivals, Results, Rules
+from streamlearn.labels.feed import FeedProgress
+from streamlearn.labels.join_kernel import EVENT, LABEL, Arrivals, Rules
 from streamlearn.labels.join_warnings import JoinWarnings
-from streamlearn.labels.schedule import (
-    END_OF_INPUT,
-    DueLabels,
-    JoinCounts,
-    Leftovers,
-    Schedule,
-    Scheduler,
-    merged,
-)
-from streamlearn.labels.waiting import WaitingStore
-from streamlearn.labels.working_set import WorkingSet
+from streamlearn.labels.schedule import Schedule
+from streamlearn.labels.waiting_scheduler import UNLIMITED, WaitingScheduler, ids_of
 from streamlearn.parts import PartFolder
 
+_WITHOUT_A_WAIT = Span(1_000_000, in_time=False)
+_IDS_REMEMBERED = 100_000
 
-class LabelJoin(Scheduler):
-    """Arrivals are dated by a clock that never runs backwards, so the oldest expires first.
 
-    One that comes during a doubted jump is dated as if the jump were true, until it proves false.
-    """
+class LabelJoin(WaitingScheduler):
+    """An event's wait ends once labels are seen to get past it, and a label's once events do."""
 
     def __init__(self, join: Join, settings: Settings, folder: PartFolder) -> None:
+        super().__init__(join.wait or _WITHOUT_A_WAIT, folder, matches_ids=True)
         self._join = join
-        self._rules = Rules(
-            wait=float(join.wait.amount) if join.wait else math.inf,
-            in_time=join.wait is not None and join.wait.in_time,
-            keeps_last=join.settle == "at_expiry",
-            otherwise=math.nan,
-            room=min(join.max_pending, 1 << 62),
-            report_every=min(settings.metrics.every, 1 << 62),
+        self._label_feed = FeedProgress(float(self.wait.amount))
+        self._event_feed = FeedProgress(float(self.wait.amount))
+        self._recent_ids = RecentDigests(_IDS_REMEMBERED)
+        self.warnings = JoinWarnings(join)
+
+    def _rules(self, rows: Rows) -> Rules:
+        join = self._join
+        return Rules(
+            keeps_last=join.settles_at_expiry,
+            otherwise=math.nan if join.otherwise is None else rows.classes.implied(join.otherwise),
+            room=min(join.max_pending or UNLIMITED, UNLIMITED),
         )
-        self._clock = Clock(self._rules.wait if self._rules.in_time else DAY)
-        self._event_count = 0
-        self._events: WaitingStore = DiskStore(folder)
-        self._early: WaitingStore = DiskStore(folder)
-        self._tallies = np.zeros(kernel.TALLIES, np.int64)
-        self._warnings = JoinWarnings(join, settings.time)
 
-    def open(self) -> None:
-        self._events.open()
-        self._early.open()
+    def _arrivals(self, rows: Rows, active: Ints) -> tuple[Arrivals, Strings]:
+        (now, times), counts = self._advance(rows, active)
+        own_times = rows.times[active]
+        is_label = rows.is_label[active]
+        if self.wait.in_time:
+            labels_reach = self._label_feed.advance(is_label, own_times, now)
+            events_reach = self._event_feed.advance(~is_label, own_times, now)
+        else:
+            events_reach = counts.astype(np.float64)
+            labels_reach = self._label_feed.advance(is_label, events_reach, events_reach)
+        # With no `wait`, the count is only a bound on the disk, so it holds even with no labels.
+        event_cutoffs = (labels_reach if self._join.wait else events_reach) - self.wait.amount
 
-    def schedule(self, rows: Rows, scored: int) -> Iterator[Schedule]:
-        active = np.flatnonzero(rows.is_event | rows.is_label)
-        if not len(active):
-            yield from super().schedule(rows, scored)
-            return
-        keys, ids = _keys(rows, active)
-        counts = self._event_count + np.cumsum(rows.is_event[active])
-        self._event_count = int(counts[-1])
-        readings = self._clock.advance(rows.times[active])
-        now = readings.now if self._rules.in_time else counts.astype(np.float64)
-        arrivals = Arrivals(active, keys, rows.labels[active], counts, readings.at_most, now)
-        yield from self._schedules(rows, ids, arrivals, scored)
-        self._warnings.note_rows(rows)
+        ids = ids_of(rows, active)
+        bounds = ids.offsets.astype(np.int32)
+        keys, _, distinct = intern(
+            padded(ids.data), bounds[:-1], bounds[1:], np.zeros(len(ids), np.int32)
+        )
+        is_reused = np.zeros(len(active), np.bool_)
+        is_reused[~is_label] = self._recent_ids.add(digests_of(distinct)[keys[~is_label]])
+        arrivals = Arrivals(
+            rows=active,
+            kinds=np.where(is_label, LABEL, EVENT).astype(np.int32),
+            keys=keys,
+            labels=rows.labels[active],
+            is_reused=is_reused,
+            own_times=own_times,
+            now=now,
+            times=times,
+            counts=counts,
+            event_cutoffs=event_cutoffs,
+            label_cutoffs=events_reach - self.wait.amount,
+        )
+        return arrivals, distinct
+
+    def _final_cutoff(self) -> float:
+        if self._join.otherwise is None:
+            return np.inf
+        return self._label_feed.final - self.wait.amount
+
+    def schedule(self, rows: Rows) -> Iterator[Schedule]:
+        self.warnings.note_rows(rows)
+        yield from super().schedule(rows)
         self.warn(is_final=False)
 
-    def finish(self, rows: Rows, scored: int) -> Iterator[Schedule]:
-        row = np.array([END_OF_INPUT])
-        key = np.array([kernel.END_OF_WAITS], np.int32)
-        missing = np.array([np.nan])
-        end = Arrivals(row, key, missing, np.zeros(1, np.int64), missing, missing)
-        return self._schedules(rows, Strings.of_bytes([]), end, scored)
-
-    def _schedules(
-        self, rows: Rows, ids: Strings, arrivals: Arrivals, scored: int
-    ) -> Iterator[Schedule]:
-        self.open()
-        rules = self._rules
-        if self._join.otherwise is not None:
-            rules = rules._replace(otherwise=float(rows.classes.implied(self._join.otherwise)))
-        self._tallies[kernel.SCORED] = scored
-        while len(arrivals.rows):
-            event_count = int(np.isnan(arrivals.labels).sum())
-            events = WorkingSet(self._events, ids, arrivals, event_count, rules)
-            early = WorkingSet(self._early, ids, arrivals, len(arrivals.rows) - event_count, rules)
-            results = self._blank_results(len(rows), len(events.queue.entries))
-            done = kernel.join(events.queue, early.queue, arrivals, rules, results)
-            earliest = float(np.fmin.reduce(arrivals.times[: done + 1]))
-            lessons = _lessons(events, results)
-            events.write_back(earliest)
-            early.write_back(earliest)
-            early.add(early.newcomers())
-            newcomers = events.newcomers()
-            predicted = arrivals.rows[:done][np.isnan(arrivals.labels[:done])]
-            arrivals = Arrivals._make(own[done:] for own in arrivals)
-            leftovers = Leftovers(
-                newcomers["row"].astype(np.int64), functools.partial(events.add, newcomers)
-            )
-            yield replace(
-                merged(predicted[predicted != END_OF_INPUT], results.own_labels, lessons),
-                leftovers=leftovers,
-                join_counts={
-                    int(report[kernel.SCORED]): _named(report)
-                    for report in results.reports[: self._tallies[kernel.REPORTS]]
-                },
-                is_last=not len(arrivals.rows),
-            )
-
-    def _blank_results(self, row_count: int, most_lessons: int) -> Results:
-        self._tallies[[kernel.LESSONS, kernel.REPORTS]] = 0
-        most_reports = most_lessons // self._rules.report_every + 1
-        return Results(
-            self._tallies,
-            np.empty(most_lessons, kernel.LESSON),
-            np.full(row_count, np.nan),
-            np.empty((most_reports, kernel.TALLIES), np.int64),
-        )
+    def labels_behind(self) -> Span:
+        """How far the stream has got since its latest label."""
+        now = self._clock.now if self.wait.in_time else self._event_count
+        return Span(float(np.fmax(now - self._label_feed.latest, 0)), self.wait.in_time)
 
     def warn(self, is_final: bool) -> None:
-        self._warnings.check(self.join_counts(), bool(self._tallies[kernel.HELD_MATCHES]), is_final)
-
-    def join_counts(self) -> JoinCounts:
-        return _named(self._tallies)
+        """Logs any sign that labels are not doing what their user meant."""
+        self.warnings.check(self.counts(), self.labels_behind(), is_final)
 
     def get_state(self) -> State:
-        return {
-            "clock": self._clock.get_state(),
-            "event_count": self._event_count,
-            "counts": dict(list(self.join_counts().items())[kernel.MATCHED :]),
-            "has_held_match": bool(self._tallies[kernel.HELD_MATCHES]),
-            "events": self._events.get_state(),
-            "labels": self._early.get_state(),
+        feeds = {
+            "in_time": self.wait.in_time,
+            "labels": self._label_feed.get_state(),
+            "events": self._event_feed.get_state(),
         }
+        return super().get_state() | {"feeds": feeds, "recent_ids": self._recent_ids.get_state()}
 
     def set_state(self, state: State) -> None:
-        self._clock.set_state(state["clock"])
-        self._event_count = state["event_count"]
-        self._events.set_state(state["events"])
-        self._early.set_state(state["labels"])
-        counts = state["counts"] | {"pending": len(self._events), "early_labels": len(self._early)}
-        self._tallies[: len(COUNTS)] = [counts[name] for name in COUNTS]
-        self._tallies[kernel.HELD_MATCHES] = state["has_held_match"]
-        self._warnings.dropped = counts["dropped"]
-
-
-def _keys(rows: Rows, active: Ints) -> tuple[Codes, Strings]:
-    """The number of each record's id, and the distinct ids."""
-    ids = canonical_keys(rows.chunk.records.entry_text.take(rows.ids[active].astype(np.int64)))
-    bounds = ids.offsets.astype(np.int32)
-    keys, _, distinct = intern(
-        padded(ids.data), bounds[:-1], bounds[1:], np.zeros(len(ids), np.int32)
-    )
-    return keys, distinct
-
-
-def _lessons(events: WorkingSet, results: Results) -> DueLabels:
-    lessons = results.lessons[: results.tallies[kernel.LESSONS]]
-    own_rows = events.queue.entries["row"][lessons["entry"]].astype(np.int64)
-    recalled = events.contents(lessons["entry"][own_rows == kernel.NONE])
-    return DueLabels(own_rows, lessons["row"], lessons["label"], recalled)
-
-
-def _named(tallies: Ints) -> JoinCounts:
-    return dict(zip(COUNTS, tallies.tolist(), strict=False))
+        """A delay's state has no feeds, and those of another kind of wait mean nothing here."""
+        super().set_state(state)
+        if (feeds := state.get("feeds")) and feeds["in_time"] == self.wait.in_time:
+            self._label_feed.set_state(feeds["labels"])
+            self._event_feed.set_state(feeds["events"])
+        if "recent_ids" in state:
+            self._recent_ids.set_state(state["recent_ids"])
+        self.warnings.dropped = state["counts"]["dropped"]

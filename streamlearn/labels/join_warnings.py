@@ -1,25 +1,24 @@
-"""Signs that a join runs, but teaches the model something false."""
+"""Signs that a join runs, but has little to teach."""
 
 import logging
 
-import numpy as np
-
 from streamlearn.config.settings import Join
+from streamlearn.config.values import Span
 from streamlearn.features.schema.rows import Rows
 from streamlearn.labels.schedule import JoinCounts
 from streamlearn.text.wording import quote
 
 log = logging.getLogger("streamlearn")
-_ENOUGH_LABELS = 100
-_ENOUGH_EXPIRED = 10_000
+
+ENOUGH_LABELS = 100
+_ENOUGH_EVENTS = 10_000
 
 
 class JoinWarnings:
-    def __init__(self, join: Join, time_field: str | None) -> None:
+    def __init__(self, join: Join) -> None:
         self._join = join
-        self._time_field = join.time or time_field
-        self._labels_have_times = False
         self._has_warned = False
+        self._is_behind = False
         self._examples: dict[str, str] = {}
         self.dropped = 0
 
@@ -27,64 +26,50 @@ class JoinWarnings:
         for kind, is_of_kind in (("event", rows.is_event), ("label", rows.is_label)):
             if is_of_kind.any():
                 self._examples[kind] = rows.chunk.records.entry_text[rows.ids[is_of_kind.argmax()]]
-        if (
-            self._join.source
-            and self._time_field
-            and "label" in self._examples
-            and not self._labels_have_times
-        ):
-            self._labels_have_times = not np.isnan(rows.times[rows.is_label]).all()
-            if not self._labels_have_times and rows.is_label.any():
-                log.warning(
-                    "Label records have no field %r, so they cannot be put in order among the "
-                    "events, and may miss them. Name their time field in label.join.time.",
-                    self._time_field,
-                )
 
-    def check(self, counts: JoinCounts, has_held_match: bool, is_final: bool) -> None:
-        """A held match is a label that has met its event, but counts only when the wait ends."""
+    def none_matched(self, labels: int) -> str:
+        examples = "".join(
+            f" {article} {kind}'s id is like {quote(self._examples[kind])}."
+            for article, kind in (("An", "event"), ("A", "label"))
+            if kind in self._examples
+        )
+        return (
+            f"No label has matched an event, of {labels:,} so far.{examples} Check label.join.id, "
+            "label.join.time and label.join.wait."
+        )
+
+    def check(self, counts: JoinCounts, behind: Span, is_final: bool) -> None:
+        join = self._join
         if counts["dropped"] > self.dropped:
             self.dropped = counts["dropped"]
             log.warning(
                 "More than %d events await labels, so the oldest are dropped unlearned. "
-                "Raise label.join.max_pending, or shorten the wait.",
-                self._join.max_pending,
+                "Remove or raise label.join.max_pending.",
+                join.max_pending,
             )
-        if not (counts["matched"] or has_held_match or self._has_warned):
+        if not (counts["matched"] or self._has_warned):
             self._check_unmatched(counts, is_final)
-        if self._join.otherwise is None and counts["expired"] > max(counts["matched"], 20):
+        was_behind, self._is_behind = (
+            self._is_behind,
+            join.wait is not None and behind.amount > join.wait.amount,
+        )
+        if self._is_behind and not was_behind:
             log.warning(
-                "Most events expire with no label, and are not learned. If only one class is ever "
-                "reported, set label.join.otherwise to the other."
+                "The labels are %s behind the stream. Events go on waiting until they catch up.",
+                behind,
             )
 
     def _check_unmatched(self, counts: JoinCounts, is_final: bool) -> None:
         labels = counts["unmatched_labels"] + counts["early_labels"]
-        outcome = "nothing is learned"
-        if self._join.otherwise is not None:
-            outcome = (
-                f"every event is learned as {self._join.otherwise!r}, and the scores mean nothing"
-            )
-        is_due = (
-            is_final
-            or counts["unmatched_labels"] >= _ENOUGH_LABELS
-            or labels >= 10 * _ENOUGH_LABELS
-        )
-        if labels and is_due and len(self._examples) == 2:
+        events = counts["pending"] + counts["expired"]
+        is_due = counts["unmatched_labels"] >= ENOUGH_LABELS or labels >= 10 * ENOUGH_LABELS
+        if labels and (is_due or is_final) and len(self._examples) == 2:
+            self._has_warned = True
+            log.warning("%s", self.none_matched(labels))
+        elif not labels and events and (is_final or counts["expired"] >= _ENOUGH_EVENTS):
             self._has_warned = True
             log.warning(
-                "NO LABEL HAS MATCHED AN EVENT, of %d so far, so %s. An event's id is like %s, and "
-                "a label's like %s. Check label.join.id, label.join.time and label.join.wait.",
-                labels,
-                outcome,
-                quote(self._examples["event"]),
-                quote(self._examples["label"]),
-            )
-        elif not labels and counts["expired"] >= (1 if is_final else _ENOUGH_EXPIRED):
-            self._has_warned = True
-            log.warning(
-                "NO LABEL HAS ARRIVED while %d events waited, so %s. Check label.column and "
-                "label.join.source.",
-                counts["expired"],
-                outcome,
+                "No label has arrived for any of %s events, so nothing is learned. Check "
+                "label.column and label.join.source.",
+                f"{events:,}",
             )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamlearn.features.schema.rows import Rows
 
 END_OF_INPUT = -1
 """In place of the row that caused a step."""
+
 JoinCounts = dict[str, int]
 
 
@@ -37,11 +38,15 @@ class Schedule:
     predict: Flags
     learn: Flags
     labels: Floats
+    times: Floats
+    """The event's own where a step predicts, and otherwise when its label became known."""
+    lateness: Floats | None = None
+    """If events wait: how far behind the clock each was, where a step predicts it."""
     recalled: Strings | None = None
     """The packed events from earlier schedules."""
     leftovers: Leftovers | None = None
-    join_counts: Mapping[int, JoinCounts] = field(default_factory=dict)
-    """The join's counts at each report, by the number of events scored."""
+    waiting_counts: Ints | None = None
+    """If events wait: a row of `join_kernel.COUNTS` for each step that learns."""
     is_last: bool = True
     """Of its chunk's. There are several where very many waits end at once."""
 
@@ -52,51 +57,19 @@ class Scheduler:
     def open(self) -> None:
         """Reads what a restored state left on disk. Otherwise the first use does."""
 
-    def schedule(self, rows: Rows, scored: int) -> Iterator[Schedule]:
+    def schedule(self, rows: Rows) -> Iterator[Schedule]:
         """Hold each one's leftovers before asking for the next."""
         events = np.flatnonzero(rows.is_event)
         labels = rows.labels.take(events)
-        yield Schedule(events, events, np.ones(len(events), np.bool_), ~np.isnan(labels), labels)
+        everyone = np.ones(len(events), np.bool_)
+        yield Schedule(events, events, everyone, ~np.isnan(labels), labels, rows.times.take(events))
 
-    def finish(self, rows: Rows, scored: int) -> Iterator[Schedule]:
+    def finish(self, rows: Rows) -> Iterator[Schedule]:
         """The input has ended for good. `rows` is empty."""
-        return self.schedule(rows, scored)
-
-    def warn(self, is_final: bool) -> None:
-        """Logs any sign that labels are not doing what their user meant."""
-
-    def join_counts(self) -> JoinCounts | None:
-        return None
+        return self.schedule(rows)
 
     def get_state(self) -> State:
         return {}
 
     def set_state(self, state: State) -> None:
         pass
-
-
-class DueLabels(NamedTuple):
-    """Events that are learned later than they were predicted, each just before a row."""
-
-    own_rows: Ints
-    """The event's row, or -1 for the next of `recalled`."""
-    rows: Ints
-    labels: Floats
-    recalled: Strings
-
-
-def merged(predicted: Ints, own_labels: Floats, lessons: DueLabels) -> Schedule:
-    """`own_labels` has, by row, what an event learns just after its own prediction."""
-    is_recalled = lessons.own_rows < 0
-    learned = np.where(is_recalled, len(own_labels) - 1 + np.cumsum(is_recalled), lessons.own_rows)
-    causes = np.concatenate((lessons.rows, predicted))
-    order = np.argsort(causes, kind="stable")
-    labels = np.concatenate((lessons.labels, own_labels[predicted]))[order]
-    return Schedule(
-        event=np.concatenate((learned, predicted))[order],
-        row=causes[order],
-        predict=order >= len(learned),
-        learn=~np.isnan(labels),
-        labels=labels,
-        recalled=lessons.recalled,
-    )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamlearn.columnar.arrays import Array, Floats, Ints, grown
 from streamlearn.columnar.strings import Strings
-from streamlearn.labels.waiting import Waiting
+from streamlearn.labels.waiting import Waiting, arrival_of
 from streamlearn.parts import Part, PartFolder
 
 ROWS = 1 << 14
@@ -46,15 +46,19 @@ def _layout_of(content: mmap.mmap) -> list[_Buffer]:
 class Segment:
     """What has happened to its rows since they were written is held beside them, in memory."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, order: int) -> None:
         self.number = number
+        self.order = order
+        """Higher for a segment of later arrivals."""
         self.part: Part | None = None
         self._layout: list[_Buffer] = []
         self.size = 0
         self.live = 0
         self.bytes = 0
         self.latest = np.nan
-        """No row's time is later."""
+        """No row's time is later, and a row that was written with none has this one."""
+        self.earliest = np.inf
+        """No live row's wait began sooner, by the time or the count that its store goes by."""
         self.hashes: Array = np.zeros(0, np.uint32)
         self._is_gone: Array | None = None
         self._new_labels: Floats | None = None
@@ -80,9 +84,9 @@ class Segment:
 
     def extend(self, arrivals: Waiting, hashes: Array) -> None:
         stop = self.size + len(arrivals)
-        # Earlier rows must take in any dating back before `latest` moves on.
+        # Rows with no time must take the one that they were given before `latest` moves on.
         times = self._numbers["times"][: self.size]
-        if self.size and not times[-1] <= self.latest:
+        if self.size and np.isnan(times[-1]):
             np.fmin(times, self.latest, out=times)
         for name, old in self._numbers.items():
             self._numbers[name] = grown(old, stop)
@@ -93,7 +97,7 @@ class Segment:
         self.hashes[self.size : stop] = hashes
         self.size = stop
         self.live += len(arrivals)
-        self.latest = float(arrivals.times[-1])
+        self.latest = float(np.fmax.reduce(arrivals.times, initial=self.latest))
 
     def seal(self, folder: PartFolder) -> None:
         columns = {name: pa.array(own[: self.size]) for name, own in self._numbers.items()}
@@ -134,6 +138,9 @@ class Segment:
 
     def times_of(self, written: Waiting, rows: Ints) -> Floats:
         return np.fmin(written.times[rows], self.latest)
+
+    def arrivals_of(self, written: Waiting, rows: Ints, in_time: bool) -> Floats:
+        return arrival_of(self.times_of(written, rows), written.counts[rows], in_time)
 
     def labels_of(self, written: Waiting, rows: Ints) -> Floats:
         if self._new_labels is None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from streamlearn.columnar.strings import Strings
 
 @dataclass(frozen=True)
 class Waiting:
-    """In order of arrival, which is kept both ways so that the kind of wait can be changed."""
+    """In order of arrival, with both a time and a count so that the kind of wait can change."""
 
     ids: Strings
     times: Floats
-    """On the stream's clock."""
+    """Its own, or the stream's clock at its arrival if that is later. NaN before there is one."""
     counts: Ints
     """Of the events so far."""
     labels: Floats
@@ -75,42 +76,30 @@ def strings_state(strings: Strings) -> State:
     return {"data": strings.data, "offsets": strings.offsets}
 
 
-class Found(NamedTuple):
-    """The ids that are in a store."""
+class Stored(NamedTuple):
+    """Some entries of a store."""
 
-    numbers: Ints
-    """Among those that were asked for."""
     places: Ints
-    labels: Floats
-
-
-class Oldest(NamedTuple):
-    places: Ints
+    """Each holds until the store's next `add`."""
+    order: Ints
+    """Higher for a later arrival."""
     times: Floats
     counts: Ints
     labels: Floats
 
+    @classmethod
+    def concat(cls, parts: Sequence[Stored]) -> Stored:
+        parts = [part for part in parts if len(part.places)] or [_NONE_STORED]
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-class WaitingStore(Protocol):
-    """Holds what waits by id, in order of arrival. A place holds until the next `add`."""
+    def take(self, rows: Ints) -> Stored:
+        return Stored._make(column[rows] for column in self)
 
-    def __len__(self) -> int: ...
-    def find(self, ids: Strings) -> Found: ...
 
-    def oldest(self, count: int) -> Oldest:
-        """That many, if there are."""
+_NO_INTS = np.zeros(0, np.int64)
+_NONE_STORED = Stored(_NO_INTS, _NO_INTS, np.zeros(0), _NO_INTS, np.zeros(0))
 
-    def contents(self, places: Ints) -> Strings: ...
-    def remove(self, places: Ints) -> None: ...
-    def relabel(self, places: Ints, labels: Floats) -> None: ...
 
-    def date_back(self, time: float) -> None:
-        """Gives this time to those that have a later one, or none."""
-
-    def add(self, arrivals: Waiting) -> None: ...
-
-    def open(self) -> None:
-        """Gets ready for use after `set_state`, which reads nothing."""
-
-    def get_state(self) -> State: ...
-    def set_state(self, state: State) -> None: ...
+def arrival_of(times: Floats, counts: Ints, in_time: bool) -> Floats:
+    """When each wait began. One that has no time yet ends only when every wait does."""
+    return np.fmin(times, sys.float_info.max) if in_time else counts.astype(np.float64)

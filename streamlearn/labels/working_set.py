@@ -1,100 +1,89 @@
 """What the join's loop needs of a store for one chunk, and the way back for what it changed."""
 
-import math
-
 import numpy as np
 
-from streamlearn.columnar.arrays import Array, Ints
+from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.columnar.strings import Strings
-from streamlearn.labels.join_kernel import CURSOR, END_OF_WAITS, ENTRY, NONE, Arrivals, Queue, Rules
-from streamlearn.labels.waiting import Oldest, Waiting, WaitingStore
-
-MOST_DUE = 1 << 17
-"""More waits than this that end at once are taken in turns, so that memory stays bounded."""
+from streamlearn.labels.disk_store import DiskStore
+from streamlearn.labels.join_kernel import CURSOR, ENTRY, NONE, Arrivals, Queue
+from streamlearn.labels.waiting import Stored, Waiting, arrival_of
 
 
 class WorkingSet:
-    """The entries under the chunk's ids, and the oldest ones, as far as any of them may leave."""
+    """The stored entries that the records can touch, then the records that may enter.
+
+    `due` are those of the store whose waits may end. `cutoffs` has one for each record.
+    """
 
     def __init__(
-        self, store: WaitingStore, ids: Strings, arrivals: Arrivals, entering: int, rules: Rules
+        self,
+        store: DiskStore,
+        due: Stored,
+        ids: Strings,
+        arrivals: Arrivals,
+        may_enter: Flags,
+        cutoffs: Floats,
+        room: int,
     ) -> None:
         self._store = store
-        self._ids = ids
-        found = store.find(ids)
-        oldest, may_need_more = _leaving(store, arrivals, len(store) + entering - rules.room, rules)
-        # One that is both found and among the oldest gets only the second entry.
-        entry_of_found = np.arange(len(found.places))
-        if len(oldest.places) and len(found.places):
-            order = np.argsort(oldest.places, kind="stable")
-            nearest = order.take(
-                oldest.places.searchsorted(found.places, sorter=order), mode="clip"
-            )
-            is_old = oldest.places[nearest] == found.places
-            entry_of_found[is_old] = len(found.places) + nearest[is_old]
-        self._places = np.concatenate((found.places, oldest.places))
-        stored = len(self._places)
-        entries = np.zeros(stored + entering, ENTRY)
-        entries["label"][:stored] = np.concatenate((found.labels, oldest.labels))
-        entries["time"][len(found.places) : stored] = oldest.times
-        entries["count"][len(found.places) : stored] = oldest.counts
-        entries["row"][:stored] = NONE
-        entries["key"][:stored] = NONE
-        entries["key"][entry_of_found] = found.numbers
+        self._arrivals = arrivals
+        self._records = records = np.flatnonzero(may_enter)
+        found_keys, found = store.find(ids)
+        listed = Stored.concat([found, due, store.oldest(len(store) + len(records) - room)])
+        _, firsts, entry_of_listed = np.unique(listed.order, return_index=True, return_inverse=True)
+        self._stored = stored = listed.take(firsts)
+
+        entries = np.zeros(len(firsts) + len(records), ENTRY)
+        entries["time"] = self._times = np.concatenate((stored.times, arrivals.times[records]))
+        entries["label"][: len(firsts)] = stored.labels
+        entries["is_waiting"][: len(firsts)] = True
+        entries["same_id"] = NONE
         by_key = np.full(len(ids), NONE, np.int32)
-        by_key[found.numbers] = entry_of_found
-        cursor = np.array([(len(found.places), stored if may_need_more else NONE, stored)], CURSOR)
-        self.queue = Queue(entries, by_key, cursor)
+        order = np.lexsort((found.order, found_keys))
+        keys = found_keys[order]
+        found_entries = entry_of_listed[order]
+        has_same_id = np.flatnonzero(keys[1:] == keys[:-1])
+        entries["same_id"][found_entries[has_same_id + 1]] = found_entries[has_same_id]
+        np.maximum.at(by_key, keys, found_entries.astype(np.int32))
+
+        counts = np.concatenate((stored.counts, arrivals.counts[records]))
+        due_at = cutoffs.searchsorted(arrival_of(self._times, counts, store.in_time), "right")
+        due_at[len(firsts) :] = np.maximum(due_at[len(firsts) :], records + 1)
+        leaving = np.flatnonzero(due_at < len(cutoffs))
+        leaving = leaving[np.argsort(due_at[leaving], kind="stable")]
+        entry_of_record = len(firsts) - 1 + np.cumsum(may_enter)
+        self.queue = Queue(
+            entries, entry_of_record, by_key, leaving, due_at[leaving], np.zeros(1, CURSOR)
+        )
+
+    def times_of(self, entries: Ints) -> Floats:
+        return self._times[entries]
+
+    def rows_of(self, entries: Ints) -> Ints:
+        """Each entry's row in the chunk, or NONE for one from the store."""
+        stored = np.full(len(self._stored.places), NONE)
+        rows: Ints = np.concatenate((stored, self._arrivals.rows[self._records]))[entries]
+        return rows
 
     def contents(self, entries: Ints) -> Strings:
         """Of entries from the store. Call it before `write_back`."""
-        return self._store.contents(self._places[entries])
+        return self._store.contents(self._stored.places[entries])
 
-    def write_back(self, earliest: float) -> None:
-        stored = self.queue.entries[: len(self._places)]
-        relabelled = np.flatnonzero(stored["is_relabelled"] & ~stored["is_gone"])
-        self._store.relabel(self._places[relabelled], stored["label"][relabelled])
-        self._store.remove(self._places[stored["is_gone"]])
-        if not np.isnan(earliest):
-            self._store.date_back(earliest)
+    def write_back(self) -> None:
+        places = self._stored.places
+        entries = self.queue.entries[: len(places)]
+        relabelled = np.flatnonzero(entries["is_relabelled"] & entries["is_waiting"])
+        self._store.relabel(places[relabelled], entries["label"][relabelled])
+        self._store.remove(places[~entries["is_waiting"]])
 
-    def newcomers(self) -> Array:
-        """The chunk's own entries that still wait."""
-        entered = self.queue.entries[len(self._places) : self.queue.cursor[0]["end"]]
-        return entered[np.flatnonzero(~entered["is_gone"])]
+    def newcomers(self) -> Ints:
+        """The records that entered, and still wait."""
+        entered = self.queue.entries[len(self._stored.places) :]
+        return self._records.compress(entered["is_waiting"])
 
-    def add(self, newcomers: Array, contents: Strings | None = None) -> None:
-        if not len(newcomers):
-            return
-        nothing = Strings(np.zeros(0, np.uint8), np.zeros(len(newcomers) + 1, np.int64))
+    def add(self, newcomers: Ints, ids: Strings, contents: Strings) -> None:
+        arrivals = self._arrivals
+        labels = self.queue.entries["label"][self.queue.entry_of_record[newcomers]]
         self._store.add(
-            Waiting(
-                self._ids.take(newcomers["key"].astype(np.int64)),
-                newcomers["time"].copy(),
-                newcomers["count"].copy(),
-                newcomers["label"].copy(),
-                contents or nothing,
-            )
+            Waiting(ids, arrivals.times[newcomers], arrivals.counts[newcomers], labels, contents)
         )
-
-
-def _leaving(
-    store: WaitingStore, arrivals: Arrivals, excess: int, rules: Rules
-) -> tuple[Oldest, bool]:
-    """All that may expire or be pushed out, and one more; and whether some had to be left."""
-    is_end = arrivals.keys[-1] == END_OF_WAITS
-    if not len(store) or (excess <= 0 and math.isinf(rules.wait) and not is_end):
-        return store.oldest(0), False
-    earliest = np.fmin.reduce(arrivals.times)
-    last = np.fmax.reduce(arrivals.now)
-    count = max(excess, 0) + 1
-    while True:
-        oldest = store.oldest(count)
-        if len(oldest.places) == len(store):
-            return oldest, False
-        arrived = np.fmin(oldest.times[-1], earliest) if rules.in_time else oldest.counts[-1]
-        if not (is_end or arrived + rules.wait < last):
-            return oldest, False
-        if count >= max(excess, 0) + MOST_DUE:
-            return oldest, True
-        count = min(max(4 * count, len(arrivals.rows)), max(excess, 0) + MOST_DUE)

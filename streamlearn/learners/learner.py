@@ -35,8 +35,8 @@ class Response:
     """What one learner made of a batch."""
 
     answers: Answers
-    reasons: list[Reasons] = field(default_factory=list)
-    """For each row, if explanations were asked for."""
+    reasons: Callable[[int], list[Reasons]]
+    """So many for each row. Only the champion's are worth working out."""
     failures: list[Failure] = field(default_factory=list)
     failures_before: int = 0
     drifts: list[Drift] = field(default_factory=list)
@@ -128,7 +128,7 @@ class Learner:
             nothing = Answers(
                 np.full(len(batch), np.nan), np.full((len(batch), len(classes)), np.nan)
             )
-            return Response(nothing, [[]] * len(batch) if explain else [])
+            return Response(nothing, lambda _: [[]] * len(batch))
         wanted = batch.learn
         batch = self._adapter.labelled(batch, np.where(wanted, labels, 0), classes)
         batch = replace(batch, explain=bool(explain))
@@ -144,13 +144,12 @@ class Learner:
         own = self._adapter.checked(attempt.result, batch, classes)
         answers = self._adapter.decided(own, rows, is_event)
         if not explain:
-            return Response(answers, failures=failures)
+            return Response(answers, lambda _: [[]] * len(batch), failures)
         # Where the threshold overrules the model, its reasons speak against what is published.
         signs = np.where(own.predicted == answers.predicted, 1.0, -1.0)
         signs[np.isnan(answers.predicted)] = 0
-        return Response(
-            answers, strongest(batch, attempt.result, attempt.pushes, signs, explain), failures
-        )
+        reasons = functools.partial(strongest, batch, attempt.result, attempt.pushes, signs)
+        return Response(answers, reasons, failures)
 
     def describe(self, classes: Classes, top: int) -> Description | None:
         """In the user's own labels, if the model can describe itself."""

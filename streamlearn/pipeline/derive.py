@@ -10,7 +10,6 @@ from typing import cast
 import numpy as np
 
 from streamlearn.aliases import JsonObject, State, X, Y
-from streamlearn.columnar.arrays import Floats
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment, Recipe
@@ -90,8 +89,9 @@ class DeriveStage:
             steps.predict,
             steps.learn & self._settings.learn,
             steps.labels,
-            _times(steps),
+            steps.times,
             lambda name: derived[name] if name in derived else fields(name),
+            lateness=steps.lateness,
         )
         for identity, transform in self.transforms.items():
 
@@ -214,13 +214,6 @@ def _built(recipe: Recipe[object]) -> Transform:
         if isinstance(built, BatchTransform)
         else PerRecord(cast(RecordTransform, built), recipe.type, recipe.code)
     )
-
-
-def _times(steps: Steps) -> Floats:
-    is_first = (
-        np.diff(steps.row, prepend=-1 if steps.row_in_hand is None else steps.row_in_hand) != 0
-    )
-    return np.where(is_first, np.append(steps.rows.times, np.nan).take(steps.row), np.nan)
 
 
 def _targets(steps: Steps) -> list[Y]:

@@ -31,6 +31,8 @@ class Filter:
         }
         self._seen: dict[str, str] = {}
         self._looked_at = 0
+        self._events_looked_at = 0
+        self._is_new_stream = True
 
     def apply(self, chunk: Chunk, dates: DateFormats) -> Chunk:
         """A skipped event is not read at all, so it can neither be rejected nor set a type."""
@@ -61,17 +63,23 @@ class Filter:
         )
 
     def note_fields(self, chunk: Chunk, read_before: int) -> None:
+        """Looks at the first so many events, wherever the chunks are cut."""
         if not self._unseen:
             return
-        self._seen |= {fold(name): name for name in chunk.records.fields}
+        self._is_new_stream &= read_before == self._looked_at
+        self._looked_at += len(chunk)
+        events = (
+            np.arange(len(chunk)) if chunk.is_label is None else np.flatnonzero(~chunk.is_label)
+        )
+        events = events[: _ENOUGH_RECORDS - self._events_looked_at]
+        self._events_looked_at += len(events)
+        records = chunk.records if len(events) == len(chunk) else chunk.records.take(events)
+        self._seen |= {fold(name): name for name in records.fields}
         self._unseen = {
             name: own for name, own in self._unseen.items() if fold(name) not in self._seen
         }
-        is_new_stream = read_before == self._looked_at
-        self._looked_at += len(chunk)
-        labels = 0 if chunk.is_label is None else np.count_nonzero(chunk.is_label)
-        if self._looked_at >= _ENOUGH_RECORDS and labels < len(chunk):
-            self.check_fields(is_fatal=is_new_stream)
+        if self._events_looked_at == _ENOUGH_RECORDS:
+            self.check_fields(is_fatal=self._is_new_stream)
 
     def check_fields(self, is_fatal: bool) -> None:
         if not (self._unseen and self._seen):

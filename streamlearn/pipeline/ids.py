@@ -22,7 +22,9 @@ def published_ids(steps: Steps, has_id_field: bool) -> Coded | Ints:
     events = steps.row[steps.predicting]
     if has_id_field:
         return as_they_came(chunk.records, steps.rows.ids[events])
-    return Coded.of_text(chunk.ids(), events) if chunk.ids else steps.before.read + events
+    if chunk.ids:
+        return Coded.of_text(chunk.ids(), events)
+    return steps.before.read + events + (0 if chunk.moved is None else chunk.moved[events])
 
 
 def with_ids(steps: Steps, has_id_field: bool) -> Steps:

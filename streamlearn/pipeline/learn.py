@@ -1,9 +1,10 @@
 """The learn stage: every learner predicts and learns the steps."""
 
 import contextlib
+import functools
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from streamlearn.features.encode.encoders import Batches
 from streamlearn.learners.failures import BROKEN_AFTER
 from streamlearn.learners.learner import Learner, Response
 from streamlearn.learners.outliers import OutlierWatch
+from streamlearn.learners.reasons import Reasons
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.steps import Steps
 from streamlearn.text.wording import quote
@@ -163,7 +165,7 @@ class LearnStage:
             again = self._run_from(start, learner, steps, batch)
             response.answers.predicted[start:] = again.answers.predicted
             response.answers.probabilities[start:] = again.answers.probabilities
-            response.reasons[start:] = again.reasons
+            response.reasons = functools.partial(_spliced, response.reasons, start, again.reasons)
             response.failures = [failure for failure in response.failures if failure.step < start]
             response.failures += [own._replace(step=start + own.step) for own in again.failures]
 
@@ -183,6 +185,15 @@ class LearnStage:
             if name in state:
                 learner.set_state(state[name], is_same_stream=True)
             learner.failures = failures
+
+
+def _spliced(
+    before: Callable[[int], list[Reasons]],
+    start: int,
+    after: Callable[[int], list[Reasons]],
+    count: int,
+) -> list[Reasons]:
+    return before(count)[:start] + after(count)
 
 
 def _failed_on(name: str, place: str) -> str:

@@ -19,6 +19,7 @@ from streamlearn.contracts.transform import Derived
 from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.scoreboard import PUBLISHED, learner_key
 from streamlearn.features.schema.classes import Classes
+from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.explanations import explanations
 from streamlearn.pipeline.ids import published_ids
 from streamlearn.pipeline.learn import Responses
@@ -29,9 +30,10 @@ from streamlearn.pipeline.steps import Steps
 Item = TypeVar("Item")
 _DEAD_LETTER_HEADER = ("position", "reason", "raw", "raw_base64")
 _METRICS_HEADER = (
-    *("kind", "partition", "read", "predicted", "learned", "joined", "skipped", "rejected"),
-    *("scored", "join", "champion", "learners", "baselines", "published"),
-    *("learner", "reset", "previous", "metric", "value", "previous_value"),
+    *("kind", "partition", *Counts._fields),
+    *("join", "champion", "learners", "baselines", "published", "health"),
+    *("learner", "reset", "errors", "previous", "metric", "value", "previous_value"),
+    *("checkpoint", "checkpoint_time", "undo"),
 )
 
 
@@ -95,7 +97,13 @@ class OutputStage:
             "id": published_ids(steps, self._has_id),
             **self._answer_columns(published, classes),
             "label": self._spelled(steps.labels[shown], classes),
-            "learner": Coded.of(self._names, champions),
+            "learner": Coded.of(
+                [
+                    "+".join(self._names[number] for number in members)
+                    for members in scores.candidates
+                ],
+                champions,
+            ),
             "learned": (steps.before.learned + np.cumsum(steps.teach) - steps.teach)[shown],
         }
         if scores.margins is not None:
@@ -109,7 +117,9 @@ class OutputStage:
         if extras.top:
             columns["top"] = Coded.of(_top(published, classes, steps.rows.unnamed, extras.top))
         if extras.explain:
-            columns["explain"] = explanations(steps, responses, scores, self._names, self._derived)
+            columns["explain"] = explanations(
+                steps, responses, scores, self._names, self._derived, extras.explain
+            )
         if extras.learners == "all":
             columns["learners"] = {
                 name: self._answer_columns(scores.answers[learner_key(name)].take(shown), classes)

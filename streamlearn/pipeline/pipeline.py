@@ -5,15 +5,19 @@ from collections.abc import Collection, Iterator
 from streamlearn.aliases import JsonObject, State
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import PredictionKeys
+from streamlearn.config.values import Span
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
 from streamlearn.features.schema.classes import Classes
 from streamlearn.features.schema.columns import Columns
+from streamlearn.labels.delay import LabelDelay
+from streamlearn.labels.waiting_scheduler import WaitingScheduler
 from streamlearn.learners.spelling import as_spelled
 from streamlearn.parts import PartFolder
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.derive import DeriveStage
 from streamlearn.pipeline.encode import EncodeStage
+from streamlearn.pipeline.label_checks import LabelChecks
 from streamlearn.pipeline.learn import LearnStage
 from streamlearn.pipeline.output import Addressed, OutputStage
 from streamlearn.pipeline.read import ReadStage
@@ -48,11 +52,14 @@ class Pipeline:
         )
         self.score = ScoreStage(deployment, "metrics" in wanted, partition)
         self.schedule = ScheduleStage(settings, self.score.keys, parts or PartFolder())
+        self.label_checks = LabelChecks(settings, self.schedule.join)
         self.output = OutputStage(deployment, wanted, self.derive.gives)
 
     def process(self, chunk: Chunk, is_last: bool = False) -> Outputs:
         for rows in self.read.run(chunk, self.counts):
+            self.label_checks.check_times(rows)
             for steps in self.schedule.run(rows, self.counts, is_last):
+                self.label_checks.check(steps, self.score.baselines.class_counts)
                 steps = self.derive.run(steps)
                 batches = self.encode.run(steps)
                 responses = self.learn.run(steps, batches)
@@ -74,11 +81,12 @@ class Pipeline:
         self.read.stop_if_all_rejected(self.counts)
         self.read.filter.finish(self.counts.read)
         self.read.stop_if_labels_are_not_classes(self.counts)
+        self.label_checks.finish(self.counts, self.classes, self.score.baselines.class_counts)
         self.learn.stop_if_none_has_worked(self.counts)
 
     def ask(self, chunk: Chunk, extras: PredictionKeys, first_id: int = 0) -> Outputs:
         """Answers records that are not part of the stream, by each stage's read-only method."""
-        asked = self.names if extras.learners == "all" else [self.score.champion_name]
+        asked = self.names if extras.learners == "all" else self.score.champion_learners
         counts = Counts(read=first_id, learned=self.counts.learned)
         for rows in self.read.peek(chunk):
             steps = self.schedule.peek(rows, counts)
@@ -98,9 +106,15 @@ class Pipeline:
         return self.read.reader.classes
 
     def summary(self) -> JsonObject:
-        join = self.schedule.scheduler.join_counts()
+        join = self.schedule.join
         failures = {name: own.failures.total for name, own in self.learn.learners.items()}
-        figures = self.score.figures(self.classes, self.score.champion_name, join, failures)
+        champion = self.score.champion_name
+        figures = self.score.figures(
+            self.classes, champion, join.counts() if join else None, failures
+        )
+        if join:
+            behind = join.labels_behind()
+            figures["labels_behind"] = {"seconds" if behind.in_time else "events": behind.amount}
         transforms = {"transforms": self.derive.counts()} if self.deployment.transforms else {}
         watch = {
             "health": self.score.health.report(self.columns),
@@ -110,7 +124,7 @@ class Pipeline:
 
     def totals(self) -> dict[str, int]:
         """Every count that only grows. The names of a group's counts start with `group/`."""
-        join = self.schedule.scheduler.join_counts() or {}
+        join = self.schedule.join.counts() if self.schedule.join else {}
         totals = self.counts._asdict()
         totals |= {f"join/{name}": join[name] for name in join.keys() - {"pending", "early_labels"}}
         features = self.score.health.report(self.columns)["features"]
@@ -130,6 +144,7 @@ class Pipeline:
                 name: count for name, count in self.counts._asdict().items() if name != "scored"
             },
             "reader": self.read.reader.get_state(),
+            "repeats": self.read.repeats.get_state(),
             "transforms": self.derive.get_state(),
             "encoders": self.encode.get_state(),
             "panel": {"learners": self.learn.get_state(), **self.score.learned_state()},
@@ -145,13 +160,14 @@ class Pipeline:
         """With `models_only`, what was learned seeds a new stream."""
         self.read.reader.set_state(state["reader"])
         self.derive.declare(self.columns)
-        self.derive.set_state(state.get("transforms", {}))
+        self.derive.set_state(state["transforms"])
         self.encode.set_state(state["encoders"], self.columns)
         self.learn.set_state(state["panel"]["learners"], is_same_stream=not models_only)
         self.score.set_learned_state(state["panel"])
         if models_only:
             self.counts = Counts(learned=state["counts"]["learned"])
             return
+        self.read.repeats.set_state(state["repeats"])
         self.score.scoreboard.set_state(state["scoreboard"])
         self.score.health.set_state(state.get("health"), state["counts"]["predicted"])
         self.read.rejections.set_state(state.get("rejections", {}))
@@ -159,6 +175,22 @@ class Pipeline:
         self.schedule.scheduler.set_state(state["waiting"])
         self.schedule.packer.set_state(state["packer"])
         self.counts = Counts(**state["counts"], scored=self.score.scoreboard.scored)
+
+    def take_over_waiting(self, state: State) -> None:
+        """After `set_state` with `models_only`: this stream goes on where that one stopped."""
+        self.read.repeats.set_state(state["repeats"])
+        if not state["waiting"]:
+            return
+        self.schedule.packer.set_state(state["packer"])
+        scheduler = self.schedule.scheduler
+        if isinstance(scheduler, WaitingScheduler):
+            scheduler.seed(state["waiting"])
+            return
+        # Labels come with their events here, so those that a delay held back are learned at once.
+        self.schedule.scheduler = delay = LabelDelay(Span(0, in_time=False), PartFolder())
+        delay.seed(state["waiting"])
+        list(self.finish())
+        self.schedule.scheduler = scheduler
 
     def learned_state(self) -> State:
         """The part of the state that labels have taught."""

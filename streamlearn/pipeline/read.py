@@ -13,6 +13,7 @@ from streamlearn.features.schema.rows import Rows
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.filter import Filter
 from streamlearn.pipeline.rejections import Rejections
+from streamlearn.pipeline.repeats import Repeats
 
 log = logging.getLogger("streamlearn")
 _EARLY_RECORDS = 1000
@@ -26,6 +27,7 @@ class ReadStage:
         self.filter = Filter(deployment)
         self.reader = Reader(settings)
         self._stops_on_error = settings.on_error == "stop"
+        self.repeats = Repeats(settings)
         self.rejections = Rejections()
         self._has_rejected = False
         self._settings = settings
@@ -43,13 +45,13 @@ class ReadStage:
         for rows in self.reader.read(self.filter.apply(chunk, dates)):
             if rows.faults and self._stops_on_error:
                 row, reason = next(iter(rows.faults.items()))
-                yield from self.reader.read(rows.chunk.slice(0, row))
+                yield from map(self.repeats.skip, self.reader.read(rows.chunk.slice(0, row)))
                 raise StreamlearnError(f"{rows.chunk.origin(row)}: {reason} (on_error: stop)")
             if hopeless := self._judges_the_input and _hopeless_after(rows, counts):
                 [rows] = self.reader.read(rows.chunk.slice(0, hopeless))
             if rows.faults:
                 self._note_rejections(rows, counts)
-            yield rows
+            yield (rows := self.repeats.skip(rows))
             counts = counts.after(rows, len(rows))
             if hopeless:
                 self.stop_if_all_rejected(counts)
@@ -72,6 +74,7 @@ class ReadStage:
 
     def stop_if_labels_are_not_classes(self, counts: Counts) -> None:
         """At the end of the input."""
+        self.reader.classes.stop_if_positive_is_no_class()
         if self._beyond_the_classes >= max(1, counts.read // 2):
             self._stop_for_the_classes()
 

@@ -30,24 +30,24 @@ class ScheduleStage:
         self._learns = settings.learn
         self.packer = Packer()
 
+    @property
+    def join(self) -> LabelJoin | None:
+        return self.scheduler if isinstance(self.scheduler, LabelJoin) else None
+
     def run(self, rows: Rows, before: Counts, is_last: bool) -> Iterator[Steps]:
         """Usually all in one. Use each, and `hold` it, before asking for the next."""
         plan = self.scheduler.finish if is_last else self.scheduler.schedule
-        row_in_hand = None
-        for schedule in plan(rows, before.scored):
-            steps = self._steps(rows, before, schedule, row_in_hand)
+        for schedule in plan(rows):
+            steps = self._steps(rows, before, schedule)
             yield steps
             after = steps.counts_after()
             before = before._replace(learned=after.learned, scored=after.scored)
-            row_in_hand = int(steps.row[-1]) if len(steps) else row_in_hand
 
     def peek(self, rows: Rows, before: Counts) -> Steps:
-        steps = self._steps(rows, before, next(Scheduler().schedule(rows, before.scored)), None)
+        steps = self._steps(rows, before, next(Scheduler().schedule(rows)))
         return replace(steps, teach=np.zeros(len(steps), np.bool_))
 
-    def _steps(
-        self, rows: Rows, before: Counts, schedule: Schedule, row_in_hand: int | None
-    ) -> Steps:
+    def _steps(self, rows: Rows, before: Counts, schedule: Schedule) -> Steps:
         table = rows.table
         recalled: dict[str, Answers] = {}
         if schedule.recalled:
@@ -70,11 +70,12 @@ class ScheduleStage:
             learn=schedule.learn,
             teach=(schedule.learn if self._is_supervised else schedule.predict) & self._learns,
             labels=schedule.labels,
+            times=schedule.times,
+            lateness=schedule.lateness,
             predicted_at=step_of_event.take(schedule.event),
             recalled=recalled,
             left_waiting=leftovers if leftovers and len(leftovers.rows) else None,
-            join_counts=schedule.join_counts,
-            row_in_hand=row_in_hand,
+            waiting_counts=schedule.waiting_counts,
             is_last=schedule.is_last,
         )
 
@@ -95,5 +96,5 @@ def _scheduler_for(settings: Settings, parts: PartFolder) -> Scheduler:
     if label.join:
         return LabelJoin(label.join, settings, parts)
     if label.delay and (label.delay.in_time or label.delay.amount > 1):
-        return LabelDelay(label.delay)
+        return LabelDelay(label.delay, parts)
     return Scheduler()

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.aliases import JsonObject, State
-from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.config.deployment import Deployment
-from streamlearn.evaluation.answers import Answers
+from streamlearn.evaluation.answers import Answers, averaged
 from streamlearn.evaluation.baselines import Baselines
-from streamlearn.evaluation.champion import Champion, Change
+from streamlearn.evaluation.champion import Champion, Change, Members
 from streamlearn.evaluation.drift import Drift
 from streamlearn.evaluation.health import Health
 from streamlearn.evaluation.recent_values import RecentValues
@@ -26,6 +26,8 @@ from streamlearn.evaluation.scoreboard import (
 from streamlearn.evaluation.tasks import task_of
 from streamlearn.features.schema.classes import Classes
 from streamlearn.labels.schedule import JoinCounts
+from streamlearn.labels.waiting_scheduler import named_counts
+from streamlearn.learners.alerts import Alerts
 from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.learn import Responses
 from streamlearn.pipeline.steps import Steps
@@ -36,7 +38,8 @@ _ERRORS_REMEMBERED = 2000
 @dataclass(frozen=True)
 class Scores:
     champions: Ints
-    """For each step, the learner whose answer is published."""
+    """For each step, which of `candidates` is published."""
+    candidates: Sequence[Members]
     answers: Mapping[str, Answers]
     """For each step, by scoreboard key."""
     records: Sequence[JsonObject] = ()
@@ -66,6 +69,8 @@ class ScoreStage:
         self.partition = partition
         self.keys = answer_keys(self._task, names)
         self.champion = Champion(settings, self._task, names)
+        self._alerts = Alerts(settings)
+        """For a pair. Each learner has its own."""
         self.baselines = Baselines()
         is_late = bool(settings.label.delay or settings.label.join) and settings.task != "anomaly"
         self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics, is_late)
@@ -77,30 +82,32 @@ class ScoreStage:
 
     @property
     def champion_name(self) -> str:
-        return self._names[self.champion.current]
+        return self.champion.name_of(self.champion.current)
+
+    @property
+    def champion_learners(self) -> list[str]:
+        return [self._names[number] for number in self.champion.current]
 
     def run(self, steps: Steps, responses: Responses) -> Scores:
         labels = steps.labels.take(steps.learning)
         answers = {learner_key(name): response.answers for name, response in responses.items()}
         judged = {key: steps.as_predicted(key, own) for key, own in answers.items()}
 
-        champions = np.full(len(steps), self.champion.current)
-        changes = (
-            self.champion.follow(labels, list(judged.values())) if self._settings.learn else []
-        )
-        for change in changes:
-            champions[steps.learning[change.row] + 1 :] = change.champion
-        key = learner_key(self.champion_name)
-        answers[PUBLISHED] = _mixed(list(answers.values()), champions) if changes else answers[key]
-        is_same = not changes and not steps.recalled
-        judged[PUBLISHED] = (
-            judged[key] if is_same else steps.as_predicted(PUBLISHED, answers[PUBLISHED])
-        )
-
         guesses = self.baselines.run(steps.labels, steps.learn, len(steps.rows.classes))
-        for key, guess in zip(map(baseline_key, self._task.baselines), guesses, strict=True):
-            answers[key] = guess
-            judged[key] = steps.as_predicted(key, guess)
+        guessed = dict(zip(map(baseline_key, self._task.baselines), guesses, strict=True))
+        judged_guesses = {key: steps.as_predicted(key, guess) for key, guess in guessed.items()}
+        candidates = self.champion.candidates
+        champions = np.full(len(steps), candidates.index(self.champion.current))
+        changes = self._follow(labels, judged, self.scoreboard.is_before_labels(judged_guesses))
+        for change in changes:
+            champions[steps.learning[change.row] + 1 :] = candidates.index(change.champion)
+        answers[PUBLISHED] = self._published(responses, champions, steps.predict)
+        same = [key for key in judged if answers[key] is answers[PUBLISHED] and not steps.recalled]
+        judged[PUBLISHED] = (
+            judged[same[0]] if same else steps.as_predicted(PUBLISHED, answers[PUBLISHED])
+        )
+        answers |= guessed
+        judged |= judged_guesses
 
         records = [self._stamped(steps, event) for event in self._events(responses, changes)]
         self.scoreboard.history.note(records)
@@ -108,7 +115,42 @@ class ScoreStage:
         records = self.notices + sorted(records, key=lambda record: record["scored"])
         self.notices = []
         margins = self._margins(steps, labels - judged[PUBLISHED].predicted)
-        return Scores(champions, answers, records, judged[PUBLISHED], margins)
+        return Scores(champions, candidates, answers, records, judged[PUBLISHED], margins)
+
+    def _published(self, responses: Responses, champions: Ints, is_event: Flags) -> Answers:
+        """At each step, the answer of that step's champion."""
+        candidates = self.champion.candidates
+        speakers = np.flatnonzero(np.bincount(champions)).tolist()
+        speakers = speakers or [candidates.index(self.champion.current)]
+        each = []
+        for speaker in speakers:
+            members = [responses[self._names[number]].answers for number in candidates[speaker]]
+            each.append(averaged(*members) if len(members) > 1 else members[0])
+        published = each[0]
+        for speaker, answers in zip(speakers[1:], each[1:], strict=True):
+            speaks = champions == speaker
+            published = Answers(
+                np.where(speaks, answers.predicted, published.predicted),
+                np.where(speaks[:, None], answers.probabilities, published.probabilities),
+            )
+        if not self.champion.allows_pairs:
+            return published
+        alerts = self._alerts.decide(published.predicted, published.probabilities, is_event)
+        if not (is_pair := champions >= len(self._names)).any():
+            return published
+        return Answers(np.where(is_pair, alerts, published.predicted), published.probabilities)
+
+    def _follow(
+        self, labels: Floats, judged: Mapping[str, Answers], is_early: Flags
+    ) -> list[Change]:
+        """No learner can be judged on what it said before any label was known."""
+        if not self._settings.learn:
+            return []
+        if not is_early.any():
+            return self.champion.follow(labels, list(judged.values()))
+        rows = np.flatnonzero(~is_early)
+        changes = self.champion.follow(labels[rows], [each.take(rows) for each in judged.values()])
+        return [change._replace(row=int(rows[change.row])) for change in changes]
 
     def _reports(
         self,
@@ -131,8 +173,10 @@ class ScoreStage:
                 + bisect.bisect_right(own.failures, step, key=lambda f: f.step)
                 for name, own in responses.items()
             }
-            join = steps.join_counts.get(steps.before.scored + lesson + 1)
-            champion = self._names[champions[step]]
+            join = None
+            if self._settings.label.join and steps.waiting_counts is not None:
+                join = named_counts(steps.waiting_counts[lesson])
+            champion = self.champion.name_of(self.champion.candidates[champions[step]])
             report = self.figures(classes, champion, join, failures, is_brief=True)
             if self._settings.metrics.detail:
                 seen, unseen = np.split(unseen, [np.searchsorted(unseen, step, "right")])
@@ -154,23 +198,28 @@ class ScoreStage:
 
     def peek(self, steps: Steps, responses: Responses) -> Scores:
         answers = {learner_key(name): response.answers for name, response in responses.items()}
-        answers[PUBLISHED] = responses[self.champion_name].answers
+        candidates = self.champion.candidates
+        champions = np.full(len(steps), candidates.index(self.champion.current))
+        answers[PUBLISHED] = self._published(responses, champions, np.zeros(len(steps), np.bool_))
         margins = None
         if self._interval is not None:
             margins = np.full((len(steps), 2), self.recent_errors.middle(self._interval))
-        return Scores(np.full(len(steps), self.champion.current), answers, margins=margins)
+        return Scores(champions, candidates, answers, margins=margins)
 
     def learned_state(self) -> State:
         return {
             "champion": self.champion.get_state(),
             "baselines": self.baselines.get_state(),
             "errors": self.recent_errors.get_state(),
+            "scores": self._alerts.recent and self._alerts.recent.get_state(),
         }
 
     def set_learned_state(self, state: State) -> None:
         self.champion = Champion(self._settings, self._task, self._names)
         self.champion.set_state(state["champion"])
         self.baselines.set_state(state["baselines"])
+        if self._alerts.recent and state.get("scores"):
+            self._alerts.recent.set_state(state["scores"])
         if "errors" in state:
             self.recent_errors.set_state(state["errors"])
 
@@ -205,9 +254,9 @@ class ScoreStage:
         for change in changes:
             fields = {
                 "kind": "champion",
-                "learner": self._names[change.champion],
-                "previous": self._names[change.previous],
-                "metric": self.champion.metric,
+                "learner": self.champion.name_of(change.champion),
+                "previous": self.champion.name_of(change.previous),
+                "metric": change.metric,
                 "value": change.value,
                 "previous_value": change.previous_value,
             }
@@ -225,13 +274,3 @@ class ScoreStage:
 def _drift_fields(learner: str, drift: Drift) -> JsonObject:
     errors = "rose" if drift.errors_rose else "fell"
     return {"kind": "drift", "learner": learner, "reset": drift.resets, "errors": errors}
-
-
-def _mixed(answers: Sequence[Answers], champions: Ints) -> Answers:
-    """At each step, the answer of that step's champion."""
-    mixed = Answers(answers[0].predicted.copy(), answers[0].probabilities.copy())
-    for number, own in enumerate(answers[1:], 1):
-        steps = np.flatnonzero(champions == number)
-        mixed.predicted[steps] = own.predicted[steps]
-        mixed.probabilities[steps] = own.probabilities[steps]
-    return mixed

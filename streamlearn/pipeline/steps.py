@@ -12,7 +12,7 @@ from streamlearn.columnar.series import Series
 from streamlearn.evaluation.answers import Answers
 from streamlearn.features.schema.rows import Rows
 from streamlearn.features.schema.table import Table
-from streamlearn.labels.schedule import END_OF_INPUT, JoinCounts, Leftovers
+from streamlearn.labels.schedule import END_OF_INPUT, Leftovers
 from streamlearn.pipeline.counts import Counts
 
 
@@ -33,14 +33,17 @@ class Steps:
     teach: Flags
     """Where the models learn: there too, or at each event for anomalies, or nowhere if paused."""
     labels: Floats
+    times: Floats
+    """The event's own where a step predicts, and otherwise when its label became known."""
+    lateness: Floats | None
+    """If events wait: how far behind the clock each was, where a step predicts it."""
     predicted_at: Ints
     """The step that predicted the event. Those from earlier chunks follow the last step."""
     recalled: Mapping[str, Answers]
     """What was answered for the events from earlier chunks, by scoreboard key."""
     left_waiting: Leftovers | None
-    join_counts: Mapping[int, JoinCounts]
-    row_in_hand: int | None
-    """The last row to cause a step, if earlier steps have come of these rows."""
+    waiting_counts: Ints | None
+    """If events wait: a row of `join_kernel.COUNTS` for each step that learns."""
     is_last: bool
     """Of the steps that come of these rows."""
     derived: Mapping[str, Series] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import itertools
 import logging
 import unicodedata
 
+from streamlearn.config.settings import NO_LABEL
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.evaluation.scoreboard import learner_key
 from streamlearn.pipeline.pipeline import Pipeline
@@ -41,8 +42,8 @@ class Adviser:
     def look(self, is_final: bool) -> None:
         pipeline = self._pipeline
         settings = self._pipeline.deployment.settings
-        if is_final:
-            pipeline.schedule.scheduler.warn(is_final=True)
+        if is_final and pipeline.schedule.join:
+            pipeline.schedule.join.warn(is_final=True)
         if not self._events():
             return
         self._warn_of_lookalike_classes()
@@ -58,13 +59,16 @@ class Adviser:
         if is_final or self._events() >= _ENOUGH_EVENTS:
             self._warn_of_unpredicted_classes(1 if is_final else 20)
         if self._has_looked:
+            if is_final and not (pipeline.counts.scored or settings.label.join):
+                self._warn_of_no_labels()
             return
         self._has_looked = True
         warn_of_lacking(self._trained, self._fields)
         named = dict.fromkeys(settings.features.columns, "features.columns")
         named |= dict.fromkeys(pipeline.deployment.extras.include, "include")
         named |= pipeline.deployment.expectations().required
-        if settings.label.join:
+        # Labels may begin long after the events do.
+        if settings.label.join or not is_final:
             named.pop(settings.label.column, None)
         present = {
             part
@@ -74,10 +78,17 @@ class Adviser:
         present |= set(map(fold, pipeline.columns.derived))
         for name, setting in named.items():
             if fold(name) not in present:
-                hint = suggest(name, [quote(field)[1:-1] for field in self._fields.values()])
-                log.warning(
-                    "No record so far has the field %r, named in `%s`. %s", name, setting, hint
-                )
+                self._warn_of_absent(name, setting)
+
+    def _warn_of_no_labels(self) -> None:
+        settings = self._pipeline.deployment.settings
+        if settings.label.column != NO_LABEL and not settings.label.delay:
+            self._warn_of_absent(settings.label.column, "label", "a value in the field")
+
+    def _warn_of_absent(self, name: str, setting: str, what: str = "the field") -> None:
+        others = [quote(own)[1:-1] for key, own in self._fields.items() if key != fold(name)]
+        hint = "" if fold(name) in self._fields else suggest(name, others)
+        log.warning("No record so far has %s %r, named in `%s`. %s", what, name, setting, hint)
 
     def _warn_of_unpredicted_classes(self, at_least: int) -> None:
         pipeline = self._pipeline

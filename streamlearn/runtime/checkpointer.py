@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.contracts.errors import Disconnected, Superseded
-from streamlearn.contracts.source import Source
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.given_answers import GivenAnswers
 from streamlearn.runtime.sinks import Sinks
@@ -39,13 +39,13 @@ class Checkpointer:
         self,
         checkpoints: Checkpoints | None,
         pipeline: Pipeline,
-        source: Source,
+        source: HostedSource,
         sinks: Sinks,
         status: Status,
         stopping: threading.Event,
     ) -> None:
         self._checkpoints = checkpoints
-        self._pipeline = pipeline
+        self.pipeline = pipeline
         self._source = source
         self._sinks = sinks
         self._status = status
@@ -60,9 +60,6 @@ class Checkpointer:
         self._tried: set[str] = set()
         """Since the newest. Each may have arrived, though its answer did not."""
         self._rollback = Rollback()
-        self._digest = compatibility.answering_digest(pipeline.deployment)
-        self.config_has_changed = False
-        """Since the newest checkpoint."""
         self._request: Request | None = None
         self._under_way: tuple[_Job, Future[None]] | None = None
         self._not_before = 0.0
@@ -75,7 +72,6 @@ class Checkpointer:
         self.position = saved["source"]
         self.sink_positions = saved["sinks"]
         self._rollback = Rollback.of(saved)
-        self.config_has_changed = saved.get("digest", self._digest) != self._digest
         if self.given and saved.get("answers"):
             self.given.set_state(saved["answers"])
         self._status.checkpoint_time = saved["time"]
@@ -108,17 +104,17 @@ class Checkpointer:
         if (request := self._request) is None:
             return
         self._save(force=False, thins=False)
-        self._rollback = Rollback(request.number, self._newest)
+        self._rollback = Rollback(request.number, self._newest, request.checkpoint)
         with self._status.exclusive():
-            request.carry_out(self._pipeline, self._newest)
+            request.carry_out(self.pipeline, self._newest)
         # Twice, so that no checkpoint that a run can resume is from before it.
         for _ in range(2):
             self._save(force=True, thins=False)
         log.info("Rolled back to checkpoint %s.", request.checkpoint)
 
     def _is_due(self) -> bool:
-        state = self._pipeline.deployment.settings.state
-        counts = self._pipeline.counts
+        state = self.pipeline.deployment.settings.state
+        counts = self.pipeline.counts
         now = time.monotonic()
         if state is None or not (counts.predicted or counts.joined) or now < self._not_before:
             return False
@@ -142,20 +138,20 @@ class Checkpointer:
         began = time.perf_counter()
         commits = self._source.prepare()
         self.sink_positions = self.sink_positions | self._sinks.prepare()
-        read = self._pipeline.counts.read
+        read = self.pipeline.counts.read
         draft = None
         if self._checkpoints and (force or read != (self.saved_read or 0)):
             state: State = {
                 "time": time.time(),
-                "config": compatibility.fingerprint(self._pipeline.deployment),
+                "config": compatibility.fingerprint(self.pipeline.deployment),
                 "source": self.position,
-                "digest": self._digest,
+                "sections": self.pipeline.deployment.sections,
                 "sinks": self.sink_positions,
                 "rollback": list(self._rollback),
                 "answers": self.given and self.given.get_state(),
             }
             with self._status.exclusive():
-                state["pipeline"] = self._pipeline.get_state()
+                state["pipeline"] = self.pipeline.get_state()
             draft = self._checkpoints.draft(state)
             self._status.checkpoint_pause = time.perf_counter() - began
         return _Job(draft, commits, read, self.position, thins)
@@ -184,7 +180,7 @@ class Checkpointer:
         if self._newest is None:
             raise Disconnected("Another worker has started this partition.")
         # A source that counts commits fences other workers itself, and a folder has a lock.
-        if self._is_remote and not commits and self._pipeline.score.partition is None:
+        if self._is_remote and not commits and self.pipeline.score.partition is None:
             assert self._checkpoints
             raise Superseded(
                 f"Another run has saved checkpoints in {self._checkpoints.location}, so this stops."
@@ -218,7 +214,8 @@ class Checkpointer:
         if job.draft:
             self.saved_read = job.read
             self._status.checkpoint_time = job.draft.time
-            self._source.acknowledge(job.position)
+            if job.position is not None:
+                self._source.acknowledge(job.position)
         self._sinks.commit()
         self._finished = time.monotonic()
 

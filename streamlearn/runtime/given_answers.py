@@ -35,9 +35,11 @@ class GivenAnswers:
         self._recent: list[Given] = []
 
     def find(self, ticket: Ticket, position: int) -> Given | None:
-        given = self._by_key.get(ticket.key or "")
-        if given and given.digest == ticket.digest and position - given.position <= self._horizon:
-            return given
+        key = ticket.key or ""
+        # An answer that was stored with no digest is for its id, whatever else the record holds.
+        for given in map(self._by_key.get, (key, key.partition("\0")[0])):
+            if given and position - given.position <= self._horizon:
+                return given
         return None
 
     def add(self, given: Given) -> None:

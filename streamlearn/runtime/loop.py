@@ -6,11 +6,13 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 
+from streamlearn.aliases import State
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import StatePlace
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
-from streamlearn.contracts.errors import Disconnected, StreamlearnError
+from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.source import Source
 from streamlearn.features.schema.event_times import EventTimes
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
@@ -20,8 +22,9 @@ from streamlearn.runtime.checkpointer import Checkpointer
 from streamlearn.runtime.door import Door
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.sinks import Sinks
+from streamlearn.runtime.sizing import Sizing
 from streamlearn.runtime.status import Status
-from streamlearn.state import compatibility
+from streamlearn.state import archive, compatibility
 from streamlearn.state.checkpoints import Checkpoints, serial_of
 from streamlearn.state.seeding import seed
 from streamlearn.state.shelf import Unreachable
@@ -43,7 +46,7 @@ def build_source(deployment: Deployment) -> Source:
     if not labels:
         return events
     times = EventTimes(deployment.settings)
-    merged = events.with_labels(labels[0])
+    merged = HostedSource(events).with_labels(labels[0])
     return merged or MergedSource(events, labels[0], times, deployment.expectations(of_labels=True))
 
 
@@ -65,7 +68,7 @@ def run_pipeline(
         fresh=options.fresh,
         partition=partition,
         journal=settings.state.journal if settings.state else None,
-        times=EventTimes(settings) if settings.label.join else None,
+        times=EventTimes(settings) if settings.time or settings.reads_times else None,
         state_folder=checkpoints.shelf.folder if checkpoints else None,
         takes_posts=settings.takes_posts,
     )
@@ -99,23 +102,40 @@ class _Attempt:
         self._options = options
         self._checkpoints = checkpoints
         self._status = status
-        parts = checkpoints.parts if checkpoints else None
-        wanted = {*deployment.sinks, *["predictions"] * context.takes_posts}
-        self._pipeline = Pipeline(deployment, wanted, context.partition, parts)
+        self._wanted = {*deployment.sinks, *["predictions"] * context.takes_posts}
+        self._context = context
+        self._pipeline = self._pipeline_for(deployment)
+        self._is_new = True
+        self._config_has_changed = False
+        self._cannot_replay: ConfigError | None = None
         http = deployment.settings.http
         self._door = Door(self._pipeline, http.remember) if http and http.ingest else None
-        self._source = build_source(deployment)
-        self._sinks = Sinks(deployment, self._source, status)
-        transactional = bool(self._sinks.in_transaction) or context.partition is not None
+        source = build_source(deployment)
+        self._source = HostedSource(source)
+        self._sinks = Sinks(deployment, source, status)
+        # The journal is also what keeps the answers to posted records final.
+        keeps_answers = context.takes_posts and deployment.guarantee == "exactly_once"
+        transactional = (
+            bool(self._sinks.in_transaction) or context.partition is not None or keeps_answers
+        )
         self._context = replace(
             context,
             transactional=transactional,
-            keeps_order=self._source.replayable and self._source.keeps_order,
+            keeps_order=source.replayable and source.keeps_order,
         )
         self._saver = Checkpointer(
             checkpoints, self._pipeline, self._source, self._sinks, status, options.stopping
         )
         self._saver.given = self._door.given if self._door else None
+
+    def _pipeline_for(self, deployment: Deployment) -> Pipeline:
+        parts = self._checkpoints.parts if self._checkpoints else None
+        return Pipeline(deployment, self._wanted, self._context.partition, parts)
+
+    def _use(self, pipeline: Pipeline) -> None:
+        self._pipeline = self._saver.pipeline = pipeline
+        if self._door:
+            self._door.pipeline = pipeline
 
     def run(self) -> None:
         if self._status.phase == "starting":
@@ -135,6 +155,7 @@ class _Attempt:
         batch = self._deployment.settings.batch
         size = BatchSize(batch.size)
         learn = self._pipeline.learn
+        sizing = Sizing(self._pipeline)
         has_ended = False
         while not self._options.stopping.is_set():
             chunk = self._source.read(size.limit, batch.wait)
@@ -144,13 +165,15 @@ class _Attempt:
                 began = time.perf_counter()
                 spent = learn.per_record_seconds()
                 self._process(chunk)
-                self._source.commit(chunk)
+                answers = self._door and self._door.answers
+                self._source.commit(replace(chunk, answers=answers) if answers else chunk)
                 self._answer()
                 seconds = time.perf_counter() - began
                 self._status.note_batch(seconds)
                 spent = learn.per_record_seconds() - spent
                 size.note(len(chunk), seconds, spent, self._is_being_asked())
                 adviser.watch(chunk)
+                sizing.watch(chunk)
             self._saver.save_if_due()
         self._status.phase = "stopping"
         self._status.has_ended = has_ended
@@ -188,12 +211,49 @@ class _Attempt:
         self._saver.resume(loaded)
         counts = loaded.state["pipeline"]["counts"]
         # A state that has seen nothing has nothing to protect from a corrected config.
-        if not any(counts.values()):
+        self._is_new = not any(counts.values())
+        self._choose_the_config_to_replay_under(loaded.state, self._checkpoints.location)
+        if self._is_new:
             return self._seed()
         self._checkpoints.parts.serial = serial_of(loaded.name)
         compatibility.restore(loaded.state, self._pipeline, self._checkpoints.location)
         log.info("Resuming after %s records.", f"{counts['read']:,}")
         return not counts["read"]
+
+    def _choose_the_config_to_replay_under(self, saved: State, location: str) -> None:
+        """What was committed since the checkpoint was answered under the checkpoint's config."""
+        sections = saved.get("sections")
+        self._config_has_changed = self._source.replays and sections != self._deployment.sections
+        if not (self._config_has_changed and sections and self._deployment.with_sections):
+            return
+        if not self._is_new:
+            compatibility.check(saved, self._pipeline, location)
+        try:
+            self._use(self._pipeline_for(self._deployment.with_sections(sections)))
+        except ConfigError as error:
+            self._cannot_replay = ConfigError(
+                "The last run did not stop cleanly, so its last records have to be replayed under "
+                f"its own config, which does not load now:\n{error}\nPut back what it needs, such "
+                "as a plugin, for one start."
+            )
+
+    def _take_up_the_new_config(self) -> None:
+        earlier = self._pipeline
+        if earlier.deployment is not self._deployment and self._is_new and not earlier.counts.read:
+            self._use(self._pipeline_for(self._deployment))
+            self._seed()
+        elif earlier.deployment is not self._deployment:
+            state = {
+                "format": archive.FORMAT,
+                "config": compatibility.fingerprint(earlier.deployment),
+                "pipeline": earlier.get_state(),
+            }
+            self._use(self._pipeline_for(self._deployment))
+            compatibility.restore(state, self._pipeline, "memory")
+        self._pipeline.schedule.scheduler.open()
+        # Twice, so that no checkpoint that a run can resume has the earlier config.
+        for _ in range(2):
+            self._saver.save(force=True)
 
     def _seed(self) -> bool:
         if self._options.from_state:
@@ -219,22 +279,22 @@ class _Attempt:
         saver.position = self._source.start() or saved
         sink_positions = saver.sink_positions | self._sinks.prepare()
         is_recorded = saved == saver.position and sink_positions == saver.sink_positions
-        if saver.position is not None and not is_recorded:
+        has_news = saver.position is not None and not is_recorded
+        # The config must be on record before anything is answered under it.
+        lacks_config = self._source.replays and saver.saved_read is None
+        if (has_news or lacks_config) and not self._cannot_replay:
             saver.save(force=True)
         self._status.phase = "restoring"
-        before = self._pipeline.counts.read
         for chunk in self._source.replay():
+            if self._cannot_replay:
+                raise self._cannot_replay
             self._process(chunk)
             self._answer()
             if self._options.stopping.is_set():
                 break
-        if saver.config_has_changed and (replayed := self._pipeline.counts.read - before):
-            log.warning(
-                "The config has changed since a run that did not stop cleanly. Its last %s records "
-                "were replayed under the new one, so their answers and lessons may differ.",
-                f"{replayed:,}",
-            )
-        saver.save(force=saver.config_has_changed)
+        if self._config_has_changed and not self._options.stopping.is_set():
+            self._take_up_the_new_config()
+        saver.save()
         if self._door:
             self._door.note_committed()
         if not self._options.stopping.is_set():

@@ -1,5 +1,6 @@
 """Reads an event source and a label source as one stream, in order of time."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,10 @@ from streamlearn.columnar.interleaving import LOOKAHEAD, interleave
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context, Timekeeper
 from streamlearn.contracts.format import Expectations
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.source import Source
+
+_PATIENCE_SECONDS = 0.25
 
 
 @dataclass
@@ -26,7 +30,7 @@ class _Side:
     """A source's position is known only between chunks, so a side's adds a count to skip."""
 
     def __init__(self, source: Source, times: Timekeeper) -> None:
-        self.source = source
+        self.source = HostedSource(source)
         self.has_ended = False
         self._times = times
         self._replay: Iterator[Chunk] = iter(())
@@ -37,15 +41,18 @@ class _Side:
 
     def open(self, context: Context, position: Json) -> None:
         self._next_position, self._used = position or (None, 0)
-        self.source.open(context, self._next_position)
+        self.source.open(replace(context, times=self._times), self._next_position)
         self._next_position = self.source.start() or self._next_position
         self._replay = iter(self.source.replay())
 
-    def fill(self, limit: int, wait: float) -> bool:
-        """Reads until the next records can be ordered. False if no more are on their way."""
-        while (
-            not self.has_ended and sum(len(h.chunk) for h in self._held) - self._used <= LOOKAHEAD
-        ):
+    def fill(self, limit: int, wait: float) -> int:
+        """Reads until the next records can be ordered. Returns how many must wait for more."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        held = sum(len(each.chunk) for each in self._held) - self._used
+        while not self.has_ended and held < LOOKAHEAD + min(limit, LOOKAHEAD):
+            # A live source that trickles in would take too long to fill the lookahead.
+            if held > 1 and time.monotonic() > deadline and self.source.progress() is None:
+                return 1
             replayed = next(self._replay, None)
             chunk = self.source.read(limit, wait) if replayed is None else replayed
             if chunk is None:
@@ -55,10 +62,11 @@ class _Side:
                     _Held(chunk, self._times(chunk), self._next_position, replayed is not None)
                 )
                 self._next_position = chunk.position
+                held += len(chunk)
                 self.take(0)
             elif replayed is None:
-                return not self.source.is_idle()
-        return not self.has_ended
+                return 0 if self.source.is_idle() else LOOKAHEAD
+        return 0 if self.has_ended else LOOKAHEAD
 
     def times(self) -> Floats:
         return np.concatenate([np.empty(0), *(held.times for held in self._held)])[self._used :]
@@ -117,8 +125,8 @@ class MergedSource(Source):
         return None if all(own is None for own, _ in position) else position
 
     def read(self, limit: int, wait: float) -> Chunk | None:
-        has_more = [side.fill(limit, wait) for side in self._sides]
-        order = interleave([side.times() for side in self._sides], has_more, limit)
+        held_back = [side.fill(limit, wait) for side in self._sides]
+        order = interleave([side.times() for side in self._sides], held_back, limit)
         if not len(order) and all(side.has_ended for side in self._sides):
             return None
         is_label = order == 1

@@ -9,7 +9,9 @@ from dataclasses import replace
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Superseded
+from streamlearn.contracts.source import Partitioned
 from streamlearn.runtime.loop import RunOptions, build_source, run_pipeline
+from streamlearn.runtime.partition_keys import PartitionKeys
 from streamlearn.runtime.status import Board, Status
 from streamlearn.state.checkpoints import Checkpoints
 
@@ -49,13 +51,17 @@ def run_partitions(
     """
     workers: dict[int, _Worker] = {}
     context = Context(deployment.folder, True, options.stopping, formats=deployment.formats)
+    keys = PartitionKeys(deployment, context)
     with contextlib.ExitStack() as stack:
-        assignments = build_source(deployment).assignments(context)
+        source = build_source(deployment)
+        assert isinstance(source, Partitioned)
+        assignments = source.assignments(context)
         stack.callback(getattr(assignments, "close", lambda: None))
         stack.callback(_stop, workers)
         for assigned in assignments:
             if options.stopping.is_set() or any(worker.error for worker in workers.values()):
                 break
+            keys.check_if_due()
             for partition, worker in list(workers.items()):
                 if partition not in assigned:
                     worker.stopping.set()

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 
 from streamlearn.aliases import JsonObject
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.output import Output
-from streamlearn.contracts.source import Source
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.door import Door, Replies
 from streamlearn.runtime.logs import RecentWarnings
@@ -23,7 +23,7 @@ class Status:
     def __init__(self) -> None:
         self.pipeline: Pipeline | None = None
         """Use it only inside `exclusive()`."""
-        self.source: Source | None = None
+        self.source: HostedSource | None = None
         self.door: Door | None = None
         self.deliver: Callable[[Replies], None] = lambda replies: None
         """Set by the server, which passes them on."""

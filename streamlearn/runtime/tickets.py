@@ -11,11 +11,14 @@ class Ticket(msgspec.Struct, array_like=True, frozen=True, gc=False):
     is_label: bool
     id: str | None
     digest: int = 0
-    """Of a label record. Another with the same id is a retry only if this is the same too."""
+    """Of its content. Another record with the same id is a retry only if this is the same too."""
 
     @property
     def key(self) -> str | None:
-        return self.id and f"{'label' if self.is_label else 'event'}:{self.id}"
+        """Under which its answer is remembered. A label's answer is always the same."""
+        if self.is_label or not self.id:
+            return None
+        return f"event:{self.id}" + (f"\0{self.digest}" if self.digest else "")
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

@@ -14,10 +14,9 @@ from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.columnar.arrays import Array
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.frozen import Frozen
-from streamlearn.parts import Part, PartFolder
+from streamlearn.parts import FROZEN_KIND, Part, PartFolder
 
-FORMAT = 2
-FROZEN_KIND = "frozen"
+FORMAT = 3
 _MANIFEST = "manifest.json"
 
 

@@ -15,7 +15,7 @@ from streamlearn import parts
 from streamlearn.aliases import State
 from streamlearn.config.operation import StateSettings
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
-from streamlearn.parts import Part, PartFolder
+from streamlearn.parts import FROZEN_KIND, Part, PartFolder
 from streamlearn.state import archive
 from streamlearn.state.retention import worth_keeping
 from streamlearn.state.shelf import Shelf, explaining
@@ -23,6 +23,7 @@ from streamlearn.state.shelf import Shelf, explaining
 log = logging.getLogger("streamlearn")
 ROLLBACK = re.compile(r"rollback-(\d+)\.zip")
 _RESUMABLE = 2
+_DEFAULT_KEEP = 7 * 86400.0
 _CHECKPOINT = re.compile(r"checkpoint-\d+-(\d+)\.zip")
 _PARTITION = re.compile(r"partition-(\d+)")
 # A worker that has lost its partition may yet write this many: one under way, and one more.
@@ -109,6 +110,8 @@ class Checkpoints:
                 raise StreamlearnError(f"Cannot read {name} in {self.location}: it is not there.")
             if state is None:
                 return self.newest(repair)
+            if self._keep is None:
+                self._keep = state.get("keep")
             for bad, reason in damaged.items():
                 log.warning(
                     "%s is damaged (%s), so the previous checkpoint is used.",
@@ -136,7 +139,7 @@ class Checkpoints:
     def draft(self, state: State) -> Draft:
         file = io.BytesIO()
         with explaining("write a checkpoint", self.location):
-            named = archive.write(file, state, self.parts)
+            named = archive.write(file, state | {"keep": self._keep}, self.parts)
         return Draft(file.getvalue(), named, state["time"])
 
     def next_name(self, names: Collection[str], commits: int) -> str:
@@ -162,9 +165,10 @@ class Checkpoints:
         outlines = {name: own for name in names if (own := self._outline(name))}
         self._outlines = outlines
         kept = {*names[:_RESUMABLE], *spared}
-        if self._keep:
-            times = {name: own.time for name, own in outlines.items()}
-            kept |= worth_keeping(times, time.time(), self._keep)
+        times = {name: own.time for name, own in outlines.items()}
+        kept |= worth_keeping(
+            times, time.time(), _DEFAULT_KEEP if self._keep is None else self._keep
+        )
         for name in names:
             if name not in kept:
                 self.shelf.delete(name)
@@ -174,7 +178,7 @@ class Checkpoints:
             part
             for name, own in outlines.items()
             for part in own.parts
-            if name in recent or (name in kept and part.startswith(archive.FROZEN_KIND))
+            if name in recent or (name in kept and part.startswith(FROZEN_KIND))
         }
         # One that no checkpoint names may be a successor's newest, unless it is older than this.
         settled = min(map(serial_of, names[: _LATE_AT_MOST + 1]), default=0)

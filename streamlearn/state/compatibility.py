@@ -2,7 +2,6 @@
 
 import json
 import logging
-import zlib
 from collections.abc import Iterable
 
 from streamlearn.aliases import JsonObject, State
@@ -28,7 +27,7 @@ def fingerprint(deployment: Deployment) -> State:
         "scale": settings.scale,
     }
     if label.join:
-        stream |= {"id": settings.id, "label.join.settle": label.join.settle}
+        stream["id"] = settings.id
     for key, (kind, source) in deployment.sources().items():
         stream |= {f"{key}.{name}": v for name, v in {"type": kind, **source.identity()}.items()}
     models = {
@@ -52,17 +51,6 @@ def fingerprint(deployment: Deployment) -> State:
     return found
 
 
-def answering_digest(deployment: Deployment) -> int:
-    """Of all that bears on a prediction, including what may change while the state is kept."""
-    settings = deployment.settings
-    sections: list[object] = [settings.learn, settings.where, settings.features, settings.champion]
-    sections += [settings.label.threshold, settings.label.alert_rate]
-    sections += [settings.label.join and (settings.label.join.wait, settings.label.join.otherwise)]
-    recipes = [(own.name, own.recipe.options, own.learns, own.drift) for own in deployment.learners]
-    transforms = [(own.type, own.options) for own in deployment.transforms]
-    return zlib.crc32(ascii((sections, recipes, transforms)).encode())
-
-
 def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
     was = saved["config"]
     now = fingerprint(pipeline.deployment)
@@ -78,14 +66,14 @@ def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
     return found + pipeline.columns.conflicts(saved["pipeline"]["reader"]["columns"])
 
 
-def restore(
+def check(
     saved: State,
     pipeline: Pipeline,
     folder: object,
     models_only: bool = False,
 ) -> None:
-    """With `models_only`, what was learned seeds a new stream."""
-    migrate(saved, pipeline.deployment)
+    """Raises ConfigError if the pipeline's config cannot take the state over."""
+    migrate(saved, pipeline.deployment, models_only)
     if found := conflicts(saved, pipeline, models_only):
         listed = "".join(f"\n  - {difference}" for difference in found)
         raise ConfigError(
@@ -93,6 +81,11 @@ def restore(
             "Undo the change, or run with --fresh to set the old state aside. A changed learner "
             "can also run beside the old one, under a new `name`."
         )
+
+
+def restore(saved: State, pipeline: Pipeline, folder: object, models_only: bool = False) -> None:
+    """With `models_only`, what was learned seeds a new stream."""
+    check(saved, pipeline, folder, models_only)
     was = saved["config"]["learners"].keys()
     now = pipeline.names
     for name in sorted(set(now) - was):

@@ -1,67 +1,23 @@
-"""Brings a checkpoint of an earlier format up to the present one."""
-
-import math
-
-import numpy as np
+"""Brings what an earlier release stored up to the present format."""
 
 from streamlearn.aliases import State
-from streamlearn.columnar.keys import canonical_keys
-from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
-from streamlearn.config.values import Span
+from streamlearn.state import format_1, format_2
 
 
-def migrate(saved: State, deployment: Deployment) -> None:
-    """Changes `saved` in place. The config supplies what the old format did not record."""
+def migrate(saved: State, deployment: Deployment, models_only: bool) -> None:
+    """A checkpoint or an export, in place. The config supplies what an old format did not record.
+
+    With `models_only` the waiting events are not read, since an older checkpoint has let them go.
+    """
     if saved["format"] == 1:
-        _from_format_1(saved, deployment)
+        format_1.upgrade(saved, deployment)
         saved["format"] = 2
+    if saved["format"] == 2:
+        format_2.upgrade(saved, reads_waiting=not models_only)
+        saved["format"] = 3
 
 
-def _from_format_1(saved: State, deployment: Deployment) -> None:
-    pipeline = saved["pipeline"]
-    waiting = pipeline["waiting"]
-    was_in_time = saved["config"]["stream"].pop("label.join.wait is a duration")
-    if "clock" in waiting:
-        join = deployment.settings.label.join
-        _date_the_join(waiting, was_in_time, join.wait if join else None)
-    for learner in pipeline["panel"]["learners"].values():
-        # This detector was fed errors where it expects successes, so what it holds is wrong.
-        if (
-            learner.get("drift", {})
-            .get("settings", {})
-            .get("detector", "")
-            .upper()
-            .endswith("FHDDM")
-        ):
-            del learner["drift"]
-
-
-def _date_the_join(join: State, was_in_time: bool, wait: Span | None) -> None:
-    """Format 1 held deadlines, and not the wait that they came from."""
-    latest, shift, _, behind, _ = join["clock"].tolist()
-    stores = join["events"], join["labels"]
-    deadlines = np.concatenate([store["deadlines"] for store in stores])
-    # The old wait was at least what the newest arrival has left of it.
-    old_wait = np.nanmax(deadlines - (latest + shift), initial=0) if not math.isnan(latest) else 0
-    if wait and wait.in_time == was_in_time:
-        old_wait = max(old_wait, wait.amount)
-    count = 0 if was_in_time else int(latest)
-    for store in stores:
-        size = len(store["deadlines"])
-        arrivals = store.pop("deadlines") - (old_wait if math.isfinite(old_wait) else 0)
-        store["times"] = arrivals if was_in_time else np.full(size, np.nan)
-        if was_in_time or not math.isfinite(old_wait):
-            later_events = np.arange(size)[::-1] if store is join["events"] else np.zeros(size)
-            arrivals = count - later_events
-        store["counts"] = arrivals.astype(np.int64)
-        ids = canonical_keys(Strings(**store["ids"]))
-        store["ids"] = {"data": ids.data, "offsets": ids.offsets}
-    join["event_count"] = count
-    join["has_held_match"] = not np.isnan(join["events"]["labels"]).all()
-    join["clock"] = {
-        "latest": latest if was_in_time else math.nan,
-        "shift": shift,
-        "behind": int(behind),
-        "doubted": [],
-    }
+def migrate_rollback(request: State) -> None:
+    if request["format"] == 2:
+        format_2.upgrade_learned(request["learned"])

@@ -13,6 +13,7 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state import archive
 from streamlearn.state.checkpoints import ROLLBACK, Checkpoints, serial_of
+from streamlearn.state.migrations import migrate_rollback
 
 
 class Rollback(NamedTuple):
@@ -21,6 +22,8 @@ class Rollback(NamedTuple):
     number: int = 0
     undo: str | None = None
     """The checkpoint from just before it, which is kept until the next."""
+    target: str | None = None
+    """The id of the checkpoint that it went back to."""
 
     @classmethod
     def of(cls, saved: State) -> "Rollback":
@@ -75,6 +78,7 @@ def pending_request(checkpoints: Checkpoints, done: Rollback) -> Request | None:
         saved = archive.read(content, place)
     except archive.Damaged as error:
         raise StreamlearnError(f"{place} is damaged ({error}). Run `rollback` again.") from None
+    migrate_rollback(saved)
     return Request(number, saved["checkpoint"], saved["time"], saved["learned"])
 
 

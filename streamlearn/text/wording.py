@@ -44,3 +44,13 @@ def percent(share: float) -> str:
     if share > 0.99:
         return f"{100 - float(f'{100 * (1 - share):.1g}'):.15g}%"
     return f"{rounded(100 * share, 2)}%"
+
+
+def spelled_bytes(count: float) -> str:
+    """To two digits.
+
+    >>> spelled_bytes(3e6), spelled_bytes(2.5e9)
+    ('2.9 MiB', '2.3 GiB')
+    """
+    power, unit = (40, "TiB") if count >= 2**40 else (30, "GiB") if count >= 2**30 else (20, "MiB")
+    return f"{rounded(count / 2**power, 2)} {unit}"

@@ -1,11 +1,12 @@
 """POST /events and POST /labels: adds records to the stream, and waits for its answers."""
 
 import asyncio
+import hashlib
 import itertools
 import secrets
-import zlib
 from dataclasses import dataclass
 
+import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -15,6 +16,7 @@ from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import Http
+from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.posts import Post
 from streamlearn.runtime.door import Door, Replies
 from streamlearn.runtime.status import Board, Status
@@ -49,7 +51,8 @@ class Ingest:
         self._settings = deployment.settings
         self._board = board
         self._marks_labels = (
-            bool(deployment.label_source) or deployment.sources()["source"][1].only_takes_posts
+            bool(deployment.label_source)
+            or HostedSource(deployment.sources()["source"][1]).only_takes_posts
         )
         """Whether the source knows a label record by where it is, even if it holds no label."""
         self._process = secrets.token_hex(6)
@@ -140,11 +143,8 @@ class Ingest:
         id = next(filter(None, (name and self._field(item.value, name) for name in names)), None)
         if id and id[0] in "-0123456789" and not id.isdecimal():
             id = canonical_keys(Strings.of([id]))[0]
-        digest = 0
-        if is_label:
-            digest = zlib.crc32(
-                ascii(self._field(item.value, self._settings.label.column)).encode()
-            )
+        content = msgspec.json.encode(item.value, order="sorted", enc_hook=str)
+        digest = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest()) | 1
         return Ticket(f"{self._process}-{next(self._serials)}", is_label, id, digest)
 
     def _field(self, record: dict[str, Json], name: str) -> str | None:

@@ -40,6 +40,8 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
     "feature_changes": (CounterMetricFamily, "Sudden changes in its values.", ("feature",)),
     "consumer_lag": (GaugeMetricFamily, "Offsets not yet processed.", ()),
     "pending_labels": (GaugeMetricFamily, "Events that await a label.", ()),
+    "labels_behind": (GaugeMetricFamily, "How far the stream is past its latest label.", ("unit",)),
+    "repeated": (CounterMetricFamily, "Skipped records that repeated a recent one.", ()),
     "join": (CounterMetricFamily, "Outcomes of the label join.", ("outcome",)),
     "checkpoint_age_seconds": (GaugeMetricFamily, "Time since the last checkpoint.", ()),
     "checkpoint_seconds": (GaugeMetricFamily, "What the last checkpoint took.", ("phase",)),
@@ -86,14 +88,16 @@ def _samples(status: Status) -> Iterator[Sample]:
             return
         summary = status.pipeline.summary()
         counts = status.since_start(status.pipeline)
+        champions = status.pipeline.score.champion_learners
         has_deciles = status.pipeline.deployment.settings.task == "regression"
     for outcome in ("predicted", "joined", "skipped", "rejected"):
         yield "records", (outcome,), counts[outcome]
     yield "learned", (), counts["learned"]
+    yield "repeated", (), counts["repeated"]
     for name, card in summary["learners"].items():
         yield from _scores("score", (name,), card)
         yield "learner_failures", (name,), counts[f"failures/{name}"]
-        yield "champion", (name,), name == summary["champion"]
+        yield "champion", (name,), name in champions
     for name, card in summary["baselines"].items():
         yield from _scores("baseline_score", (name,), card)
     yield from _scores("published_score", (), summary["published"])
@@ -103,6 +107,8 @@ def _samples(status: Status) -> Iterator[Sample]:
             yield "transform", (str(position), transform["type"], name), transform[name]
     join = summary.get("join", {})
     yield "pending_labels", (), join.get("pending", 0)
+    for unit, amount in summary.get("labels_behind", {}).items():
+        yield "labels_behind", (unit,), amount
     for outcome in sorted(join.keys() - {"pending", "early_labels"}):
         yield "join", (outcome,), counts[f"join/{outcome}"]
     yield "consumer_lag", (), lag_of([status])

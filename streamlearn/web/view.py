@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
-from streamlearn.evaluation.assessment import FEWEST_SCORED, answered_labels, cold_events, judge
+from streamlearn.evaluation.assessment import FEWEST_SCORED, answered_labels, early_events, judge
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.status import Board
 from streamlearn.web.pulse import problem_of
@@ -61,17 +61,17 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
     columns = pipeline.columns
     history = pipeline.score.scoreboard.history
     published = summary["published"]
-    cold = cold_events(summary)
-    judged = pipeline.score.scoreboard.after_warm_up(pipeline.classes.names) if cold else published
     view = {
         "summary": summary,
         "verdict": judge(summary)._asdict(),
-        "cold_events": cold,
+        "early_events": early_events(summary),
+        "labels_behind": str(join.labels_behind()) if (join := pipeline.schedule.join) else None,
         "can_be_judged": answered_labels(summary) >= FEWEST_SCORED,
-        "confusion": _commonest(judged.get("confusion", {})),
+        "confusion": _commonest(published.get("confusion", {})),
         # Lists, since a browser reorders the keys of an object that look like numbers.
-        "classes": [{"name": name, **own} for name, own in judged.get("classes", {}).items()],
+        "classes": [{"name": name, **own} for name, own in published.get("classes", {}).items()],
         "learners": pipeline.names,
+        "champions": pipeline.score.champion_learners,
         "curves": _curves(pipeline),
         "events": list(history.events),
         "events_left_out": history.events_left_out,

@@ -106,10 +106,12 @@ def test_a_session_is_saved_and_resumed(tmp_path, caplog):
                 session.save()
     assert found == streamlearn.Session(config).push(stream)
     assert not caplog.text
-    seeded = run(stream[:1], from_state=tmp_path / "saved", state=tmp_path / "live", **config)
+    seeded = run(
+        [stream[0] | {"id": -1}], from_state=tmp_path / "saved", state=tmp_path / "live", **config
+    )
     assert seeded.predictions[0]["learned"] == 500
     session = streamlearn.Session(config, resume=tmp_path / "live")
-    assert session.summary()["join"]["pending"] == 1
+    assert session.summary()["join"]["pending"] == 101
     with pytest.raises(ConfigError, match="the state of a run"):
         session.save(tmp_path / "live")
     with pytest.raises(ConfigError, match="no checkpoint"):

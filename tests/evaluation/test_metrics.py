@@ -34,11 +34,11 @@ def test_binary_metrics_equal_scikit_learns_overall_and_over_the_window():
         assert matrix == reference.confusion_matrix(actual, predicted).tolist()
 
 
-def test_multiclass_metrics_count_an_abstention_as_a_mistake():
+def test_multiclass_metrics_leave_out_the_event_before_the_first_label():
     found = run(events(500), id="id", label="color")
     card, names = found.summary["learners"]["winnow"], ["red", "green", "blue"]
     actual, predicted = (
-        [str(p[key]) for p in found.predictions] for key in ("label", "prediction")
+        [str(p[key]) for p in found.predictions[1:]] for key in ("label", "prediction")
     )
     expected = reference.precision_recall_fscore_support(
         actual, predicted, labels=names, zero_division=0

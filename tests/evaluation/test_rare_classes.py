@@ -88,6 +88,7 @@ def test_the_tables_agree_with_the_predictions():
         rows, label=RARE, learners=[echo("true")], metrics={"every": 20_000, "detail": True}
     )
     card = found.summary["published"]
+    rows = rows[card["before_labels"] :]
     scores, labels = (np.array([row[key] for row in rows]) for key in ("true", "y"))
     assert len(card["thresholds"]) == 10
     for row in card["thresholds"]:
@@ -184,7 +185,5 @@ def test_a_back_test_gives_each_prediction_beside_its_label_and_scores_without_t
     )
     warm = [o for o, p in zip(found.outcomes, found.predictions, strict=False) if p["learned"]]
     card = found.summary["published"]
-    assert card["after_warm_up"]["scored"] == len(warm) == card["scored"] - 50
-    assert card["after_warm_up"]["accuracy"] == np.mean(
-        [o["prediction"] == o["label"] for o in warm]
-    )
+    assert card["abstained"] == card["before_labels"] == card["scored"] - len(warm) == 50
+    assert card["accuracy"] == np.mean([o["prediction"] == o["label"] for o in warm])

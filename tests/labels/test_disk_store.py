@@ -30,8 +30,8 @@ from tests.support import (
 JOIN = {"column": "y", "classes": ["ham", "spam"], "join": {"wait": 50_000, "otherwise": "ham"}}
 
 
-def size_of(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def size_of(paths):
+    return sum(path.stat().st_size for path in paths)
 
 
 def arrivals(ids):
@@ -50,14 +50,14 @@ def test_the_store_agrees_with_a_dict_even_when_hashes_collide(monkeypatch, hash
     )
     draw, held, count, folder = random.Random(0), {}, 0, PartFolder()
     with small_segments(8):
-        store = DiskStore(folder)
+        store = DiskStore(folder, in_time=True, is_indexed=True)
         for turn in range(300):
             new = list(range(count, count := count + draw.randrange(12)))
             store.add(arrivals(new))
             held |= dict.fromkeys(new)
             asked = draw.sample(range(count + 5), min(count, 30))
-            found = store.find(Strings.of([str(id) for id in asked]))
-            ids = [asked[number] for number in found.numbers]
+            numbers, found = store.find(Strings.of([str(id) for id in asked]))
+            ids = [asked[number] for number in numbers]
             assert sorted(ids) == sorted(held.keys() & asked)
             assert store.contents(found.places).tolist() == [str(id) for id in ids]
             assert [None if own != own else own for own in found.labels] == [held[id] for id in ids]
@@ -67,7 +67,7 @@ def test_the_store_agrees_with_a_dict_even_when_hashes_collide(monkeypatch, hash
             held = {id: label for id, label in held.items() if id not in ids[2:]}
             if turn % 7 == 0:
                 state = store.get_state()
-                store = DiskStore(folder)
+                store = DiskStore(folder, in_time=True, is_indexed=True)
                 store.set_state(state)
                 store.open()
             assert store.oldest(len(held)).counts.tolist() == list(held)
@@ -85,6 +85,7 @@ def test_waits_that_end_in_turns_give_the_same_results(task):
         for row in events(400)
     ]
     rows[50:50] = [{"id": n, "y": "spam", "t": 49} for n in range(0, 50, 3)]
+    rows += [{"id": "other", "y": "spam", "t": time} for time in (11_000, 12_000)]
     config = {
         "id": "id",
         "time": "t",
@@ -109,7 +110,7 @@ def test_disk_use_stays_flat_though_some_events_are_never_labelled(tmp_path):
     with small_segments(32):
         for stop in (4000, 12_000, 23_000):
             found = run(stream[:stop], state={"path": tmp_path, "every": "0s"}, **config)
-            sizes.append(size_of(tmp_path / "parts"))
+            sizes.append(size_of((tmp_path / "parts").glob("waiting-*")))
     assert found.summary["join"]["pending"] == 306
     assert 0 < sizes[2] < 1.5 * sizes[0]
 
@@ -154,7 +155,7 @@ def test_twenty_kills_with_events_on_disk(tmp_path, start, long_join):
         assert process.wait() == -signal.SIGKILL
     assert cli("run", config).returncode == 0
     assert written(tmp_path) == expected
-    assert 2 <= len(list((tmp_path / "state/parts").iterdir())) <= 8
+    assert 2 <= len(list((tmp_path / "state/parts").glob("waiting-*"))) <= 8
 
 
 @pytest.mark.parametrize(
@@ -167,11 +168,13 @@ def test_twenty_kills_with_events_on_disk(tmp_path, start, long_join):
 def test_a_lost_segment_stops_the_run_until_it_is_back(tmp_path, long_join, harm, cause):
     stream, expected = long_join
     streamlearn.run(deployment(tmp_path, stream[:20_000]))
-    [segment] = (tmp_path / "state/parts").iterdir()
+    [segment] = (tmp_path / "state/parts").glob("waiting-*")
     content = segment.read_bytes()
     harm(segment)
     with pytest.raises(StreamlearnError, match=f"{segment.name}.*{cause}"):
         streamlearn.run(deployment(tmp_path, stream))
+    config = deployment(tmp_path / "anew", stream[20_000:20_100])
+    assert streamlearn.run(config, from_state=tmp_path / "state")["join"]["pending"] == 100
     segment.write_bytes(content)
     streamlearn.run(deployment(tmp_path, stream))
     assert written(tmp_path) == expected

@@ -23,6 +23,10 @@ def payments(numbers):
     return [{"id": n, "t": START + n, "color": "red"} for n in numbers]
 
 
+def chargebacks(seconds, lag):
+    return [{"id": n - lag, "t": START + n, "y": "fraud"} for n in seconds]
+
+
 @pytest.mark.parametrize(
     "odd", [[{"id": "x"}], [{"id": "x", "y": "ok"}], [{"id": "x"}, {"id": "z"}]], ids=str
 )
@@ -30,25 +34,25 @@ def test_a_lone_jump_ends_no_wait(odd):
     labels = [{"id": n, "t": START + 600, "y": "fraud"} for n in range(500)]
     ahead = [record | {"t": START + 5 * 3600} for record in odd]
     found = joined([*payments(range(500)), *ahead, *labels], wait="1h", otherwise="ok")
-    assert found.summary["published"]["classes"]["fraud"]["support"] == 500
+    assert (found.summary["join"]["matched"], found.summary["join"]["expired"]) == (500, 0)
 
 
 def test_after_a_real_gap_the_first_events_get_their_whole_wait():
-    rows = [
-        *payments([0, 90_000, 90_001, 90_002, 90_003]),
-        {"id": 90_000, "t": START + 90_004, "y": "f"},
-    ]
-    found = joined(rows, wait="1m", otherwise="ok")
-    assert found.summary["join"]["matched"] == 1
-    assert found.predictions[-1]["learned"] == 1
+    rows = [*payments([0, 90_000, 90_001]), *chargebacks([90_002, 90_003], lag=2)]
+    found = joined([*rows, *chargebacks([90_070], lag=70_000)], wait="1m", otherwise="ok")
+    assert (found.summary["join"]["matched"], found.summary["join"]["expired"]) == (2, 1)
 
 
-@pytest.mark.parametrize("before", [{}, {"wait": "30d"}, {"wait": 10_000}], ids=str)
+@pytest.mark.parametrize("before", ["30d", 10_000])
 @pytest.mark.parametrize("wait", ["10s", 10])
-def test_a_shorter_or_added_wait_ends_each_wait_on_time(tmp_path, before, wait):
-    joined(payments(range(50)), {"state": tmp_path}, **before)
-    found = joined(payments(range(60)), {"state": tmp_path}, wait=wait, otherwise="ok")
-    assert [p["learned"] for p in found.predictions] == list(range(40, 50))
+def test_a_shorter_wait_ends_each_wait_on_time(tmp_path, before, wait):
+    rows = [row for n in range(70) for row in (*payments([n]), *chargebacks([n], lag=0))]
+    config = {"state": tmp_path / "changed"}
+    joined(rows[:100], config, settle="at_expiry", wait=before)
+    found = joined(rows, config, wait=wait, otherwise="ok")
+    unbroken = joined(rows, {"state": tmp_path / "unbroken"}, wait=wait, otherwise="ok")
+    assert found.summary["join"] == unbroken.summary["join"]
+    assert [p["learned"] for p in found.predictions[-10:]] == list(range(48, 58))
 
 
 @pytest.mark.parametrize("case", ["join", "join-at-expiry", "join-without-wait"])
@@ -57,7 +61,9 @@ def test_events_from_format_1_expire_under_a_new_wait(tmp_path, case, wait):
     folder = shutil.copytree(ROOT / "tests/fixtures/format-1-cases/files" / case, tmp_path / case)
     config = yaml.safe_load((folder / "config.yaml").read_text())
     config["label"]["join"]["wait"] = wait
-    assert streamlearn.run(write_config(folder, **config))["join"]["pending"] <= 5
+    counts = streamlearn.run(write_config(folder, **config))["join"]
+    # A wait ends only when a later label has vouched for the one that passed it.
+    assert counts["pending"] <= 3 + 3 and counts["expired"] > 0
 
 
 @pytest.mark.parametrize("labels", ["labels.csv", "labels-*.csv"])
@@ -79,19 +85,15 @@ def test_an_idle_label_file_holds_nothing_back(tmp_path, labels):
 
 
 @pytest.mark.parametrize("write", [write_csv, write_jsonl])
-def test_labels_with_a_time_field_of_their_own(tmp_path, write, caplog):
+def test_labels_with_a_time_field_of_their_own(tmp_path, write):
     name = "labels.csv" if write is write_csv else "labels.jsonl"
     labels = [{"id": n, "reported": START + n + 3, "y": "spam"} for n in range(200)]
     source = {"type": "file", "path": write(tmp_path / name, labels)}
     events = write_csv(tmp_path / "events.csv", payments(range(200)))
     found = joined(events, source=source, wait="10s", time="reported")
     assert found.summary["join"]["matched"] == 200
-    if write is write_csv:
-        with pytest.raises(ConfigError, match=r"label\.join\.time"):
-            joined(events, source=source, wait="10s")
-    else:
+    with pytest.raises(ConfigError, match=r"label\.join\.time"):
         joined(events, source=source, wait="10s")
-        assert "Name their time field in label.join.time" in caplog.text
 
 
 @pytest.mark.parametrize("first", [1000, 10**16])
@@ -129,5 +131,5 @@ def test_a_join_where_nothing_matches_warns_even_when_quiet(tmp_path, settle, pr
         "label": label,
     }
     done = cli("run", write_config(tmp_path, state="state", **config), "-q")
-    assert ("NO LABEL HAS MATCHED" in done.stderr and "like 'p-" in done.stderr) == bool(prefix)
-    assert ("NO LABEL" in done.stderr) == bool(prefix)
+    assert ("No label has matched" in done.stderr and "like 'p-" in done.stderr) == bool(prefix)
+    assert ("No label" in done.stderr) == bool(prefix)

@@ -1,107 +1,28 @@
-"""The join agrees with a plain model of it, whatever the times, batches, restarts and waits."""
+"""Joins, delays and windows agree with a plain model, whatever the times, batches and restarts."""
+
+import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamlearn.testing import MemorySink
+from tests.labels.plain_model import DAY, Model, Windows
 from tests.support import run, small_segments
 
-DAY = 86400
-
-
-class Model:
-    """Scans every waiting record at every step, and dates none until its time is beyond doubt."""
-
-    def __init__(self, settle, room):
-        self.settle, self.room = settle, room
-        self.latest, self.doubted, self.count = None, [], 0
-        self.events, self.labels = {}, {}
-        self.learned, self.learned_before = [], []
-        kinds = (
-            "matched",
-            "expired",
-            "dropped",
-            "unmatched_labels",
-            "repeated_ids",
-            "repeated_labels",
-        )
-        self.outcomes = dict.fromkeys(kinds, 0)
-
-    def tick(self, time, tolerance):
-        if time is None:
-            return
-        if self.latest is None or time - self.latest <= tolerance:
-            self.latest, self.doubted = max(time, time if self.latest is None else self.latest), []
-            return
-        self.doubted.append(time)
-        if len(self.doubted) == 3:
-            self.latest = min(self.doubted)
-            later, self.doubted = self.doubted[self.doubted.index(self.latest) + 1 :], []
-            for time in later:
-                self.tick(time, tolerance)
-
-    def take(self, record, wait):
-        in_time = isinstance(wait, str)
-        length = int(wait[:-1]) if in_time else wait
-        self.tick(record["t"], length if in_time else DAY)
-        self.count += "y" not in record
-        stamp = None if self.latest is None else max([self.latest, *self.doubted])
-        for waiting in (*self.events.values(), *self.labels.values()):
-            if waiting["time"] is None or waiting["time"] > stamp:
-                waiting["time"] = stamp
-        now, clock = (self.latest, "time") if in_time else (self.count, "count")
-        if length is not None and now is not None:
-            for key in [k for k, own in self.labels.items() if own[clock] + length < now]:
-                del self.labels[key]
-                self.outcomes["unmatched_labels"] += 1
-            for key in [k for k, own in self.events.items() if own[clock] + length < now]:
-                label = self.events.pop(key)["label"]
-                self.outcomes["matched" if label else "expired"] += 1
-                self.learned.append(label or "none")
-        arrival = {"time": stamp, "count": self.count, "label": record.get("y")}
-        (self.take_label if "y" in record else self.take_event)(int(float(record["id"])), arrival)
-
-    def take_label(self, key, arrival):
-        waiting = self.events.get(key) or self.labels.get(key)
-        if key in self.events and self.settle == "first":
-            del self.events[key]
-            self.outcomes["matched"] += 1
-            self.learned.append(arrival["label"])
-        elif waiting:
-            self.outcomes["repeated_labels"] += bool(waiting["label"])
-            if self.settle == "at_expiry":
-                waiting["label"] = arrival["label"]
-        else:
-            self.hold(self.labels, key, arrival, "unmatched_labels")
-
-    def take_event(self, key, arrival):
-        self.learned_before.append(len(self.learned))
-        if key in self.events:
-            self.outcomes["repeated_ids"] += 1
-            return
-        arrival["label"] = self.labels.pop(key, arrival)["label"]
-        if arrival["label"] and self.settle == "first":
-            self.outcomes["matched"] += 1
-            self.learned.append(arrival["label"])
-        else:
-            self.hold(self.events, key, arrival, "dropped")
-
-    def hold(self, held, key, arrival, outcome):
-        held[key] = arrival
-        if len(held) > self.room:
-            del held[next(iter(held))]
-            self.outcomes[outcome] += 1
-
-
+START = 1_700_000_000
 STEPS = st.tuples(
     st.integers(0, 7),
     st.sampled_from([None, None, "a", "b"]),
     st.sampled_from([0, 1, 1, 2, 4, 30]),
-    st.sampled_from([0] * 6 + [-3, -50, 25, 500, 10 * DAY, None]),
+    st.sampled_from([0] * 6 + [-3, -50, 25, 500, 100 * DAY, -100 * DAY, None]),
 )
 WAITS = st.sampled_from(["3s", "10s", "60s", 2, 6, None])
 RUNS = st.tuples(st.lists(STEPS, min_size=1, max_size=25), WAITS, st.sampled_from([1, 4, 100]))
+
+
+def outcomes(found):
+    return [(outcome["id"], outcome["label"]) for outcome in found.outcomes]
 
 
 @pytest.mark.parametrize("segment_rows", [2, 16384])
@@ -111,31 +32,109 @@ RUNS = st.tuples(st.lists(STEPS, min_size=1, max_size=25), WAITS, st.sampled_fro
     settle=st.sampled_from(["first", "at_expiry"]),
     room=st.sampled_from([3, 100]),
 )
-def test_the_join_agrees_with_a_plain_model(tmp_path_factory, segment_rows, runs, settle, room):
-    with small_segments(segment_rows):
-        compare_with_the_model(tmp_path_factory, runs, settle, room)
-
-
-def compare_with_the_model(tmp_path_factory, runs, settle, room):
-    model, rows, time = Model(settle, room), [], 1_700_000_000
-    state, sinks = tmp_path_factory.mktemp("state"), {"predictions": MemorySink()}
+def test_a_join_of_a_few_ids_under_changing_waits(
+    tmp_path_factory, segment_rows, runs, settle, room
+):
+    model, rows, time = Model(at_expiry=settle == "at_expiry", room=room), [], START
+    state = tmp_path_factory.mktemp("state")
+    sinks = {"predictions": MemorySink(), "outcomes": MemorySink()}
     for steps, wait, size in runs:
         wait = wait or (None if settle == "first" else 4)
+        model.otherwise = wait and "none"
         for key, label, gap, error in steps:
             time += gap
-            stamp = None if error is None else time + error
             record = {"id": float(key), "y": label} if label else {"id": key, "color": "red"}
-            rows.append(record | {"t": stamp})
+            rows.append(record | {"t": None if error is None else time + error})
             model.take(rows[-1], wait)
-        join = {"wait": wait, "otherwise": wait and "none", "settle": settle, "max_pending": room}
+        join = {"wait": wait, "otherwise": model.otherwise, "settle": settle, "max_pending": room}
         label = {"column": "y", "classes": ["a", "b", "none"], "join": join}
-        found = run(
-            rows, id="id", time="t", label=label, state=state, batch={"size": size}, keep=sinks
-        )
-    held = {"pending": len(model.events), "early_labels": len(model.labels)}
-    assert found.summary["join"] == held | model.outcomes
+        with small_segments(segment_rows):
+            found = run(
+                rows, id="id", time="t", label=label, state=state, batch={"size": size}, keep=sinks
+            )
+    assert found.summary["join"] == model.join_counts()
+    assert found.summary["repeated"] == model.counts["repeated"]
     assert [p["learned"] for p in found.predictions] == model.learned_before
-    supports = {name: own["support"] for name, own in found.summary["published"]["classes"].items()}
-    assert {k: n for k, n in supports.items() if n} == {
-        k: model.learned.count(k) for k in model.learned
+    assert outcomes(found) == model.outcomes
+
+
+def rough_payments(draw, count):
+    """With jitter, a card that lags, real gaps, a slow stretch and a burst of wrong times."""
+    time, rows = START, []
+    burst_at, slow_from = draw.randrange(100, count), draw.randrange(count)
+    for number in range(count):
+        time += draw.choice([0, 1, 2, 5]) * (200 if 0 < number - slow_from < 60 else 1)
+        time += draw.choice([0] * 1500 + [900, 2 * DAY])
+        card = draw.randrange(12)
+        lateness = 150 if card == 0 else draw.choice([0] * 5 + [3, 40])
+        row = {"id": number, "t": time - lateness, "card": card, "shop": draw.randrange(3)}
+        rows.append(row | {"amount": draw.randrange(9), "y": draw.choice(["ok", "ok", "fraud"])})
+        if number == burst_at:
+            ahead = time + draw.choice([3 * DAY, 365 * DAY])
+            size = draw.choice([1, 3, 300])
+            rows += [rows[-1] | {"id": -n, "t": ahead + n} for n in range(1, size + 1)]
+    return rows
+
+
+def with_chargebacks(draw, rows):
+    """A feed that stalls for a while, and then dates its backlog by when it sends it."""
+    placed = [(n, {k: v for k, v in row.items() if k != "y"}) for n, row in enumerate(rows)]
+    down = draw.randrange(len(rows))
+    for number, row in enumerate(rows):
+        if row["y"] == "fraud":
+            at = number + draw.randrange(-5, 60)
+            at = min(len(rows) - 1, max(0, down + 400 if down <= at < down + 400 else at))
+            placed.append((at + 0.5, {"id": row["id"], "t": rows[at]["t"], "y": "fraud"}))
+    return [record for _, record in sorted(placed, key=lambda pair: pair[0])]
+
+
+TIMINGS = [
+    {"delay": "300s"},
+    {"delay": 70},
+    {"join": {"wait": "300s", "otherwise": "ok"}},
+    {"join": {"wait": 100, "otherwise": "ok"}},
+    {"join": {"wait": "300s", "otherwise": "ok", "settle": "first"}},
+]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("timing", TIMINGS, ids=str)
+def test_a_rough_stream_across_restarts(tmp_path, timing, seed):
+    draw = random.Random(f"{seed}{timing}")
+    rows = rough_payments(draw, 3000)
+    join = timing.get("join", {})
+    rows = with_chargebacks(draw, rows) if join else rows
+    again = draw.randrange(200, len(rows))
+    rows[again:again] = rows[again - 150 : again]
+
+    model = Model(not join, join.get("settle") is None, join.get("otherwise"))
+    windows, expected = Windows(model, 600, 5), []
+    for row in rows:
+        if model.take(row, join.get("wait") or timing["delay"]):
+            expected.append(windows.values_for(row))
+    stats = ["count", "max", "last", "distinct", "is_new"]
+    common = {"type": "window", "over": ["600s", 5]}
+    config = {
+        "id": "id",
+        "time": "t",
+        "label": {"column": "y", "positive": "fraud", "classes": ["ok", "fraud"], **timing},
+        "transforms": [
+            common | {"key": "card", "of": "amount", "stats": stats},
+            common | {"key": "shop", "of": "label", "stats": ["count", "rate"]},
+        ],
+        "state": tmp_path,
+        "keep": {"predictions": MemorySink(), "outcomes": MemorySink()},
     }
+    cuts = sorted(draw.sample(range(40, len(rows)), 3))
+    stops = [(cuts[0], 65536), (cuts[0] + 30, 1), (cuts[1] + 30, 37), (cuts[2] + 30, 500)]
+    with small_segments(64):
+        for stop, size in (*stops, (len(rows), 65536)):
+            extras = {"include": list(expected[0])}
+            found = run(rows[:stop], batch={"size": size}, extras=extras, **config)
+
+    assert [p["learned"] for p in found.predictions] == model.learned_before
+    assert outcomes(found) == model.outcomes and len(model.outcomes) > 1000
+    assert found.summary["repeated"] == model.counts["repeated"] >= 140
+    assert not join or found.summary["join"] == model.join_counts()
+    for prediction, values in zip(found.predictions, expected, strict=True):
+        assert prediction["fields"] == pytest.approx(values), prediction["id"]

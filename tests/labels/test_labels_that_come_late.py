@@ -9,7 +9,8 @@ from tests.support import LINEAR, ROLES, events, run, write_csv
 
 
 def joined(rows, config=None, **join):
-    return run(rows, id="id", time="t", label={"column": "y", "join": join}, **config or {})
+    config = {"keep": {role: MemorySink() for role in (*ROLES, "outcomes")}} | (config or {})
+    return run(rows, id="id", time="t", label={"column": "y", "join": join}, **config)
 
 
 def event(name, time, **fields):
@@ -20,8 +21,13 @@ def label(name, time, value="spam"):
     return {"id": name, "t": time, "y": value}
 
 
-def supports(found):
-    return {name: own["support"] for name, own in found.summary["published"]["classes"].items()}
+def passing(time):
+    """Labels for no event, which show that the feed is complete up to this time."""
+    return [label("other", time), label("another", time + 30)]
+
+
+def learned_labels(found):
+    return [outcome["label"] for outcome in found.outcomes]
 
 
 def test_labels_just_after_their_events_give_the_plain_result():
@@ -57,10 +63,10 @@ def test_only_the_id_time_and_label_of_a_label_record_are_read():
 
 
 def test_value_and_otherwise():
-    rows = [event("a", 0), event("b", 1), label("a", 5, "anything"), event("c", 15)]
-    found = joined(rows, wait="10s", value="fraud", otherwise="ok")
-    assert supports(found) == {"ok": 2, "fraud": 1}
-    assert [p["learned"] for p in found.predictions] == [0, 0, 2]
+    rows = [event("a", 0), event("b", 1), label("a", 5, "anything"), event("c", 15), *passing(20)]
+    found = joined([*rows, event("d", 51)], wait="10s", value="fraud", otherwise="ok")
+    assert learned_labels(found) == ["fraud", "ok", "ok"]
+    assert [p["learned"] for p in found.predictions] == [0, 0, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -69,39 +75,34 @@ def test_value_and_otherwise():
 def test_settling(settle, kept, learned):
     rows = [event("a", 0), label("a", 1), label("a", 2, "ham"), event("b", 3), event("c", 13)]
     found = joined(rows, wait="10s", settle=settle)
-    assert (supports(found), found.predictions[1]["learned"]) == ({kept: 1}, learned)
+    assert learned_labels(found) == [kept]
+    assert found.predictions[1]["learned"] == learned
     counted = "unmatched_labels" if settle == "first" else "repeated_labels"
     assert found.summary["join"][counted] == 1
 
 
-def test_a_repeated_id_is_predicted_but_only_the_first_waits():
+def test_one_label_settles_one_of_two_events_with_its_id():
     found = joined([event("a", 0), event("a", 1), label("a", 2)])
     assert (len(found.predictions), found.summary["learned"]) == (2, 1)
     assert found.summary["join"]["repeated_ids"] == 1
 
 
 def test_an_event_pushed_out_is_dropped_and_never_given_the_otherwise_class(caplog):
-    found = joined([event(n, n) for n in range(10)], wait="1h", otherwise="ok", max_pending=4)
+    rows = [*(event(n, n) for n in range(10)), *passing(4000)]
+    found = joined(rows, wait="1h", otherwise="ok", max_pending=4)
     assert (found.summary["join"]["dropped"], found.summary["learned"]) == (6, 4)
     assert "max_pending" in caplog.text
 
 
-def test_it_warns_when_most_events_expire_unlabelled(caplog):
-    assert joined([event(n, n) for n in range(99)], wait="5s").summary["join"]["expired"] == 99
-    assert "label.join.otherwise" in caplog.text
-
-
-def test_one_far_future_time_expires_nothing_but_three_in_a_row_do():
-    rows = [event("a", 0), event("odd", 4e9), event("b", 1), label("a", 2)]
-    assert supports(joined(rows, wait="1m", otherwise="ok")) == {"spam": 1, "ok": 2}
-    rows = [event("a", 0), *(event(n, 4e9 + n) for n in range(3)), label("a", 4e9)]
-    assert supports(joined(rows, wait="1m", otherwise="ok")) == {"ok": 4}
+def test_with_no_otherwise_an_event_with_no_label_is_not_learned():
+    summary = joined([event(n, n) for n in range(99)], wait="5s").summary
+    assert (summary["join"]["expired"], summary["learned"]) == (99, 0)
 
 
 def test_with_state_the_end_of_input_leaves_events_waiting(tmp_path):
-    rows, join = [event("a", 0), label("a", 1)], {"wait": "1m", "otherwise": "ok"}
+    rows, join = [event("a", 0), label("a", 1)], {"wait": "1m"}
     assert joined(rows[:1], {"state": tmp_path}, **join).summary["join"]["pending"] == 1
-    assert supports(joined(rows, {"state": tmp_path}, **join)) == {"spam": 1}
+    assert learned_labels(joined(rows, {"state": tmp_path}, **join)) == ["spam"]
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])
@@ -116,7 +117,7 @@ def test_two_files_are_merged_by_time_and_resume(size, tmp_path):
     events_file, join = write_csv(tmp_path / "events.csv", left), {"id": "ref", "wait": "10s"}
     found = joined(events_file, config, source=source, **join)
     expected = [max(0, n - 4) for n in range(200)]
-    expected[55] -= 1
+    expected[54] += 1
     assert [p["learned"] for p in found.predictions] == expected
     write_csv(events_file, [*left, {"id": 200, "t": 210, "color": "red"}])
     again = joined(events_file, config, source=source, **join)
@@ -128,22 +129,25 @@ def test_a_wait_in_event_time_needs_a_time_column():
         run([], id="id", label={"column": "y", "join": {"wait": "1d"}})
 
 
+class SilentUntilTaught(linear_model.LogisticRegression):
+    """So that river too scores no event from before the first label."""
+
+    def predict_proba_one(self, x):
+        return super().predict_proba_one(x) if self.weights else {}
+
+
 @pytest.mark.parametrize("delay", [0, 1, 2, 100, "90s"])
 def test_delay_agrees_with_river(delay):
     start = datetime.datetime(2025, 1, 1)
     moments = [start + datetime.timedelta(seconds=n * 7 + n % 5) for n in range(1250)]
-    stream, ticks, theirs = (
-        list(datasets.Phishing()),
-        iter(moments),
-        metrics.Accuracy() + metrics.LogLoss(),
-    )
+    stream, ticks = list(datasets.Phishing()), iter(moments)
     timing = {"delay": delay}
     if delay == "90s":
         timing = {"delay": datetime.timedelta(seconds=90), "moment": lambda _: next(ticks)}
-    evaluate.progressive_val_score(stream, linear_model.LogisticRegression(), theirs, **timing)
+    theirs = metrics.Accuracy() + metrics.LogLoss()
+    evaluate.progressive_val_score(stream, SilentUntilTaught(), theirs, **timing)
     rows = [{**x, "t": moment, "y": y} for (x, y), moment in zip(stream, moments, strict=True)]
     section = {"column": "y", "positive": True, "classes": [False, True], "delay": delay}
-    card = run(rows, time="t", label=section, learners=[LINEAR | {"input": "raw"}]).summary[
-        "published"
-    ]
+    found = run(rows, time="t", label=section, learners=[LINEAR | {"input": "raw"}])
+    card = found.summary["published"]
     assert [card["accuracy"], card["log_loss"]] == pytest.approx(theirs.get(), rel=1e-12)

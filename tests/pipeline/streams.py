@@ -20,7 +20,10 @@ LABELS = [
     "y",
     {"column": "y", "delay": 9},
     {"column": "y", "delay": "12s"},
-    {"column": "y", "join": {"wait": "20s", "otherwise": "b", "max_pending": 15}},
+    {
+        "column": "y",
+        "join": {"wait": "20s", "otherwise": "b", "settle": "first", "max_pending": 15},
+    },
     {"column": "y", "join": {"wait": 8, "settle": "at_expiry"}},
 ]
 
@@ -62,6 +65,6 @@ def config_for(label, **others):
         "learners": LEARNERS,
         "extras": {"learners": "all", "explain": 3, "top": 2, "include": ["color", "tags"]},
         "metrics": {"every": 17, "window": 30},
-        "champion": {"window": 40},
+        "champion": {"window": 40, "evidence": 0.01},
         "limits": {"features": 150},
     } | others

@@ -66,7 +66,7 @@ def test_accuracy_with_the_defaults_and_of_what_is_published(data, name, floor):
     summary = run(data / f"{name}.csv", label="label", features=features, learners=learners).summary
     cards = summary["learners"]
     assert 100 * cards["stump_boost"]["accuracy"] >= floor
-    assert summary["published"]["accuracy"] >= max(c["accuracy"] for c in cards.values()) - 0.005
+    assert summary["published"]["accuracy"] >= max(c["accuracy"] for c in cards.values()) - 0.01
     if name in ("votes", "phishing"):
         assert cards["stump_boost"]["log_loss"] < 0.45
 

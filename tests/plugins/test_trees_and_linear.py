@@ -77,7 +77,7 @@ def test_results_and_state_are_the_same_for_every_batch_size(task):
         states = {name: comparable(own.get_state()) for name, own in session.learners.items()}
         found.append((predictions, states, session.summary()))
     assert found[0] == found[1] == found[2]
-    assert all(model.findings for model in session.describe().values())
+    assert all(model.findings or model.rules for model in session.describe().values())
 
 
 def test_tree_boost_matches_the_prototype_on_every_file(data):

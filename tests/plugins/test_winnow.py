@@ -46,7 +46,7 @@ def test_votes_make_41_mistakes_and_the_published_weights(votes, tmp_path):
     assert exponents == [-3, -5, -12, 4, 2, -4, 0, -3, -3, 1, -11, 2, -1, 1, -2, 0]
     assert (summary["read"], summary["learners"]["winnow"]["mistakes"]) == (435, 41)
     baselines = [round(card["accuracy"], 4) for card in summary["baselines"].values()]
-    assert baselines == [0.6092, 0.5747]
+    assert baselines == [0.6106, 0.576]
 
 
 def test_holdout_medians_on_the_first_100_votes(votes):

@@ -59,7 +59,7 @@ def test_commits_acknowledgements_times_and_keys_pass_through(size, tmp_path):
         batch={"size": size},
         keep={"predictions": Keyed()},
     )
-    assert (found.summary["join"]["matched"], found.summary["join"]["expired"]) == (10, 9)
+    assert (found.summary["join"]["matched"], found.summary["join"]["expired"]) == (10, 8)
     assert [p["key"] for p in found.predictions] == [b"key%d" % n for n in range(20)]
     for queue in (events, labels):
         assert queue.committed == [*range(size, len(queue.records), size), len(queue.records)]

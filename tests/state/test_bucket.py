@@ -115,7 +115,9 @@ def test_a_worker_that_wakes_harms_nothing_that_its_successor_needs(tmp_path, pl
 def test_seeding_from_a_bucket_and_starting_afresh_in_one(s3):
     rows, old, new = events(300), s3.new_path(), s3.new_path()
     run(rows, id="id", state=old)
-    assert run(rows[:5], id="id", state=new, from_state=old).predictions[0]["learned"] == 300
+    assert (
+        run(events(305)[300:], id="id", state=new, from_state=old).predictions[0]["learned"] == 300
+    )
     assert run(rows[:5], id="id", state=old, fresh=True).predictions[0]["learned"] == 0
 
 

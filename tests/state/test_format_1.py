@@ -6,47 +6,48 @@ import re
 import shutil
 
 import pytest
+import yaml
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 
 import streamlearn
-from tests.support import ROLES, ROOT, read_jsonl
+from tests.state.released import assert_as_released, assert_carries_on, without
+from tests.support import ROLES, ROOT, read_jsonl, write_config
 
 CASES = ROOT / "tests/fixtures/format-1-cases"
 ALREADY_READ = 150
+ENDS_WAITS_LATER = ("delay-in-time", "join", "join-at-expiry", "join-two-files")
 
 
 def names_in(folder):
     return sorted(path.name for path in (CASES / folder).iterdir())
 
 
-def close_to(value):
-    """The last digit of a float may differ between processors."""
-    if isinstance(value, dict):
-        return {key: close_to(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [close_to(item) for item in value]
-    return pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
-
-
-def released_part(found, expected):
-    """Later releases may add fields, and nothing else."""
-    if isinstance(found, dict) and isinstance(expected, dict):
-        return {key: released_part(found[key], item) for key, item in expected.items()}
-    if isinstance(found, list) and isinstance(expected, list):
-        return [released_part(*pair) for pair in zip(found, expected, strict=True)]
-    return found
+def reports(metrics):
+    return [without(own, "champion", "published") for own in metrics if own["kind"] == "report"]
 
 
 @pytest.mark.parametrize("case", names_in("files"))
 def test_a_file_deployment_resumes(case, tmp_path):
     folder = shutil.copytree(CASES / "files" / case, tmp_path / case)
-    streamlearn.run(folder / "config.yaml")
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    if case == "join":
+        config["label"]["join"]["settle"] = "first"
+    summary = streamlearn.run(write_config(folder, **config))
+    found, expected = {}, {}
     for role in ROLES:
         lines = gzip.decompress((folder / f"expected/{role}.jsonl.gz").read_bytes()).splitlines()
-        expected = [json.loads(line) for line in lines]
-        found = read_jsonl(folder / f"out/{role}.jsonl")
-        assert released_part(found, expected) == close_to(expected)
-    assert read_jsonl(folder / "out/predictions.jsonl")[0]["learned"] > 50
+        expected[role] = [json.loads(line) for line in lines]
+        found[role] = read_jsonl(folder / f"out/{role}.jsonl")
+    assert_as_released(found["dead_letters"], expected["dead_letters"])
+    agreed = assert_carries_on(found["predictions"], expected["predictions"])
+    assert agreed and found["predictions"][0]["learned"] > 50
+    if case not in ENDS_WAITS_LATER:
+        assert agreed == len(expected["predictions"])
+        assert_as_released(reports(found["metrics"]), reports(expected["metrics"]))
+    if join := summary.get("join"):
+        never_learned = 0 if case == "join" else join["expired"]
+        waited = summary["learned"] + join["pending"] + never_learned
+        assert waited == summary["predicted"] - join["repeated_ids"]
 
 
 def restore_broker(kafka, name, saved, rows):
@@ -84,5 +85,6 @@ def test_a_kafka_deployment_replays_its_journal_and_resumes(case, kafka, tmp_pat
     (folder / "config.yaml").write_text(re.sub(r"client: .*", f"client: {other}", text))
     streamlearn.run(folder / "config.yaml")
     published = kafka.values(f"{name}-predictions")
-    assert published == close_to(read_jsonl(folder / "expected.jsonl"))
+    expected = read_jsonl(folder / "expected.jsonl")
+    assert assert_carries_on(published, expected) == len(expected)
     assert min(record["id"] for record in published) >= ALREADY_READ

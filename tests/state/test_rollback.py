@@ -199,10 +199,9 @@ def test_kept_checkpoints_thin_out_with_age():
     assert all(older - age <= max(60, age / 2) for age, older in itertools.pairwise(ages))
 
 
-def test_from_state_says_what_it_leaves(tmp_path, caplog):
-    config = {"id": "id", "label": {"column": "y", "join": {}}}
-    run(STREAM[:1000], state=tmp_path / "old", **config)
-    run(STREAM[1000:1010], state=tmp_path / "new", from_state=tmp_path / "old", **config)
+def test_from_state_says_what_a_config_with_no_join_leaves(tmp_path, caplog):
+    run(STREAM[:1000], state=tmp_path / "old", id="id", label={"column": "y", "join": {}})
+    run(ROWS[1000:1010], state=tmp_path / "new", from_state=tmp_path / "old", id="id")
     assert f"leaves behind {LAG} events" in caplog.text
 
 

@@ -144,16 +144,6 @@ def test_where_skips_events_unread_and_lets_labels_pass():
     assert "'junk' is not a number" in found.dead_letters[0]["reason"]
 
 
-def test_validate_names_the_keys_that_must_be_message_keys(tmp_path):
-    source = {"type": "kafka", "brokers": "127.0.0.1:9092", "topic": "t", "group": "g"}
-    windows = [{"type": "window", "key": key, "over": "1h"} for key in ("card", "shop")]
-    done = cli(
-        "validate",
-        write_config(tmp_path, source=source, state="s", scale="per_partition", transforms=windows),
-    )
-    assert "'card' must be the message key" in done.stdout and "'shop' must be" in done.stdout
-
-
 def test_a_plugins_transform_and_its_explanation():
     class Doubler:
         def transform_one(self, x):

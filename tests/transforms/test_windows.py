@@ -9,6 +9,7 @@ import pytest
 import streamlearn
 from streamlearn.testing import MemorySink, MemorySource
 from streamlearn_transforms import Window
+from tests.labels.plain_model import DAY, Clock
 from tests.pipeline.test_asking import state_bytes
 from tests.support import run, saved_state
 
@@ -63,14 +64,19 @@ def held(earlier, span, now):
 
 
 def reference(rows, delay):
+    clock, stream_times = Clock(), []
+    for row in rows:
+        clock.tick(row["t"], DAY)
+        stream_times.append(clock.now)
     for number, row in enumerate(rows):
         now, earlier = row["t"], rows[:number]
         found = dict.fromkeys(NAMES) | {"count_20s": len(held(earlier, "20s", now))}
         known = [
-            own | {"t": rows[n + delay]["t"]}
+            own | {"t": max(own["t"], stream_times[n + delay])}
             for n, own in enumerate(earlier)
             if own["y"] and n + max(delay, 1) <= number
         ]
+        known = sorted((own for own in known if own["t"] < now), key=lambda own: own["t"])
         for span in SPANS:
             if row["card"] is not None:
                 same = [own for own in earlier if own["card"] == row["card"]]
@@ -234,7 +240,8 @@ TARGET = {
     ids=str,
 )
 def test_no_label_that_is_not_yet_known_changes_a_feature(timing):
-    rows, names = stream(3, 150), [*NAMES, "y_mean_by_land"]
+    rows = [row | {"t": START + 3 * row["id"] // 2} for row in stream(3, 150)]
+    names = [*NAMES, "y_mean_by_land"]
     options = {"label": LABEL | timing, "transforms": [*WINDOWS, TARGET], "include": names}
     records = with_label_records(rows) if "join" in timing else rows
     original = features(run(records, **config(**options)))
@@ -274,13 +281,13 @@ def test_asking_reads_the_windows_as_the_stream_would_and_adds_nothing():
         assert asked == pushed | {"label": None}
 
 
-def test_a_wild_time_empties_no_window_and_a_late_event_uses_the_clock():
+def test_a_wild_time_empties_no_window_and_a_late_event_goes_by_its_own():
     times = [0, 1, 86400 * 300, 2, 10, -500, 25]
     found = run(
-        [{"id": 0, "t": START + t} for t in times],
+        [{"id": t, "t": START + t} for t in times],
         **config(transforms=WINDOWS[2:3], include=["count_20s"]),
     )
-    assert [own["count_20s"] for own in features(found)] == [0, 1, 0, 3, 4, 5, 2]
+    assert [own["count_20s"] for own in features(found)] == [0, 1, 0, 2, 3, 0, 1]
 
 
 def test_from_state_carries_the_windows(tmp_path):
@@ -291,13 +298,13 @@ def test_from_state_carries_the_windows(tmp_path):
 
 
 def test_quiet_keys_are_forgotten_and_the_limit_is_a_warning(caplog):
-    rows = [{"id": n, "t": START + n, "card": n} for n in range(500)]
+    rows = [{"id": n, "t": START + n, "card": n} for n in range(10_000)]
     window = {"type": "window", "key": "card", "over": "60s"}
     [held] = run(rows, **config(transforms=[window], include=[])).summary["transforms"]
-    assert (held["keys"], held["dropped"]) == (60, 0) and "max_events" not in caplog.text
-    [held] = run(rows, **config(transforms=[window | {"max_events": 20}], include=[])).summary[
-        "transforms"
-    ]
+    assert held["keys"] < 2500 and held["dropped"] == 0 and "max_events" not in caplog.text
+    [held] = run(
+        rows[:500], **config(transforms=[window | {"max_events": 20}], include=[])
+    ).summary["transforms"]
     assert (held["events"], held["dropped"]) == (20, 480) and "max_events" in caplog.text
 
 

@@ -51,6 +51,26 @@ def label_of(row):
     return {"id": row["id"], "y": row["y"]}
 
 
+MOODY = """
+from pathlib import Path
+from river import base
+import streamlearn
+
+@streamlearn.hookimpl
+def streamlearn_learners():
+    return [streamlearn.LearnerSpec("moody", Moody)]
+
+class Moody(base.Classifier):
+    _multiclass = True
+
+    def learn_one(self, x, y):
+        pass
+
+    def predict_proba_one(self, x):
+        return {Path("mood.txt").read_text(): 1.0}
+"""
+
+
 @pytest.fixture
 def service(tmp_path, start):
     def launch(http=None, options=None, **config):
@@ -75,14 +95,15 @@ def test_retries_bad_records_and_their_neighbours(service, tmp_path):
         == [{"accepted": True}] * 200
     )
     assert client.post("/labels", json=label_of(rows[0])).status_code == 200
-    for same in ({"id": 5}, {"ID": 5.0, "color": "red"}, {"id": "5"}):
-        assert client.post("/events", json=same).json() == first[5]
+    same = unlabelled(rows[5])
+    for retry in (same, dict(reversed(same.items()))):
+        assert client.post("/events", json=retry).json() == first[5]
 
     mixed = [
         {"id": "a", "size": "abc", "color": "red"},
         {"id": "a", "size": 1, "color": "red"},
         3,
-        {"id": "a", "size": 30},
+        {"id": "a", "size": 1, "color": "red"},
         {"color": "red"},
         rows[201],
     ]
@@ -311,11 +332,12 @@ def test_no_record_can_stop_the_service(service):
     client = service(where="state == 'paid'", label={"column": "y", "positive": "spam"})
     assert client.post("/events", json=[{"id": n} for n in range(1000)]).status_code == 200
     paid = {"state": "paid", "color": "red", "size": 1}
-    assert client.post("/events", json=paid | {"id": 1, "y": "ham"}).json()["id"] == 1
+    hams = [paid | {"id": -n, "y": "ham"} for n in range(1, 201)]
+    assert client.post("/events", json=hams).json()[0]["id"] == -1
     assert (
         "third class" in client.post("/events", json=paid | {"id": 2, "y": "hma"}).json()["error"]
     )
-    assert client.post("/events", json=paid | {"id": 2, "y": "spam"}).json()["learned"] == 1
+    assert client.post("/events", json=paid | {"id": 2, "y": "spam"}).json()["learned"] == 200
     stop(client)
 
 
@@ -332,17 +354,36 @@ def test_a_label_that_is_corrected_back_is_the_last_one(service, tmp_path):
     client.post("/events", json={"id": 0, "color": "red", "size": 1})
     client.post("/labels", json={"id": 0, "y": "spam"})
     client.post("/labels", json=[{"id": 0, "y": "ham"}, {"id": 0, "y": "spam"}])
-    client.post("/events", json=list(map(unlabelled, events(6)[1:])))
+    for row in events(9)[1:]:
+        client.post("/events", json=unlabelled(row))
+        client.post("/labels", json=label_of(row))
     stop(client)
-    assert [own["label"] for own in read_jsonl(tmp_path / "outcomes.jsonl")] == ["spam"]
+    assert read_jsonl(tmp_path / "outcomes.jsonl")[0]["label"] == "spam"
 
 
-def test_a_replay_under_another_config_is_warned_of(service):
+def test_what_was_answered_stays_and_a_new_config_applies_after_the_replay(service, tmp_path):
     settings = {"label": "y", "state": {"path": "state", "every": "1h"}}
-    for learn, is_warned in ((True, False), (True, False), (False, True)):
-        client = service(learn=learn, **settings)
-        assert ("replayed under the new one" in client.process.log()) == is_warned
-        for row in events(3):
-            client.post("/events", json=row | {"id": random.random()})
+    client, rows = service(**settings), events(202)
+    first = client.post("/events", json=rows[:200]).json()
+    client.process.kill()
+    client.process.wait()
+    client = service(learn=False, **settings)
+    again = client.post("/events", json=rows).json()
+    stop(client)
+    assert again[:200] == first == read_jsonl(tmp_path / "out/predictions.jsonl")[:200]
+    assert [own["learned"] for own in again[199:]] == [199, 200, 200]
+
+
+def test_answers_are_stored_and_not_made_again(service, tmp_path):
+    (tmp_path / "moody.py").write_text(MOODY)
+    settings = {"label": "y", "learners": ["moody"], "state": {"path": "state", "every": "1h"}}
+    settings["plugins"] = ["moody.py"]
+    answers = []
+    for mood in ("spam", "ham"):
+        (tmp_path / "mood.txt").write_text(mood)
+        client = service(options={"cwd": tmp_path}, **settings)
+        answers.append(client.post("/events", json=events(50 + len(answers))).json())
         client.process.kill()
         client.process.wait()
+    assert answers[1][:50] == answers[0]
+    assert [own["prediction"] for own in answers[1][49:]] == ["spam", "ham"]

@@ -79,7 +79,7 @@ def test_too_little_gets_a_sentence_and_no_chart(report, tmp_path, rows, sentenc
 def test_a_label_column_that_is_all_empty_is_called_so(tmp_path):
     path = write_csv(tmp_path / "e.csv", [own | {"y": ""} for own in events(50)])
     done = cli("run", path, "--label", "y")
-    assert done.returncode and "'y', for `--label`, is empty in all" in done.stderr
+    assert done.returncode and "'y', for `--label`, is empty in every record" in done.stderr
 
 
 def test_long_names_and_emoji_are_told_apart_at_both_sizes(report):
@@ -139,7 +139,7 @@ def test_a_million_rows_keep_their_whole_history(report, tmp_path):
     (tmp_path / "events.csv").write_text("x,y\n" + "".join(cells) * 20)
     learners = ["winnow", "linear", {"type": "winnow", "name": "old", "variant": "classic"}]
     sinks = {"metrics": {"type": "file", "path": "metrics.jsonl"}}
-    settings = {"champion": {"window": 60}, "metrics": {"every": 10**6}}
+    settings = {"champion": {"window": 60, "evidence": 0.01}, "metrics": {"every": 10**6}}
     page = report(None, learners=learners, sinks=sinks, **settings)
     changes = [
         m["scored"] for m in read_jsonl(tmp_path / "metrics.jsonl") if m["kind"] == "champion"

@@ -23,12 +23,10 @@ from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.formats.choice import (
-    FormatChoice,
     build_format,
     checked_delimiter,
     codec_of,
     format_by_extension,
-    format_name,
 )
 from streamlearn.formats.guarded import render_each
 from streamlearn.formats.json.format import JsonLinesFormat
@@ -52,11 +50,15 @@ class FileSink(Sink):
     """
 
     def __init__(
-        self, path: Path, format: FormatChoice | None = None, delimiter: str | None = None
+        self,
+        path: Path,
+        format: str | None = None,
+        delimiter: str | None = None,
+        **format_options: Json,
     ) -> None:
         self.path = Path(path)
         self.format = format
-        self._options = {"delimiter": checked_delimiter(delimiter)}
+        self._options = {"delimiter": checked_delimiter(delimiter), **format_options}
         self._is_stdout = str(path) == "-"
         self.rewinds = not self._is_stdout and (self.path.is_file() or not self.path.exists())
         self._file: OutputFile | None = None
@@ -68,7 +70,7 @@ class FileSink(Sink):
 
     def open(self, context: Context, position: Json) -> None:
         choice = self.format or format_by_extension(self.path, context) or "jsonl"
-        name = format_name(choice)
+        name = choice.lower()
         self._format = self._lines = build_format(choice, self._options, context)
         self._target = self.path
         self._codec = codec_of(self.path)
@@ -141,6 +143,11 @@ class FileSink(Sink):
         if self._failed:
             return
         self._failed = True
+        if self._header and output.columns is None:
+            # Such a record has only some of its stream's fields, so a file can keep its columns.
+            output = Output(
+                len(output), rows=output.dicts(), header=re.findall(r"\w+", self._header)
+            )
         header = self._lines.header(output)
         if self._header not in (None, header.decode()):
             raise ConfigError(f"{self.path} has other columns than the sink. Give it a new path.")

@@ -9,17 +9,18 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.files.blocks import Blocks
 from streamlearn.connectors.files.listing import Part, parts_of, warn_if_out_of_order
+from streamlearn.connectors.files.ordering import ORDER_KEY, FileChunk, TimeOrder
 from streamlearn.connectors.files.reader import TextReader, table_chunks
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import (
-    FormatChoice,
     build_format,
     checked_delimiter,
     checked_encoding,
@@ -55,19 +56,27 @@ class FileSource(Source):
         What CSV cells may be enclosed in: a double quote by default, a single quote, or `none`.
     escape
         The mark, usually a backslash, that stands before a quote or a separator in a CSV cell.
+    order
+        `time` sorts finished files by the config's `time`, and `file` takes them as they are.
+        `auto` sorts if the first records are plainly not in time order.
     """
 
     def __init__(
         self,
         path: Path,
-        format: FormatChoice | None = None,
+        format: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
         columns: list[str] | None = None,
         follow: bool = False,
         quote: str | None = None,
         escape: str | None = None,
+        order: Literal["auto", "time", "file"] = "auto",
+        **format_options: Json,
     ) -> None:
+        if order == "time" and follow:
+            raise ValueError("`order`: a file that is followed has no end, so it cannot be sorted")
+        self.order = order
         checked_encoding(encoding)
         self.path = Path(path)
         self.format = format
@@ -77,13 +86,12 @@ class FileSource(Source):
             "delimiter": checked_delimiter(delimiter),
             "columns": columns,
             **checked_quoting(quote, escape),
+            **format_options,
         }
         self._is_stdin = str(path) == "-"
         self.replayable = not self._is_stdin and not self.path.is_fifo()
         self._closed = threading.Event()
-        self._queue: queue.Queue[tuple[Chunk, float | None] | BaseException | None] = queue.Queue(
-            _CHUNKS_AHEAD
-        )
+        self._queue: queue.Queue[FileChunk | BaseException | None] = queue.Queue(_CHUNKS_AHEAD)
         self._thread: threading.Thread | None = None
         self._next_look = 0.0
         self._progress: float | None = None
@@ -95,8 +103,18 @@ class FileSource(Source):
 
     def open(self, context: Context, position: Json) -> None:
         self._context = context
-        self._position = dict(position or {}) if self.replayable else {}
-        self._idle = Chunk.of([], self._position)
+        saved = dict(position or {}) if self.replayable else {}
+        self._idle = Chunk.of([], saved)
+        self._position = {key: mark for key, mark in saved.items() if key != ORDER_KEY}
+        is_judged = self.order == "auto" and self.replayable and not self.follow
+        # A sort that has begun is finished, whatever the config now says.
+        is_sorting = self.order == "time" or saved.get(ORDER_KEY, {}).get("count")
+        self._time_order = None
+        if context.times and (is_judged or is_sorting):
+            name = "stdin" if self._is_stdin else self.path.name
+            self._time_order = TimeOrder(
+                name, context, saved, lambda: self._limit, self._closed.is_set
+            )
         if not self._is_stdin and not self._files() and not self.follow:
             if self.path.is_dir():
                 raise ConfigError(f"The folder {self.path} holds no data files.")
@@ -122,7 +140,7 @@ class FileSource(Source):
         if item is None:
             self._queue.put(None)
             return None
-        chunk, self._progress = item
+        chunk, _, self._progress = item
         self._last_heard = time.monotonic()
         self._idle = replace(self._idle, position=chunk.position)
         return chunk
@@ -145,14 +163,17 @@ class FileSource(Source):
 
     def _read_ahead(self) -> None:
         try:
-            for item in self._chunks():
+            chunks = self._chunks()
+            if self._time_order:
+                chunks = self._time_order.chunks(chunks, must_sort=self.order == "time")
+            for item in chunks:
                 if not self._hand_over(item):
                     return
             self._hand_over(None)
         except BaseException as error:
             self._hand_over(error)
 
-    def _hand_over(self, item: tuple[Chunk, float | None] | BaseException | None) -> bool:
+    def _hand_over(self, item: FileChunk | BaseException | None) -> bool:
         self._has_caught_up.clear()
         while not self._closed.is_set():
             with contextlib.suppress(queue.Full):
@@ -160,22 +181,26 @@ class FileSource(Source):
                 return True
         return False
 
-    def _chunks(self) -> Iterator[tuple[Chunk, float | None]]:
+    def _chunks(self) -> Iterator[FileChunk]:
         if self._is_stdin:
-            yield from ((chunk, None) for chunk, _ in self._read_file(None, {}, {}))
+            yield from (
+                FileChunk(chunk, "stdin", None) for chunk, _ in self._read_file(None, {}, {})
+            )
             return
         # The bytes that were read of each file, or None while it is open.
         opened: dict[Path, int | None] = {}
         while True:
             parts = [part for part in self._files() if part.path not in opened]
-            warn_if_out_of_order(parts)
+            if not self._time_order:
+                warn_if_out_of_order(parts)
             total = sum(part.path.stat().st_size for part in parts)
             done = 0
             for path, columns in parts:
                 opened[path] = None
                 self._has_caught_up.clear()
                 for chunk, size in self._read_file(path, columns, opened):
-                    yield chunk, (done + size) / total if total and not self.follow else None
+                    progress = (done + size) / total if total and not self.follow else None
+                    yield FileChunk(chunk, os.path.relpath(path, self._context.folder), progress)
                 done += path.stat().st_size
             if not self.follow:
                 return
@@ -222,6 +247,7 @@ class FileSource(Source):
             self._warn_of_growth(opened)
             return not self._closed.is_set() and all(own.path in opened for own in self._files())
 
+        limit = self._time_order.limit if self._time_order else lambda: self._limit
         blocks = Blocks(path, self.encoding, keep_waiting if self.follow else None)
         if not format.reads_whole_files:
             reader = TextReader(
@@ -233,9 +259,9 @@ class FileSource(Source):
                 self._has_caught_up.set if self.follow else lambda: None,
                 has_an_end=self.replayable and not self.follow,
             )
-            chunks = reader.chunks(lambda: self._limit)
+            chunks = reader.chunks(limit)
         elif path:
-            chunks = table_chunks(name, path, format, saved and saved["mark"], lambda: self._limit)
+            chunks = table_chunks(name, path, format, saved and saved["mark"], limit)
         else:
             raise ConfigError(f"The {self.format} format cannot be read from standard input.")
         for chunk in chunks:

@@ -1,7 +1,8 @@
 """The posted records, on disk until checkpoints have no more need of them.
 
 Each file is named for the number of its first record, and is a series of frames. A frame is its
-body's length and CRC-32, the CRC-32 of those two, and the body: a list of entries in MessagePack.
+body's length and CRC-32, the CRC-32 of those two, and the body: in MessagePack, a list of entries,
+or a map of the answers to the entries before it.
 """
 
 import contextlib
@@ -9,7 +10,7 @@ import itertools
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -33,7 +34,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     time: float
 
 
-_DECODER = msgspec.msgpack.Decoder(list[Entry])
+Frame = list[Entry] | dict[str, bytes]
+_DECODER = msgspec.msgpack.Decoder(Frame)
 
 
 class PostLog:
@@ -59,7 +61,7 @@ class PostLog:
                 (self._folder / name).mkdir(exist_ok=True)
                 self._path(start).rename(self._folder / name / self._path(start).name)
 
-    def read_from(self, position: int) -> Iterator[list[Entry]]:
+    def read_from(self, position: int) -> Iterator[Frame]:
         """Once this is exhausted, the log can be added to."""
         starts = self._starts()
         first = max((start for start in starts if start <= position), default=None)
@@ -68,6 +70,9 @@ class PostLog:
             if start != self.end:
                 raise self._lacking()
             for entries in self._frames(self._path(start), is_newest=start == starts[-1]):
+                if isinstance(entries, dict):
+                    yield entries
+                    continue
                 skipped = max(0, position - self.end)
                 self.end += len(entries)
                 if skipped < len(entries):
@@ -82,7 +87,7 @@ class PostLog:
             "the checkpoint needs. Restore them from a backup, or start over with --fresh."
         )
 
-    def _frames(self, path: Path, is_newest: bool) -> Iterator[list[Entry]]:
+    def _frames(self, path: Path, is_newest: bool) -> Iterator[Frame]:
         with self._explaining("read"):
             content = memoryview(path.read_bytes())
         at = 0
@@ -115,15 +120,23 @@ class PostLog:
         self._file_start = self.end
 
     def append(self, entries: list[Entry]) -> None:
-        """Durably."""
+        """They are durable once their answers are."""
+        self._write(entries)
+        self.end += len(entries)
+
+    def append_answers(self, answers: Mapping[str, bytes]) -> None:
         assert self._file
-        body = msgspec.msgpack.encode(entries)
+        self._write(dict(answers))
+        with self._explaining("write"):
+            os.fsync(self._file.fileno())
+
+    def _write(self, frame: Frame) -> None:
+        assert self._file
+        body = msgspec.msgpack.encode(frame)
         description = _DESCRIPTION.pack(len(body), zlib.crc32(body))
         with self._explaining("write"):
             self._file.write(description + _CHECK.pack(zlib.crc32(description)) + body)
             self._file.flush()
-            os.fsync(self._file.fileno())
-        self.end += len(entries)
 
     def trim(self, position: int) -> None:
         """Lets go of the files that end at or before it."""

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,9 +53,6 @@ class HttpSource(Source):
     def cannot_merge(self, other: Source) -> str | None:
         return "with `type: http`, labels come by `POST /labels`. Leave `join.source` out."
 
-    def cannot_take_posts(self) -> str | None:
-        return None
-
     def open(self, context: Context, position: Json) -> None:
         folder = self._folder or (context.state_folder and context.state_folder / "log")
         if folder is None:
@@ -73,16 +71,23 @@ class HttpSource(Source):
     def replay(self) -> Iterator[Chunk]:
         assert self._log
         entries: list[Entry] = []
+        answers: dict[str, bytes] = {}
         size = 0
-        for more in self._log.read_from(self._position):
-            entries += more
-            size += sum(len(entry.content) for entry in more)
+        for frame in self._log.read_from(self._position):
+            if isinstance(frame, dict):
+                answers |= frame
+                continue
             if len(entries) >= _REPLAYED_AT_ONCE or size >= _CHUNK_BYTES:
-                yield self._chunk(entries)
-                entries = []
-                size = 0
+                yield replace(self._chunk(entries), answers=answers)
+                entries, answers, size = [], {}, 0
+            entries += frame
+            size += sum(len(entry.content) for entry in frame)
         if entries:
-            yield self._chunk(entries)
+            yield replace(self._chunk(entries), answers=answers)
+
+    def commit(self, chunk: Chunk) -> None:
+        assert self._log
+        self._log.append_answers(chunk.answers or {})
 
     def post(self, posts: Sequence[Post], refuse: Refuse) -> None:
         self._queue.extend(posts)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamlearn.columnar.arrays import Floats, Ints
-from streamlearn.columnar.interleaving import interleave
+from streamlearn.columnar.interleaving import LOOKAHEAD, interleave
 from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane
 from streamlearn.connectors.kafka.messages import MessageQueue, Messages
 
@@ -95,11 +95,11 @@ class MessageBuffer:
             if len(self._held[lane]) > len(known):
                 new = self._held[lane].after(len(known))
                 self._times[lane] = np.append(known, self._times_of(lane, new))
-        has_more = [
-            self._positions[lane] < self.ends[lane] and not self._has_stopped(lane)
+        held_back = [
+            LOOKAHEAD * (self._positions[lane] < self.ends[lane] and not self._has_stopped(lane))
             for lane in self.lanes
         ]
-        return interleave([self._times[lane] for lane in self.lanes], has_more, limit)
+        return interleave([self._times[lane] for lane in self.lanes], held_back, limit)
 
     def count_before(self, ends: dict[Lane, int]) -> dict[Lane, int]:
         """Polls until every lane is read up to its end, and counts the messages held below it."""

@@ -20,7 +20,7 @@ from streamlearn.connectors.kafka.subscription import Topic
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.format import Format
 from streamlearn.formats import wire
-from streamlearn.formats.choice import PLAIN_KEYS, FormatChoice, build_format
+from streamlearn.formats.choice import PLAIN_KEYS, build_format
 from streamlearn.formats.guarded import parse_each
 from streamlearn.formats.json.format import JsonLinesFormat
 from streamlearn.formats.objects import attempts, records_of
@@ -51,7 +51,7 @@ class Decoder:
         names = self._expected.message_fields
         self._message_fields = MessageFields(names, self._key_reader()) if names else None
 
-    def _built(self, choice: FormatChoice, **options: Json) -> Format:
+    def _built(self, choice: str, **options: Json) -> Format:
         format = build_format(choice, options, self._context)
         format.expected = replace(self._expected, required={})
         format.schemas = self.schemas

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject
@@ -15,6 +16,8 @@ from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, L
 from streamlearn.contracts.errors import StreamlearnError
 
 _TAIL = 16
+# In base64 and with the order, that fits into a message. Any more are made again by a replay.
+_MOST_ANSWER_BYTES = 600_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Entry:
     offset: int = -1
     unknown_schemas: Mapping[str, list[int]] = field(default_factory=dict)
     """By topic, the ids that the registry did not have."""
+    answers: Mapping[str, bytes] = field(default_factory=dict)
+    """Those that were given to posted records."""
 
 
 class Journal:
@@ -51,6 +56,10 @@ class Journal:
         record = {"run": entry.run, "batch": entry.batch, "ends": ends, "order": order}
         if entry.unknown_schemas:
             record["unknown_schemas"] = entry.unknown_schemas
+        if entry.answers:
+            packed = zlib.compress(msgspec.msgpack.encode(entry.answers), 1)
+            if len(packed) <= _MOST_ANSWER_BYTES:
+                record["answers"] = base64.b64encode(packed).decode()
         return self._outgoing(record)
 
     def bounds(self) -> tuple[int, int]:
@@ -82,6 +91,7 @@ class Journal:
                         order.astype(np.int64),
                         offset,
                         record.get("unknown_schemas", {}),
+                        _answers_in(record),
                     )
                 )
         raise AssertionError("reading without an end stops only at the claim")
@@ -104,3 +114,10 @@ class Journal:
                 yield message.offset, record
             if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
                 raise TimeoutError("the journal cannot be read to its end")
+
+
+def _answers_in(record: JsonObject) -> dict[str, bytes]:
+    if "answers" not in record:
+        return {}
+    packed = zlib.decompress(base64.b64decode(record["answers"]))
+    return msgspec.msgpack.decode(packed, type=dict[str, bytes])

@@ -15,7 +15,6 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
 from streamlearn.contracts.schemas import Schema
-from streamlearn.formats.choice import FormatChoice, format_name
 from streamlearn.text.extras import require_extra
 
 log = logging.getLogger("streamlearn")
@@ -49,9 +48,9 @@ class Registry(BaseModel):
         return checked_url(url)
 
 
-def check_has_registry(format: FormatChoice | None, registry: Registry | None) -> None:
-    if format and format_name(format) in ("avro", "protobuf") and registry is None:
-        raise ValueError(f"{format_name(format)} messages need `registry: {{url: ...}}`")
+def check_has_registry(format: str | None, registry: Registry | None) -> None:
+    if format and format.lower() in ("avro", "protobuf") and registry is None:
+        raise ValueError(f"{format.lower()} messages need `registry: {{url: ...}}`")
 
 
 class SchemaStore:

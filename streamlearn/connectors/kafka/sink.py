@@ -28,7 +28,7 @@ from streamlearn.contracts.context import Context
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
-from streamlearn.formats.choice import FormatChoice, build_format, checked_delimiter
+from streamlearn.formats.choice import build_format, checked_delimiter
 from streamlearn.formats.guarded import render_each
 
 _SHORTENED_FIELDS = ("raw", "raw_base64")
@@ -68,11 +68,12 @@ class KafkaSink(Sink):
         topic: str,
         client: ClientName = "kafka-python",
         security: Security | None = None,
-        format: FormatChoice = "json",
+        format: str = "json",
         delimiter: str | None = None,
         max_bytes: int = 1_000_000,
         headers: Literal["drop", "keep"] = "drop",
         registry: Registry | None = None,
+        **format_options: Json,
     ) -> None:
         check_topic_name(topic)
         check_has_registry(format, registry)
@@ -85,7 +86,7 @@ class KafkaSink(Sink):
         self._max_bytes = max_bytes
         self._keeps_headers = headers == "keep"
         self._format_name = format
-        self._options = {"delimiter": checked_delimiter(delimiter)}
+        self._options = {"delimiter": checked_delimiter(delimiter), **format_options}
         self._producer: Producer | None = None
         self._sending: BackgroundCall[None] | None = None
 

@@ -25,11 +25,9 @@ from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.contracts.posts import Post, Refuse
 from streamlearn.contracts.source import Source
 from streamlearn.formats.choice import (
-    FormatChoice,
     checked_delimiter,
     checked_encoding,
     checked_quoting,
-    format_name,
 )
 from streamlearn.text.durations import parse_duration
 
@@ -54,8 +52,7 @@ class KafkaSource(Source):
     security
         TLS and SASL.
     format
-        How values are written: `json`, `avro`, `protobuf`, or `csv` with `columns`. A mapping of
-        `type` and options serves any format.
+        How values are written: `json`, `avro`, `protobuf`, or `csv` with `columns`.
     columns
         The names of a CSV value's cells.
     delimiter
@@ -93,7 +90,7 @@ class KafkaSource(Source):
         group: str | None = None,
         client: ClientName = "kafka-python",
         security: Security | None = None,
-        format: FormatChoice = "json",
+        format: str = "json",
         columns: list[str] | None = None,
         delimiter: str | None = None,
         start: str = "earliest",
@@ -105,12 +102,13 @@ class KafkaSource(Source):
         escape: str | None = None,
         registry: Registry | None = None,
         unwrap: str | None = None,
-        key_format: FormatChoice | None = None,
+        key_format: str | None = None,
+        **format_options: Json,
     ) -> None:
         check_topic_name(topic)
         for choice in (format, key_format):
             check_has_registry(choice, registry)
-        if unwrap and format_name(format) in ("csv", "tsv"):
+        if unwrap and format.lower() in ("csv", "tsv"):
             raise ValueError("`unwrap`: CSV has no envelope")
         if format == "csv" and not columns:
             raise ValueError("`format`: a CSV message has no header, so `columns` is required")
@@ -121,7 +119,7 @@ class KafkaSource(Source):
         self.registry = registry
         self._columns = columns
         self._session_seconds = parse_duration(session_timeout)
-        format_options = {
+        format_options |= {
             "columns": columns,
             "delimiter": checked_delimiter(delimiter),
             **checked_quoting(quote, escape),
@@ -172,7 +170,7 @@ class KafkaSource(Source):
     def cannot_take_posts(self) -> str | None:
         topic = self._subscription.events
         if (
-            format_name(topic.format) not in ("json", "jsonl")
+            topic.format.lower() not in ("json", "jsonl")
             or topic.unwrap
             or topic.encoding != "utf-8"
         ):
@@ -193,7 +191,7 @@ class KafkaSource(Source):
         return self._reader.read(limit, wait)
 
     def commit(self, chunk: Chunk) -> None:
-        self._reader.commit()
+        self._reader.commit(chunk.answers or {})
 
     def prepare(self) -> int:
         return self._reader.settle()

@@ -7,19 +7,18 @@ from typing import Literal
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.registry import Registry
-from streamlearn.formats.choice import FormatChoice
 
 
 @dataclass(frozen=True)
 class Topic:
     name: str
-    format: FormatChoice
+    format: str
     format_options: JsonObject
     encoding: str
     start: Literal["earliest", "latest"] | datetime
     registry: Registry | None
     unwrap: str | None
-    key_format: FormatChoice | None
+    key_format: str | None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -38,6 +39,8 @@ log = logging.getLogger("streamlearn")
 _FETCH_WAIT = 0.05
 _PROBE_SECONDS = 3.0
 _OPEN_SECONDS = 90
+# So that their answers fit into one entry of the journal.
+_MOST_WITH_POSTS = 2048
 # Less than it takes to delete a topic, make it again and refill it.
 _ID_CHECK_SECONDS = 0.25
 # An entry and its transaction marker. Counting, unlike asking, cannot pass a new owner's entries.
@@ -121,7 +124,7 @@ class TopicReader:
             first_ends = context.memory.setdefault("stops", dict(ends))
             first_ends |= {lane: end for lane, end in ends.items() if lane[0] in recreated}
             stops = ends | first_ends
-        times = self._times if context.times else None
+        times = self._times if context.times and len(lanes) > 1 else None
         self._buffer = MessageBuffer(consumer, self.progress.offsets, ends, stops, times)
 
     def _start_of(self, lane: Lane, first: int, end: int) -> int:
@@ -207,7 +210,7 @@ class TopicReader:
                 )
             self.progress.journal = entry.offset
             self._begin_batch(entry)
-            yield self._chunk(order, ends)
+            yield replace(self._chunk(order, ends), answers=entry.answers)
             assert self._transaction
             self._transaction.discard()
         if self._transaction:
@@ -224,7 +227,8 @@ class TopicReader:
         if self._buffer.is_finished():
             return None
         with self._explaining("read"):
-            order = self._buffer.next_order(min(limit, self._consumer.largest_chunk), wait)
+            most = _MOST_WITH_POSTS if self._context.takes_posts else self._consumer.largest_chunk
+            order = self._buffer.next_order(min(limit, most), wait)
             if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
                 self._probe()
             if len(order) and time.monotonic() - self._ids_checked > _ID_CHECK_SECONDS:
@@ -261,14 +265,21 @@ class TopicReader:
         if asked.result(self._context.stopping, 3 * REQUEST_SECONDS) != self.progress.topic_ids:
             raise Disconnected("An input topic has been deleted.")
 
-    def commit(self) -> None:
+    def commit(self, answers: Mapping[str, bytes]) -> None:
         if self._transaction:
             progress = self.progress
             ends = {lane: progress.offsets[lane] for lane in self._buffer.lanes}
             unknown = {
                 topic: sorted(own.unknown) for topic, own in self._stores.items() if own.unknown
             }
-            entry = Entry(progress.run, progress.batch, ends, self._order, unknown_schemas=unknown)
+            entry = Entry(
+                progress.run,
+                progress.batch,
+                ends,
+                self._order,
+                unknown_schemas=unknown,
+                answers=answers,
+            )
             self._transaction.add(self._journal.record(entry))
             self._transaction.commit(ends, progress.note)
 

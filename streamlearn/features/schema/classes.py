@@ -14,13 +14,16 @@ from streamlearn.text.wording import quote, suggest
 
 NEW = -1
 TOO_MANY = "classes (limits.classes)"
+_VOTES_TO_SETTLE = 10
+_MOST_CANDIDATES = 100
 
 
 class Classes:
     """With a positive class there are two: 0 is the negative, and 1 the positive.
 
     `values` holds each class as it is published: its first spelling in the data, until then as
-    the config spells it, and otherwise None.
+    the config spells it, and otherwise None. Unless the config names it, the negative class is the
+    commonest of the first labels that are not positive, so that a stray one cannot take its place.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -35,6 +38,9 @@ class Classes:
         self._numbers = {self.key(label.positive): 1} if label.positive is not None else {}
         if label.column == NO_LABEL and not label.join:
             self.values = [False, True]
+        self._votes: dict[str, int] | None = {} if self.is_binary else None
+        """How often each candidate for the negative class has come, until that is settled."""
+        self._is_counting = True
         self._declare()
 
     def _declare(self) -> None:
@@ -42,12 +48,15 @@ class Classes:
             self._allowed: set[str] | None = set(map(self.key, self._label.classes))
         else:
             self._allowed = None
-        for text in self._label.classes or ():
-            self._place(text)
         join = self._label.join
-        for implied in (join.otherwise, join.value) if join else ():
-            if implied is not None:
-                self._seen[self._place(implied)] = True
+        implied = (
+            [text for text in (join.otherwise, join.value) if text is not None] if join else []
+        )
+        for text in [*(self._label.classes or ()), *implied]:
+            number = self._place(text)
+            self._seen[number] |= text in implied
+            if number == 0:
+                self._votes = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -57,6 +66,13 @@ class Classes:
         twin.values = list(self.values)
         twin._seen = list(self._seen)
         twin._numbers = dict(self._numbers)
+        twin._votes = None if self._votes is None else dict(self._votes)
+        return twin
+
+    def without_counting(self) -> Classes:
+        """To read a label again, once it has been adopted."""
+        twin = self.copy()
+        twin._is_counting = False
         return twin
 
     def key(self, text: str) -> str:
@@ -90,9 +106,12 @@ class Classes:
         if self._allowed is not None and key not in self._allowed:
             hint = suggest(text, self._label.classes or ())
             raise ValueError(f"the label {quote(text)} is not in label.classes. {hint}")
-        if (number := self._numbers.get(key)) is not None:
+        number = self._numbers.get(key)
+        if self._votes is not None and self._is_counting and self._is_a_vote(key, number):
+            return NEW
+        if number is not None:
             return number if self._seen[number] else NEW
-        if self.is_binary and self.values[0] is not None and (self._seen[1] or self._never_stops):
+        if self.is_binary and self.values[0] is not None:
             pair = " and ".join(map(quote, self.names))
             raise ValueError(f"the label {quote(text)} is a third class, besides {pair}")
         if not self.is_binary and len(self) >= self._limit:
@@ -102,34 +121,64 @@ class Classes:
             )
         return NEW
 
+    def _is_a_vote(self, key: str, number: int | None) -> bool:
+        assert self._votes is not None
+        if number is None:
+            return key in self._votes or len(self._votes) < _MOST_CANDIDATES
+        return number == 0 and self._votes[key] < _VOTES_TO_SETTLE
+
     def adopt(self, kind: int, text: str) -> None:
-        number = self._place(text)
-        self.values[number] = json_value(kind, text if self._exact else text.strip())
-        self._seen[number] = True
+        """A label that was NEW. If it loses the vote, it is not taken in."""
+        key = self.key(text)
+        if self._votes is not None and self._numbers.get(key) != 1:
+            self._votes[key] = self._votes.get(key, 0) + 1
+            self.stop_if_positive_is_no_class(_VOTES_TO_SETTLE)
+        if self._votes is None or key in self._numbers or self._wins(key):
+            number = self._place(text)
+            if not self._seen[number]:
+                self.values[number] = json_value(kind, text if self._exact else text.strip())
+                self._seen[number] = True
+        is_settled = self._votes and max(self._votes.values()) >= _VOTES_TO_SETTLE
+        if is_settled and (self._seen[1] or self._never_stops):
+            self._votes = None
+
+    def _wins(self, key: str) -> bool:
+        assert self._votes
+        held = next((self._votes[own] for own, number in self._numbers.items() if not number), 0)
+        return held <= 1 or self._votes[key] > held
+
+    def stop_if_positive_is_no_class(self, enough: int = 2) -> None:
+        """If it has not come, and two others each have, so many times."""
+        common = [key for key, votes in (self._votes or {}).items() if votes >= enough]
+        if len(common) > 1 and not (self._seen[1] or self._never_stops):
+            raise StreamlearnError(
+                f"label.positive is {self._label.positive!r}, but the classes seen are "
+                f"{' and '.join(map(quote, common))}. Set it to one of them, or list the real "
+                "classes in label.classes to reject the rest."
+            )
 
     def _place(self, text: str) -> int:
+        """With a positive class, any other takes the place of the negative one."""
         key = self.key(text)
-        if key not in self._numbers:
-            if not self.is_binary:
-                self._numbers[key] = len(self)
-                self.values.append(text)
-                self._seen.append(False)
-            elif self.values[0] is None:
-                self._numbers[key] = 0
-                self.values[0] = text
-            else:
-                raise StreamlearnError(
-                    f"label.positive is {self._label.positive!r}, but the first two classes seen "
-                    f"are {quote(self.names[0])} and {quote(text)}. Set it to one of them, or list "
-                    "the real classes in label.classes to reject the rest."
-                )
+        if key in self._numbers:
+            return self._numbers[key]
+        if self.is_binary:
+            self._numbers = {own: 1 for own, number in self._numbers.items() if number} | {key: 0}
+            self.values[0] = text
+            self._seen[0] = False
+        else:
+            self._numbers[key] = len(self)
+            self.values.append(text)
+            self._seen.append(False)
         return self._numbers[key]
 
     def get_state(self) -> State:
-        return {"values": self.values, "seen": self._seen, "numbers": self._numbers}
+        state: State = {"values": self.values, "seen": self._seen, "numbers": self._numbers}
+        return state if self._votes is None else state | {"votes": self._votes}
 
     def set_state(self, state: State) -> None:
         self.values = list(state["values"])
         self._seen = list(state["seen"])
         self._numbers = dict(state["numbers"])
+        self._votes = dict(state["votes"]) if "votes" in state else None
         self._declare()

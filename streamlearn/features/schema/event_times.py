@@ -21,14 +21,19 @@ class EventTimes:
         self._dates = DateFormats(settings.features)
 
     def __call__(self, chunk: Chunk) -> Floats:
-        if self._settings.time is not None:
-            times = self._times_in(self._settings.time, chunk.records)
-        else:
-            times = chunk.times() if chunk.times else np.full(len(chunk), np.nan)
-        join = self._settings.label.join
-        if join and join.time and chunk.is_label is not None and chunk.is_label.any():
+        settings = self._settings
+        join = settings.label.join
+        times = np.full(len(chunk), np.nan)
+        if settings.time is not None:
+            times = self._times_in(settings.time, chunk.records)
+        is_label = np.zeros(len(chunk), np.bool_) if chunk.is_label is None else chunk.is_label
+        if join and join.time:
             own = self._times_in(join.time, chunk.records)
-            times = np.where(chunk.is_label & ~np.isnan(own), own, times)
+            times = np.where((is_label | np.isnan(times)) & ~np.isnan(own), own, times)
+        if chunk.times:
+            # A label with no time of its own is put among the events by when it was sent.
+            goes_by_source = np.isnan(times) & (is_label | (settings.time is None))
+            times = np.where(goes_by_source, chunk.times(), times)
         return times
 
     def _times_in(self, field: str, records: Records) -> Floats:

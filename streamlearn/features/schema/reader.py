@@ -87,13 +87,19 @@ class Reader:
         if seen.brings_class[0] and not seen.rows.faults:
             entry = records.cells[seen.entries.role[records.cells] == NEW_CLASS][0]
             trial.classes.adopt(int(records.entry_kind[entry]), records.entry_text[entry])
+            # A label that loses the vote for the negative class is rejected, but its vote counts.
+            counted = trial.classes
+            trial.classes = counted.without_counting()
             seen = trial._scan(chunk)
+            trial.classes = counted
+            if seen.rows.faults:
+                self.classes = counted
         if seen.rows.faults:
             return replace(seen.rows, columns=self.columns, classes=self.classes)
         unnamed = (*self.classes.unnamed, *range(len(self.classes), len(trial.classes)))
         self.columns = trial.columns
         self.classes = trial.classes
-        return replace(seen.rows, unnamed=unnamed)
+        return replace(seen.rows, classes=self.classes, unnamed=unnamed)
 
     def _adopt_columns(self, seen: Scan) -> tuple[Scan, Flags]:
         """Takes in every new field and type. Returns a new scan, and the rows that go alone."""

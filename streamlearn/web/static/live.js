@@ -66,13 +66,14 @@ function showForm(view) {
 function showAnswer(found, task) {
   const chance = found.probability === null ? "" : ` with probability ${percent(found.probability)}`;
   const headline = task === "anomaly" ? `Anomaly score ${orDash(found.score, amount)}` : task === "regression" ? amount(found.prediction) : String(found.prediction);
-  const largest = Math.max(...found.explain.map((reason) => Math.abs(reason.contribution)));
+  const pushes = found.explain.map((reason) => reason.toward_positive ?? reason.contribution);
+  const largest = Math.max(...pushes.map(Math.abs));
   const names = nameElements(found.explain.map(({ feature }) => feature.replace(/\\([\\=:<>])/g, "$1")), 60);
-  const rows = found.explain.map(({ contribution }, place) => [names[place], `${contribution > 0 ? "+" : ""}${amount(contribution)}`, meter(bar(contribution, largest))]);
+  const rows = pushes.map((push, place) => [names[place], `${push > 0 ? "+" : ""}${amount(push)}`, meter(bar(push, largest))]);
   fill(
     "answer",
     make("p", "", make("b", "", headline), `${task === "anomaly" ? "" : chance}, from ${found.learner}`),
-    rows.length ? table("Reasons", ["because of", "push", ""], rows) : "",
+    rows.length ? table("Reasons", ["because of", found.score === null ? "push" : "push on the score", ""], rows) : "",
   );
 }
 

@@ -18,7 +18,7 @@ const WIDEST_HEADING = 8;
 function showScores(view) {
   const { learners, baselines, published } = view.summary;
   const names = nameElements(view.learners, 24);
-  const entry = (name, card, color) => ({ name, color, card: (view.cold_events && card.after_warm_up) || card });
+  const entry = (name, card, color) => ({ name, color, card });
   const entries = [
     ...view.learners.map((name, place) => entry(names[place], learners[name], colorOf(view, name))),
     ...(view.learners.length > 1 ? [entry("published", published, theme("--ink"))] : []),
@@ -30,8 +30,8 @@ function showScores(view) {
     make("span", "", dot(color), name), ...columns.map(([key, [, shown]]) => orDash(card[key], shown)),
   ]));
   const guesses = Object.keys(baselines).map((name) => `“${name.replace("_", " ")}” ${BASELINES[name]}`);
-  const cold = view.cold_events ? ` ${counted(view.cold_events, "event")} predicted before any label was known are left out.` : "";
-  fill("scores-note", `The grey rows are baselines, which a useful model must beat: ${guesses.join(", and ")}.${cold}`);
+  const early = view.early_events ? ` ${counted(view.early_events, "event")} predicted before any label was known are left out.` : "";
+  fill("scores-note", `The grey rows are baselines, which a useful model must beat: ${guesses.join(", and ")}.${early}`);
 }
 
 function showConfusion({ confusion: { classes, counts, others, hidden } }) {

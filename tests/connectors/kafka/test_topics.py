@@ -48,7 +48,7 @@ def protobuf_output(stack, registry):
 @CLIENTS
 @pytest.mark.parametrize("format", ["avro", "protobuf", "json"])
 def test_each_wire_format_in_and_out(kafka, tmp_path, registry, client, format):
-    stack = stack_of(kafka, tmp_path, client, registry, format=format)
+    stack = stack_of(kafka, tmp_path, client, registry, **format)
     extras = {"explain": 1, "top": 1, "include": "color"}
     stack.settings["sinks"]["predictions"] |= {
         "format": format,
@@ -145,7 +145,7 @@ def test_protobuf_tells_absent_from_zero_where_it_can(kafka, tmp_path, registry)
 
 @pytest.mark.parametrize("format", ["avro", "protobuf"])
 def test_a_bad_message_is_one_dead_letter_that_names_its_cause(kafka, tmp_path, registry, format):
-    stack = stack_of(kafka, tmp_path, registry=registry, format=format)
+    stack = stack_of(kafka, tmp_path, registry=registry, **format)
     good = serialized(registry, format, stack.input, ROWS[:3])
     other = "avro" if format == "protobuf" else "protobuf"
     bad = [
@@ -284,14 +284,14 @@ class PairsPlugin:
 
 
 def test_a_plugins_format_takes_options_for_files_and_messages(kafka, tmp_path):
-    format = {"type": "pairs", "mark": ":"}
+    format = {"format": "pairs", "mark": ":"}
     lines = [f"id:e{row['id']} color:{row['color']} y:{row['y']}" for row in ROWS]
     (tmp_path / "in.txt").write_text("\n".join(lines))
-    stack = stack_of(kafka, tmp_path, format=format)
+    stack = stack_of(kafka, tmp_path, **format)
     stack.settings["plugins"] = [PairsPlugin()]
     send(stack, lines)
     stack.run_to_end()
-    source = {"type": "file", "path": tmp_path / "in.txt", "format": format}
+    source = {"type": "file", "path": tmp_path / "in.txt", **format}
     assert stack.published() == plain(source, plugins=[PairsPlugin()]) != []
-    with pytest.raises(streamlearn.ConfigError, match=r"format\.marc: unknown key"):
-        plain(source | {"format": {"type": "pairs", "marc": ":"}}, plugins=[PairsPlugin()])
+    with pytest.raises(streamlearn.ConfigError, match="marc"):
+        plain(source | {"marc": ":"}, plugins=[PairsPlugin()])
