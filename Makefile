@@ -14,8 +14,8 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 3 --dist worksteal
 
 soak: .venv/installed-dev
-	$(BIN)/pytest -m soak
-	$(BIN)/python -m benchmarks kills
+	$(INSTALL) -e '.[bench]'
+	$(BIN)/python -m benchmarks kills fortnight
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

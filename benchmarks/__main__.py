@@ -8,12 +8,14 @@ from pathlib import Path
 from benchmarks import (
     avro,
     files,
+    fortnight,
     growth,
     health,
     ingest,
     kills,
     late_labels,
     learners,
+    reference,
     serving,
     soak,
     tasks,
@@ -22,6 +24,7 @@ from benchmarks import (
 )
 
 BENCHMARKS = {
+    "reference": reference.compare,
     "files": files.compare,
     "startup": files.start_up,
     "learners": learners.speed,
@@ -41,6 +44,7 @@ BENCHMARKS = {
     "predict": serving.questions,
     "events": ingest.compare,
     "kills": kills.soak,
+    "fortnight": fortnight.soak,
     "soak": soak.compare,
 }
 

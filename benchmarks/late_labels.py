@@ -17,7 +17,7 @@ from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state.checkpoints import Checkpoints
 
 _EVENTS = 1_000_000
-_JOINED: JsonObject = {"id": "id", "label": {"column": "label", "join": {"max_pending": 10**8}}}
+_JOINED: JsonObject = {"id": "id", "label": {"column": "label", "join": {"wait": 10**8}}}
 
 
 def _lines(count: int, lag: int | None) -> Iterator[str]:

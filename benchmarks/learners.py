@@ -35,7 +35,7 @@ _LONG = 1_000_000
 Pairs = list[tuple[dict[str, Any], Any]]
 
 
-def _path(name: str) -> Path:
+def data_path(name: str) -> Path:
     if "STREAMLEARN_DATA" not in os.environ:
         sys.exit("This needs the public data sets in $STREAMLEARN_DATA: see docs/contributing.md.")
     return next(Path(os.environ["STREAMLEARN_DATA"]).absolute().glob(f"{name}.csv*"))
@@ -43,7 +43,7 @@ def _path(name: str) -> Path:
 
 def _encoded(name: str, input: Any) -> Pairs:
     encoder = streamlearn.Encoder(input, columns={"text": "text"})
-    chunks = chunks_of(file_source(_path(name)), plain_context(Expectations(known=["label"])))
+    chunks = chunks_of(file_source(data_path(name)), plain_context(Expectations(known=["label"])))
     records = [record for chunk in chunks for record in chunk.records.dicts()]
     labels = [record.pop("label") for record in records]
     return list(zip(map(encoder.encode, records), labels, strict=True))
@@ -58,7 +58,7 @@ def _microseconds_per_row(model: Any, pairs: Pairs) -> float:
 
 
 def repeated(folder: Path, name: str) -> Path:
-    header, *lines = _path(name).read_text().splitlines()
+    header, *lines = data_path(name).read_text().splitlines()
     return generating.write(
         folder / f"{name}.csv", [header, *itertools.islice(itertools.cycle(lines), _LONG)]
     )
@@ -71,7 +71,7 @@ def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
         pairs = _encoded(name, "raw")
         nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
         peer = forest.ARFClassifier(10, nominal_attributes=nominal, seed=0)
-        source = {"type": "file", "path": _path(name)}
+        source = {"type": "file", "path": data_path(name)}
         config = {"source": source, "label": "label", "learners": ["stump_boost"]}
         long_run = pipeline(folder, name, repeated(folder, name), learners=["stump_boost"])
         rounds = [
@@ -95,7 +95,7 @@ def trees(folder: Path) -> None:
     tune_process()
     rows = []
     for name in ("elec", "covtype"):
-        source = {"type": "file", "path": _path(name)}
+        source = {"type": "file", "path": data_path(name)}
         config = {"source": source, "label": "label", "learners": ["tree_boost"]}
         streamlearn.run(config)
         rounds = [
@@ -179,7 +179,7 @@ def _accuracy_row(name: str, folder: Path) -> list[str]:
     has_many = name in ("segment", "chessboard", "covtype")
     linear = "SoftmaxRegression" if has_many else "LogisticRegression"
     peers = f"linear_model.{linear}", "tree.HoeffdingTreeClassifier", "forest.ARFClassifier"
-    config: dict[str, Any] = {"source": {"type": "file", "path": _path(name)}, "label": "label"}
+    config: dict[str, Any] = {"source": {"type": "file", "path": data_path(name)}, "label": "label"}
     config["features"] = {"columns": {"text": "text"} if name == "sms" else {}}
     theirs = [{"type": "river", "name": model, "model": model} for model in peers]
     plain = streamlearn.run(config | {"learners": [*_OURS, *theirs]})
@@ -192,7 +192,7 @@ def _accuracy_row(name: str, folder: Path) -> list[str]:
         *(f"{100 * card['accuracy']:.1f}" for card in cards),
         "" if name == "sms" else f"{100 * _moa(name, folder).accuracy:.1f}",
         f"{100 * _vowpal_wabbit(name):.1f}",
-        f"{100 * late['published']['after_warm_up']['accuracy']:.1f}",
+        f"{100 * late['published']['accuracy']:.1f}",
     ]
 
 

@@ -9,9 +9,5 @@ transforms:
   - {type: derive, columns: {ratio: amount / card_amount_mean_14d}}
 features:
   columns: {amount: number, card: ignore, merchant: ignore}
-learners:
-  - {type: tree_boost}
-  - {type: linear}
-champion: {metric: f1, window: 20000}
 metrics: {every: 20000, window: 20000}
 state: {path: state/history}

@@ -15,17 +15,12 @@ label:
     value: fraud        # what a chargeback means
     otherwise: ok       # what two days of silence mean
     wait: 2d
-    settle: at_expiry   # so that fraud is not learned sooner than the good payments around it
 transforms:
   - {type: window, key: card, of: amount, over: [1d, 14d], stats: [count, mean]}
   - {type: window, key: merchant, of: label, over: 7d, stats: rate}
   - {type: derive, columns: {ratio: amount / card_amount_mean_14d}}
 features:
   columns: {amount: number, card: ignore, merchant: ignore}
-learners:
-  - {type: tree_boost}
-  - {type: linear}
-champion: {metric: f1, window: 20000}
 metrics: {every: 20000, window: 20000}
 sinks:
   predictions: {type: kafka, brokers: *brokers, topic: payment-scores, explain: 3, include: [ratio]}

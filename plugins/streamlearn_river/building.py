@@ -10,6 +10,7 @@ from typing import Any
 
 from river import base
 
+from streamlearn_river.scaling import SparingScaler
 from streamlearn_river.trees import CategoryAware
 
 Spec = dict[str, Any]
@@ -45,10 +46,21 @@ def river_model(model: str | list[str | Spec], params: Spec | None = None) -> ba
     built = _build(spec)
     if not isinstance(built, base.Classifier | base.Regressor):
         return _as_detector(built)
+    if isinstance(model, list):
+        _spare_categories(built)
     has_trees = "'nominal_attributes': None" in repr(built._get_params())
     if has_trees and isinstance(built, base.Classifier) and isinstance(model, str):
         return CategoryAware(built, functools.partial(_build, spec))
     return built
+
+
+def _spare_categories(pipeline: Any) -> None:
+    from river import preprocessing
+
+    centring = preprocessing.StandardScaler, preprocessing.MinMaxScaler, preprocessing.RobustScaler
+    name, first = next(iter(pipeline.steps.items()))
+    if isinstance(first, centring):
+        pipeline.steps[name] = SparingScaler(first)
 
 
 def _as_detector(built: base.Estimator) -> base.Estimator:

@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 import itertools
+import json
 import secrets
 from dataclasses import dataclass
 
-import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -29,10 +29,10 @@ _RETRY = {"Retry-After": "1"}
 _LONGEST_LAG = 10
 """In multiples of `max_waiting`."""
 _TIMED_OUT = Reply.refusal(
-    503, "No answer came in time (http.timeout). It may yet be taken: retry with the same id."
+    503, "No answer came in time (http.timeout). It may yet be taken: send it again."
 )
 _STOPPED = Reply.refusal(
-    503, "The service stopped before it could answer. It may yet be taken: retry with the same id."
+    503, "The service stopped before it could answer. It may yet be taken: send it again."
 )
 
 
@@ -143,7 +143,7 @@ class Ingest:
         id = next(filter(None, (name and self._field(item.value, name) for name in names)), None)
         if id and id[0] in "-0123456789" and not id.isdecimal():
             id = canonical_keys(Strings.of([id]))[0]
-        content = msgspec.json.encode(item.value, order="sorted", enc_hook=str)
+        content = json.dumps(item.value, sort_keys=True, default=str).encode()
         digest = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest()) | 1
         return Ticket(f"{self._process}-{next(self._serials)}", is_label, id, digest)
 

@@ -8,7 +8,7 @@ paths:
     post:
       operationId: postEvents
       summary: Add events to the stream, and get their predictions.
-      description: A retried id gets its first answer, within `http.remember` records.
+      description: A record that is sent again unchanged gets its first answer, within `http.remember` records.
       requestBody: {$ref: "#/components/requestBodies/Records"}
       responses:
         "200": {$ref: "#/components/responses/Predictions"}
@@ -128,7 +128,7 @@ components:
           schema:
             anyOf: [{$ref: "#/components/schemas/Error"}, {type: array, items: {type: object}}]
     Busy:
-      description: Overloaded, or not ready. Retry with the same ids.
+      description: Overloaded, or not ready. Send the same records again.
       headers:
         Retry-After: {description: In seconds., schema: {type: integer}}
     Refused:

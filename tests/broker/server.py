@@ -103,12 +103,15 @@ class Broker(Cluster):
         java_options: Sequence[str],
         controllers: Sequence[int] = (),
         node: int = 0,
+        plain_port: int | None = None,
     ) -> None:
         """`controllers` has a port for each node of the cluster, this one's at `node`."""
         self._controllers = [f"127.0.0.1:{port}" for port in controllers or [free_port()]]
         self.node = node
         self.folder = folder
         self._addresses = {name: f"127.0.0.1:{free_port()}" for name in _PROTOCOLS}
+        if plain_port:
+            self._addresses["PLAINTEXT"] = f"127.0.0.1:{plain_port}"
         self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", f"{_jars()}/*"]
         self._prepare()
         super().__init__(self.address_of("PLAINTEXT"))

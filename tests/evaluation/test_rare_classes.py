@@ -187,3 +187,33 @@ def test_a_back_test_gives_each_prediction_beside_its_label_and_scores_without_t
     card = found.summary["published"]
     assert card["abstained"] == card["before_labels"] == card["scored"] - len(warm) == 50
     assert card["accuracy"] == np.mean([o["prediction"] == o["label"] for o in warm])
+
+
+def test_two_learners_that_rank_better_together_are_published_as_a_pair():
+    draw = np.random.default_rng(0)
+    rows = scored(30_000)
+    for row, noises in zip(rows, draw.normal(0, 2, (len(rows), 2)), strict=True):
+        odds = row["true"] / (1 - row["true"]) * np.exp(noises)
+        row["one"], row["other"] = (odds / (1 + odds)).tolist()
+    found = run(rows, label=RARE, learners=[echo("one"), echo("other")])
+    best = max(card["average_precision"] for card in found.summary["learners"].values())
+    assert found.summary["published"]["average_precision"] > best
+    last, row = found.predictions[-1], rows[-1]
+    odds = np.sqrt(np.prod([row[name] / (1 - row[name]) for name in ("one", "other")]))
+    assert (last["learner"], last["score"]) == ("one+other", pytest.approx(odds / (1 + odds)))
+
+
+def test_a_pair_answers_alike_in_the_stream_when_asked_and_when_exported(tmp_path):
+    rows = events(601)
+    label = {"column": "y", "positive": "spam"}
+    config = {"label": label, "sinks": {"predictions": {"explain": 2}}}
+    session = streamlearn.Session(config | {"learners": ["winnow", "tree_boost", "linear"]})
+    session.push(rows[:600])
+    session._pipeline.score.champion.current = (1, 2)
+    session.export(tmp_path / "pair.model")
+    [asked] = session.predict(rows[600])
+    [exported] = streamlearn.load(tmp_path / "pair.model").predict(rows[600])
+    [pushed] = session.push(rows[600])
+    assert asked["learner"] == "tree_boost+linear" and len(asked["explain"]) == 2
+    for key in ("learner", "score", "explain"):
+        assert asked[key] == exported[key] == pushed[key]

@@ -125,3 +125,11 @@ def test_the_built_ins_work_inside_river(model):
     assert (
         evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.87
     )
+
+
+@pytest.mark.parametrize("scaler", ["StandardScaler", "MinMaxScaler", "RobustScaler"])
+def test_a_scaler_erases_no_category(scaler):
+    rows = [{"color": row["color"], "y": row["color"] == "red"} for row in events(2000)]
+    model = [f"preprocessing.{scaler}", "linear_model.LogisticRegression"]
+    card = run(rows, learners=[{"type": "river", "model": model}]).summary["published"]
+    assert card["window"]["accuracy"] == 1

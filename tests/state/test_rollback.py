@@ -138,7 +138,7 @@ def test_a_rollback_takes_back_all_that_labels_taught_and_can_be_undone(tmp_path
     assert deployment.scores() == before
     assert (after["read"], after["join"]) == (counts["read"], counts["join"])
     # Even with nothing kept, the way back is.
-    deployment = Deployment(tmp_path, state="state")
+    deployment = Deployment(tmp_path, state={"path": "state", "keep": "0s"})
     for stop in range(BAD + 10, BAD + 50, 10):
         deployment.run(stop)
     [event] = [own for own in deployment.output("metrics") if own["kind"] == "rollback"]
@@ -328,3 +328,17 @@ def test_columns_and_transforms_come_and_go(tmp_path):
     with pytest.raises(ConfigError, match="'size' was number, and is now category"):
         features_used(700, features={"columns": {"size": "category"}})
     assert features_used(601) == {"color", "size"}
+
+
+def test_a_rollback_needs_no_setting_beforehand_and_is_listed(tmp_path):
+    deployment = Deployment(tmp_path, state="state")
+    for stop in range(GOOD, GOOD + 60, 10):
+        deployment.run(stop)
+    kept = deployment.checkpoints()
+    assert len(kept) >= 6
+    deployment.roll_back(kept[1]["id"])
+    assert deployment.checkpoints()[-1]["will_roll_back_to"] == kept[1]["id"]
+    deployment.run(BAD)
+    assert f"rolled back to {kept[1]['id']}" in cli("checkpoints", deployment.config).stdout
+    Deployment(tmp_path, state={"path": "state", "keep": "0s"}).run(BAD + 10)
+    assert kept[1]["id"] not in [own["id"] for own in deployment.checkpoints()]

@@ -15,7 +15,6 @@ def last_week(data):
     return handbook.last_week(data)
 
 
-@pytest.mark.soak
 def test_init_alone_reaches_the_target(data, last_week, tmp_path):
     printed = cli("init", data / "cards.csv.gz", "--label", "label", "--delay", "7d").stdout
     (tmp_path / "cards.yaml").write_text(printed)

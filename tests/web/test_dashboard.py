@@ -169,3 +169,13 @@ def test_a_rollback_is_marked_and_listed(page, tmp_path, start):
     page.goto(str(client.base_url))
     expect(page.locator("#events")).to_contain_text("Rolled back to the checkpoint of")
     assert lines(page)["rollback"]["x"] == [1000]
+
+
+def test_it_says_how_far_behind_the_labels_are(serve, page):
+    rows = [{"id": n, "t": 1_700_000_000 + 60 * n, "size": n, "y": None} for n in range(182)]
+    rows[1] |= {"id": 0, "y": "fraud"}
+    label = {"column": "y", "positive": "fraud", "join": {"wait": "1h", "otherwise": "ok"}}
+    client = serve(rows, time="t", label=label)
+    page.goto(str(client.base_url))
+    expect(tile(page, "Labels behind by")).to_have_text("3 hours")
+    assert samples(client)["streamlearn_labels_behind", "seconds"] == 3 * 3600

@@ -19,7 +19,7 @@ from streamlearn import ConfigError
 from streamlearn.config.loader import load
 from streamlearn.web.server import Routes
 from tests.broker.server import free_port
-from tests.connectors.kafka.stack import Stack, with_soaks
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import (
     LINEAR,
     SMALL_BOOST,
@@ -124,7 +124,7 @@ def test_retries_bad_records_and_their_neighbours(service, tmp_path):
 
     client.process.kill()
     client = service(where="color != 'grey'")
-    assert client.post("/events", json={"id": 7}).json() == first[7]
+    assert client.post("/events", json=unlabelled(rows[7])).json() == first[7]
     stop(client)
     published = read_jsonl(tmp_path / "out/predictions.jsonl")
     assert published[:201] == [*first, good] and len(published) == 202
@@ -208,7 +208,7 @@ def test_sixteen_clients_and_ten_kills(tmp_path, start):
     assert len(list((tmp_path / "state/log").iterdir())) <= 4
 
 
-@with_soaks("confluent")
+@CLIENTS
 def test_posting_to_kafka_under_kills(kafka, tmp_path, start, client):
     rows, port = events(240), free_port()
     stack = Stack(kafka, tmp_path, client, http={"port": port, "ingest": True}, **MODEL)

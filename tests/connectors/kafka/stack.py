@@ -21,14 +21,6 @@ PATHS = pytest.mark.parametrize("client", [*CLIENT_NAMES, "per-message"], indire
 """Both clients, and kafka-python without its seams."""
 
 
-def with_soaks(*others):
-    """For a long test: the default client on every run, and the others in `make soak`."""
-    soaks = [pytest.param(name, marks=pytest.mark.soak) for name in others]
-    return pytest.mark.parametrize(
-        "client", ["kafka-python", *soaks], indirect="per-message" in others
-    )
-
-
 class Stack:
     def __init__(self, kafka, folder, client="kafka-python", partitions=3, source=None, **config):
         self.kafka, self.folder, self.partitions = kafka, folder, partitions

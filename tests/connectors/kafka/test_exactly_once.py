@@ -13,7 +13,7 @@ import pytest
 
 from streamlearn import StreamlearnError
 from streamlearn.state.checkpoints import Checkpoints
-from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack, with_soaks
+from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
 from tests.support import checkpoint_files, cli, events, read_jsonl, wait_for, write_config
 
 CRASHING = (sys.executable, "-m", "tests.connectors.kafka.crashing")
@@ -27,11 +27,16 @@ def journal_end(stack):
         return 0
 
 
-@with_soaks("confluent", "per-message")
-def test_twenty_kills(kafka, tmp_path, start, client):
-    stack, rows, draw = Stack(kafka, tmp_path, client), events(10_500), random.Random(0)
+@pytest.mark.parametrize(
+    ("client", "kills"),
+    [("kafka-python", 20), ("confluent", 6), ("per-message", 6)],
+    indirect=["client"],
+)
+def test_kills_at_random(kafka, tmp_path, start, client, kills):
+    stack, draw = Stack(kafka, tmp_path, client), random.Random(0)
+    rows = events(500 * (kills + 1))
     stack.watcher = kafka.consumer()
-    for number in range(20):
+    for number in range(kills):
         stack.send(rows[500 * number : 500 * (number + 1)])
         before, process = journal_end(stack), start("run", stack.config)
         wait_for(lambda before=before: journal_end(stack) > before + 2)
@@ -39,7 +44,7 @@ def test_twenty_kills(kafka, tmp_path, start, client):
         process.kill()
         assert process.wait() == -signal.SIGKILL
     stack.watcher.close()
-    stack.send(rows[10_000:])
+    stack.send(rows[500 * kills :])
     stack.run_to_end()
     stack.assert_exactly_once(len(rows))
 
@@ -205,3 +210,18 @@ def test_at_least_once_may_repeat_but_never_learns_twice(kafka, tmp_path, start,
     ids = [p["id"] for p in stack.published()]
     assert set(ids) == set(range(1000)) and len(ids) > 1000
     assert f"{stack.group}.journal" not in kafka.admin.list_topics(timeout=10).topics
+
+
+def test_a_replay_runs_under_the_config_that_made_it(kafka, tmp_path, start):
+    stack = Stack(kafka, tmp_path, state={"path": str(tmp_path / "state"), "every": "1h"})
+    rows = events(610)
+    stack.send(rows[:600])
+    process = start("run", stack.config)
+    stack.wait_for_output(600)
+    process.kill()
+    process.wait()
+    stack.send(rows[600:])
+    stack.settings["learn"] = False
+    assert stack.run_to_end()["learned"] == 600
+    learned = sorted(own["learned"] for own in stack.published())
+    assert learned == [*range(600), *[600] * 10]

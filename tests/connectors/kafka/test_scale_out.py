@@ -8,7 +8,7 @@ import time
 import pytest
 
 from streamlearn import StreamlearnError
-from tests.connectors.kafka.stack import CLIENTS, Stack, with_soaks
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, run, wait_for
 
 
@@ -24,7 +24,7 @@ def split(rows):
     return happenings, [{"id": row["id"], "t": row["id"] + 30, "y": row["y"]} for row in rows]
 
 
-@with_soaks("confluent")
+@CLIENTS
 def test_three_workers_join_leave_die_and_freeze(kafka, tmp_path, start, client):
     source = {"session_timeout": "3s"}
     stack = Stack(kafka, tmp_path, client, 6, source, scale="per_partition", learners=["winnow"])
@@ -79,7 +79,7 @@ def test_from_state_seeds_every_partition_and_reports_name_theirs(kafka, tmp_pat
     )
     stack.settings["sinks"]["metrics"] = stack.common | {"topic": reports}
     run(events(500), id="id", learners=stack.settings["learners"], state=tmp_path / "history")
-    stack.send(events(30))
+    stack.send(events(531)[501:])
     stack.run_to_end(from_state=tmp_path / "history")
     assert sorted(p["learned"] for p in stack.published()) == sorted([*range(500, 510)] * 3)
     assert sorted(r["partition"] for r in kafka.values(reports) if r["kind"] == "report") == [
@@ -121,3 +121,25 @@ def test_a_rollback_after_a_crash_reaches_every_partition(kafka, tmp_path, start
     assert [own["id"] for own in published] == list(range(2400))
     right = [own["prediction"] == rows[own["id"]]["y"] for own in published]
     assert sum(right[1960:2000]) < 15 and sum(right[2000:2040]) > 33
+
+
+@pytest.mark.parametrize(("key", "cause"), [("id", None), ("color", "Key the messages by 'color'")])
+def test_a_window_s_key_must_not_be_spread_over_partitions(kafka, tmp_path, key, cause):
+    window = {"type": "window", "key": key, "over": 5}
+    stack = Stack(kafka, tmp_path, scale="per_partition", transforms=[window], learners=["winnow"])
+    stack.send(events(300))
+    if cause is None:
+        assert stack.run_to_end()["predicted"] == 300
+        return
+    with pytest.raises(StreamlearnError, match=cause):
+        stack.run_to_end()
+    assert stack.published() == []
+
+
+def test_labels_must_lie_in_their_events_partitions(kafka, tmp_path):
+    stack = Stack(kafka, tmp_path, scale="per_partition")
+    topic, (happenings, labels) = with_label_topic(stack, wait="1d"), split(events(300))
+    stack.send(happenings)
+    kafka.send(topic, labels, partitions=1)
+    with pytest.raises(StreamlearnError, match="200 of 300 labels lie in another partition"):
+        stack.run_to_end()

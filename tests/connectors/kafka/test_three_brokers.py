@@ -1,19 +1,16 @@
 """On three real brokers: the leaders of the input, the output and the journal die in mid-run."""
 
-import pytest
-
 from tests.broker import server
 from tests.connectors.kafka.stack import CLIENT_NAMES, Stack
 from tests.support import events, unavailable, wait_for
 
-ROUND = 1500
+ROUND = 1000
 
 
 def replicas_of(cluster, topic):
     return cluster.admin.list_topics(topic, 30).topics[topic].partitions[0]
 
 
-@pytest.mark.soak
 def test_each_leader_is_killed(tmp_path, start):
     if reason := server.why_unavailable():
         unavailable(reason)
