@@ -8,7 +8,6 @@ import numpy as np
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Ints
 from streamlearn.columnar.interning import intern, padded
-from streamlearn.columnar.recent_digests import RecentDigests, digests_of
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Join, Settings
 from streamlearn.config.values import Span
@@ -16,6 +15,7 @@ from streamlearn.features.schema.rows import Rows
 from streamlearn.labels.feed import FeedProgress
 from streamlearn.labels.join_kernel import EVENT, LABEL, Arrivals, Rules
 from streamlearn.labels.join_warnings import JoinWarnings
+from streamlearn.labels.recent_digests import RecentDigests, digests_of
 from streamlearn.labels.schedule import Schedule
 from streamlearn.labels.waiting_scheduler import UNLIMITED, WaitingScheduler, ids_of
 from streamlearn.parts import PartFolder

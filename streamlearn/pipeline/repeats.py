@@ -6,19 +6,19 @@ import numpy as np
 
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Codes, Ints
-from streamlearn.columnar.recent_digests import (
-    DETAIL_BITS,
-    NOTHING,
-    RecentDigests,
-    digests_of,
-    mixed,
-)
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.features.schema.rows import Rows
 from streamlearn.kernels.decorators import lean_kernel
+from streamlearn.labels.recent_digests import (
+    DETAIL_BITS,
+    NOTHING,
+    RecentDigests,
+    digests_of,
+    mixed,
+)
 from streamlearn.labels.waiting_scheduler import ids_of
 
 _RECORDS_REMEMBERED = 100_000

@@ -4,11 +4,11 @@ import numpy as np
 
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Array, Floats
-from streamlearn.columnar.recent_digests import RecentDigests
 from streamlearn.contracts.frozen import Frozen
 from streamlearn.labels.clock import Clock
 from streamlearn.labels.disk_store import DiskStore
 from streamlearn.labels.join_kernel import COUNTS
+from streamlearn.labels.recent_digests import RecentDigests
 from streamlearn.parts import PartFolder
 
 _CLOCK_KEYS = {"latest", "shift", "behind", "doubted"}
