@@ -139,7 +139,10 @@ def test_a_million_rows_keep_their_whole_history(report, tmp_path):
     (tmp_path / "events.csv").write_text("x,y\n" + "".join(cells) * 20)
     learners = ["winnow", "linear", {"type": "winnow", "name": "old", "variant": "classic"}]
     sinks = {"metrics": {"type": "file", "path": "metrics.jsonl"}}
-    settings = {"champion": {"window": 60, "evidence": 0.01}, "metrics": {"every": 10**6}}
+    settings = {
+        "champion": {"window": 200, "evidence": 0.01, "margin": 0},
+        "metrics": {"every": 10**6},
+    }
     page = report(None, learners=learners, sinks=sinks, **settings)
     changes = [
         m["scored"] for m in read_jsonl(tmp_path / "metrics.jsonl") if m["kind"] == "champion"

@@ -49,6 +49,10 @@ def test_kills_at_random(kafka, tmp_path, start, client, kills):
     stack.assert_exactly_once(len(rows))
 
 
+def uncommitted(stack):
+    return len(stack.kafka.read(stack.output, "read_uncommitted")) - len(stack.published())
+
+
 def test_a_kill_at_each_point_of_the_protocol(kafka, tmp_path, start):
     stack = Stack(kafka, tmp_path, state={"path": str(tmp_path / "state"), "every": "1h"})
     points = [("before-first-snapshot", 1), ("mid-snapshot", 3), ("after-rename", 1)]
@@ -57,10 +61,11 @@ def test_a_kill_at_each_point_of_the_protocol(kafka, tmp_path, start):
     rows = events(400 * len(points))
     for number, (point, call) in enumerate(points):
         stack.send(rows[400 * number : 400 * (number + 1)])
+        # An earlier kill may have cut a commit short, and left its batch aborted.
+        aborted = uncommitted(stack) if point == "mid-send" else 0
         assert start(point, call, "run", stack.config, command=CRASHING).wait(90) < 0, point
         if point == "mid-send":
-            sent = kafka.read(stack.output, "read_uncommitted")
-            assert 0 < len(sent) - len(stack.published()) <= stack.settings["batch"]["size"]
+            assert 0 < uncommitted(stack) <= aborted + stack.settings["batch"]["size"]
     stack.run_to_end()
     stack.assert_exactly_once(len(rows))
 

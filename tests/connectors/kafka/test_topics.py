@@ -48,7 +48,7 @@ def protobuf_output(stack, registry):
 @CLIENTS
 @pytest.mark.parametrize("format", ["avro", "protobuf", "json"])
 def test_each_wire_format_in_and_out(kafka, tmp_path, registry, client, format):
-    stack = stack_of(kafka, tmp_path, client, registry, **format)
+    stack = stack_of(kafka, tmp_path, client, registry, format=format)
     extras = {"explain": 1, "top": 1, "include": "color"}
     stack.settings["sinks"]["predictions"] |= {
         "format": format,
@@ -145,7 +145,7 @@ def test_protobuf_tells_absent_from_zero_where_it_can(kafka, tmp_path, registry)
 
 @pytest.mark.parametrize("format", ["avro", "protobuf"])
 def test_a_bad_message_is_one_dead_letter_that_names_its_cause(kafka, tmp_path, registry, format):
-    stack = stack_of(kafka, tmp_path, registry=registry, **format)
+    stack = stack_of(kafka, tmp_path, registry=registry, format=format)
     good = serialized(registry, format, stack.input, ROWS[:3])
     other = "avro" if format == "protobuf" else "protobuf"
     bad = [
