@@ -6,7 +6,7 @@ ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=generic PYTHONUNBUFFERED=1
 COPY pyproject.toml constraints.txt README.md /src/
 COPY streamlearn /src/streamlearn
 COPY plugins /src/plugins
-RUN pip install --no-cache-dir -c /src/constraints.txt '/src[confluent]' \
+RUN pip install --no-cache-dir -c /src/constraints.txt '/src[avro,confluent,protobuf,s3]' \
  && useradd --uid 1000 --create-home streamlearn \
  && install -d -o streamlearn /state /opt/kernels
 

@@ -17,6 +17,8 @@ from streamlearn.contracts.errors import StreamlearnError
 
 _SCRATCH = "streamlearn-parts-"
 FROZEN_KIND = "frozen"
+PRIVATE_FOLDER = 0o770
+"""State holds users' records, so it is for its owner and group."""
 _WITHOUT_IT = " To go on without the events that wait, seed a new `state` with --from-state."
 NAME = re.compile(r"([a-z]+)-(\d+)-[0-9a-f]+")
 """Its kind, the serial number of the checkpoint that it followed, and a random token."""
@@ -105,7 +107,7 @@ class PartFolder:
 
     def store(self, path: Path, content: bytes | memoryview) -> None:
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.write(content)
                 file.flush()

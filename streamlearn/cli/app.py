@@ -114,7 +114,7 @@ def run(
         config = quick_config(target, label, **reading)
     deployment = load(config, overrides or ())
     is_plain = not quiet and log_format is LogFormat.text
-    run_in_terminal(deployment, fresh, from_state, summary, report, is_plain)
+    run_in_terminal(deployment, fresh, from_state, summary, report, is_plain, target)
 
 
 @app.command()

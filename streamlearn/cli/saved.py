@@ -109,10 +109,10 @@ def export(
     overrides: Overrides = None,
 ) -> None:
     """Write the saved champion as one file, for `streamlearn.load`."""
-    from streamlearn.cli.terminal_run import check_targets
     from streamlearn.commands.export import write_model
     from streamlearn.commands.saved_models import saved_pipeline
     from streamlearn.config.loader import deploy, document_of
+    from streamlearn.config.own_files import check_targets
 
     document = document_of(config, overrides or ())
     deployment = deploy(document, connected=True)

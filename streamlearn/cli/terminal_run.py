@@ -11,7 +11,8 @@ from pathlib import Path
 
 from streamlearn.commands.run import execute, seed_place
 from streamlearn.config.deployment import Deployment
-from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.config.own_files import check_targets
+from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.runtime.loop import RunOptions
 from streamlearn.runtime.status import Board
 
@@ -26,12 +27,13 @@ def run_in_terminal(
     summary_path: Path | None,
     report_path: Path | None,
     is_plain: bool,
+    config_path: Path,
 ) -> None:
     options = RunOptions(fresh, seed_place(from_state))
     board = Board()
     outputs = [recipe.options.get("path") for recipe in deployment.sinks.values()]
     uses_stdout = "-" in (*outputs, str(summary_path))
-    check_targets(deployment, summary_path, report_path)
+    check_targets(deployment, summary_path, report_path, config=config_path)
     _stop_on_signals(options.stopping)
     shows_progress = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
     with _progress(board) if shows_progress else contextlib.nullcontext():
@@ -57,15 +59,6 @@ def run_in_terminal(
         )
     if report_path:
         log.info("The report is in %s", report_path)
-
-
-def check_targets(deployment: Deployment, *paths: Path | None, config: Path | None = None) -> None:
-    parts = [source for _, source in deployment.sources().values()]
-    taken = {Path(own).resolve() for part in parts if (own := getattr(part, "path", None))}
-    taken |= {config.resolve()} if config else set()
-    for path in paths:
-        if path and str(path) != "-" and (path.resolve() in taken or path.is_dir()):
-            raise ConfigError(f"Cannot write {path}: it is the input, or a folder.")
 
 
 def _write(path: Path, text: str) -> None:

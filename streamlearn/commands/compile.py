@@ -6,11 +6,22 @@ import logging
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.strings import Strings
 from streamlearn.commands.run import run
 from streamlearn.commands.session import Session
+from streamlearn.connectors.kafka import chunks, seams
 
 log = logging.getLogger("streamlearn")
+
+
+def _warm_up_kafka() -> None:
+    """With no broker: the trial of the seams writes a batch, and reads it."""
+    seams.round_trip()
+    first = np.zeros(1, np.int64)
+    chunks.default_ids(Strings.of(["topic:0:"]), first, first)
 
 
 def warm_up() -> None:
@@ -58,4 +69,5 @@ def warm_up() -> None:
     for learner in Session(classify).learners.values():
         learner.learn_one({"size": 1.0}, True)
         learner.predict_one({"size": 1.0})
+    _warm_up_kafka()
     log.info("The fast paths are compiled.")

@@ -50,10 +50,13 @@ class Model:
         return next(iter(self._pipeline.describe(top).values()), None)
 
 
-def load(file: str | os.PathLike[str], plugins: Iterable[object] | None = None) -> Model:
-    """Open what `streamlearn export` wrote. Trust the file as you trust code.
+def load(
+    file: str | os.PathLike[str], plugins: Iterable[object] | None = None, *, trust: bool = False
+) -> Model:
+    """Open what `streamlearn export` wrote.
 
     `plugins` replaces those that its config listed, which are otherwise sought beside the file.
+    A file that holds a pickle, or names plugins, can run any code. So it needs `trust=True`.
     """
     path = Path(file)
     try:
@@ -71,11 +74,23 @@ def load(file: str | os.PathLike[str], plugins: Iterable[object] | None = None) 
         )
     document = Document(str(path), path.absolute().parent)
     document.tree = as_typed(saved["tree"])
+    names_plugins = plugins is None and document.tree.get("plugins")
+    if not trust and (names_plugins or _holds_a_pickle(saved["pipeline"])):
+        raise StreamlearnError(
+            f"{path} {'names plugins' if names_plugins else 'holds a pickle'}, which can run any "
+            "code. If you trust the file as you trust code, load it with `trust=True`."
+        )
     if plugins is not None:
         document.tree["plugins"] = list(plugins)
     pipeline = Pipeline(deploy(document, connected=False), ("predictions",))
     compatibility.restore(saved, pipeline, path, models_only=True)
     return Model(pipeline)
+
+
+def _holds_a_pickle(value: object) -> bool:
+    if isinstance(value, dict):
+        return isinstance(value.get("pickle"), bytes) or any(map(_holds_a_pickle, value.values()))
+    return isinstance(value, list | tuple) and any(map(_holds_a_pickle, value))
 
 
 def write_model(pipeline: Pipeline, document: Document, path: Path) -> None:

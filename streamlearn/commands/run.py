@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import secrets
 import threading
 import time
 from pathlib import Path
@@ -11,7 +12,8 @@ from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.loader import Config, load
 from streamlearn.config.operation import StatePlace, state_place
-from streamlearn.contracts.errors import ConfigError
+from streamlearn.config.own_files import check_targets, output_files
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
 from streamlearn.evaluation.totals import add_up
 from streamlearn.runtime import logs
 from streamlearn.runtime.loop import RunOptions, run_pipeline
@@ -48,6 +50,10 @@ def seed_place(from_state: str | os.PathLike[str] | None) -> StatePlace | None:
 
 def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonObject:
     settings = deployment.settings
+    follows = deployment.source and deployment.source.options.get("follow")
+    if (settings.state or settings.http or follows) and not hasattr(os, "pwrite"):
+        raise ConfigError("`state`, `http` and `follow` need Linux or macOS: on Windows, use WSL.")
+    check_targets(deployment)
     began = time.perf_counter()
     is_shared = settings.scale == "per_partition"
     checkpoints = Checkpoints.of(settings.state, is_shared) if settings.state else None
@@ -62,7 +68,9 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
 
             stack.enter_context(serving(settings.http, deployment, board, options.stopping))
         if checkpoints and options.fresh:
-            checkpoints.set_aside()
+            name = f"set-aside-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+            checkpoints.set_aside(name)
+            _set_outputs_aside(deployment, name)
         if checkpoints:
             checkpoints.check_layout(is_shared)
         if checkpoints and is_shared:
@@ -71,6 +79,20 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
             board[None] = Status()
             run_pipeline(deployment, options, checkpoints, board[None])
     return _timed_summary(board, time.perf_counter() - began)
+
+
+def _set_outputs_aside(deployment: Deployment, name: str) -> None:
+    """Each goes to a folder of that name beside it, with the hidden files that belong to it."""
+    for path in filter(Path.exists, output_files(deployment).values()):
+        aside = path.with_name(name)
+        hidden = [own for own in path.parent.iterdir() if own.name.startswith(f".{path.name}.")]
+        try:
+            aside.mkdir(exist_ok=True)
+            for own in (*hidden, path):
+                own.rename(aside / own.name)
+        except OSError as error:
+            raise StreamlearnError(f"Cannot set {path} aside: {error.strerror}.") from None
+        log.info("The old %s is now in %s.", path.name, aside)
 
 
 def _timed_summary(board: Board, seconds: float) -> JsonObject:

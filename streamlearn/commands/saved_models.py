@@ -8,6 +8,7 @@ from pathlib import Path
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.commands.data_files import chunks_of, file_source
 from streamlearn.config.deployment import Deployment
+from streamlearn.config.own_files import check_targets, is_same_file
 from streamlearn.connectors.files.sink import FileSink
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
@@ -69,8 +70,9 @@ def score_file(pipeline: Pipeline, data: Path, output: Path, **options: Json) ->
     """Writes a prediction for each record, and logs each rejection."""
     deployment = pipeline.deployment
     columns = pipeline.columns
-    if str(output) != "-" and output.resolve() == data.resolve():
+    if str(output) != "-" and is_same_file(output, data):
         raise ConfigError(f"--output would overwrite the input, {data}.")
+    check_targets(deployment, output)
     expected = Expectations(deployment.settings.limits.for_records(), known=columns.names)
     context = Context(expected=expected, formats=deployment.formats)
     read = 0

@@ -75,6 +75,9 @@ class Http(Section):
     )
     max_waiting: int = about("Posted records that may await answers. More get a 429.", 10_000, ge=1)
     timeout: Seconds = about("How long a posted record waits for its answer, before a 503.", "10s")
+    keep_alive: Seconds = about(
+        "How long an idle connection stays open. Keep it over your load balancer's time.", "75s"
+    )
 
     @model_validator(mode="after")
     def _is_guarded(self) -> Self:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,6 +21,13 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.schemas import Schema
 from streamlearn.formats import wire
+from streamlearn.formats.avro_limits import LARGEST_BLOCK, Gauge, blocks_of
+from streamlearn.formats.connect_values import (
+    VARIABLE_SCALE_DECIMAL,
+    date_of,
+    decimal_of,
+    moment_of,
+)
 from streamlearn.formats.objects import ObjectFormat, records_of
 from streamlearn.formats.output_types import Field, fields_of, fitted
 from streamlearn.text.extras import require_extra
@@ -40,6 +48,21 @@ _BY_CONNECT_NAME = {
     "io.debezium.time.MicroTime": "time-micros",
 }
 _AS_IN_JSON = "streamlearn"
+# By type and logical type. They give values as the other formats have them.
+_READERS: dict[str, Callable[..., object]] = {
+    "float-streamlearn": lambda value, *_: float(str(np.float32(value))),
+    "bytes-streamlearn": lambda value, *_: text_of_bytes(value),
+    "fixed-streamlearn": lambda value, *_: text_of_bytes(value),
+    "record-streamlearn": lambda value, *_: decimal_of(value["value"], value["scale"]),
+    "int-streamlearn-date": lambda days, *_: date_of(days),
+    "long-streamlearn-timestamp-millis": lambda count, *_: moment_of(1000 * count),
+    "long-streamlearn-timestamp-micros": lambda count, *_: moment_of(count),
+}
+
+
+class _Parsed(NamedTuple):
+    schema: Json
+    gauge: Gauge
 
 
 class AvroFormat(ObjectFormat):
@@ -52,34 +75,41 @@ class AvroFormat(ObjectFormat):
         import fastavro
 
         self._library = fastavro
-        self._parsed: dict[bytes, Json] = {}
-        readers = fastavro.read.LOGICAL_READERS
-        # The shortest digits of a float, and bytes as text, as the other formats have them.
-        readers[f"float-{_AS_IN_JSON}"] = lambda value, *_: float(str(np.float32(value)))
-        readers[f"bytes-{_AS_IN_JSON}"] = readers[f"fixed-{_AS_IN_JSON}"] = lambda value, *_: (
-            text_of_bytes(value)
-        )
+        self._by_prefix: dict[bytes, _Parsed] = {}
+        fastavro.read.LOGICAL_READERS.update(_READERS)
 
     def decode(self, raw: bytes) -> JsonObject:
         prefix = raw[: wire.PREFIX]
-        if prefix not in self._parsed:
-            self._parsed[prefix] = self._parse(wire.schema_of(raw, self.schemas, "AVRO"), {})
+        if prefix not in self._by_prefix:
+            self._by_prefix[prefix] = self._parse(wire.schema_of(raw, self.schemas, "AVRO"), {})
         body = io.BytesIO(raw)
         body.seek(wire.PREFIX)
         try:
-            found: Json = self._library.schemaless_reader(body, self._parsed[prefix], None)
+            found = self._next_record(body, self._by_prefix[prefix])
         # A corrupt length can ask for any amount of memory.
         except Exception as error:
             raise ValueError(f"the value does not fit its Avro schema ({error!r})") from None
+        if isinstance(found, ValueError):
+            raise found
         if body.tell() != len(raw):
             raise ValueError("the value is longer than its Avro schema says")
         return found  # type: ignore[no-any-return]
 
-    def _parse(self, schema: Schema, named: JsonObject) -> Json:
+    def _parse(self, schema: Schema, named: JsonObject) -> _Parsed:
         for name, reference in schema.references.items():
             if name not in named:
                 self._parse(reference, named)
-        return self._library.parse_schema(_annotated(json.loads(schema.text)), named)
+        parsed = self._library.parse_schema(_annotated(json.loads(schema.text)), named)
+        return _Parsed(parsed, Gauge(parsed, named, self.expected.limits))
+
+    def _next_record(self, data: io.BytesIO, parsed: _Parsed) -> Json:
+        """Or a ValueError that names the limit that it is past."""
+        if parsed.gauge.is_needed:
+            start = data.tell()
+            if fault := parsed.gauge.fault_of_next(data):
+                return ValueError(fault)
+            data.seek(start)
+        return self._library.schemaless_reader(data, parsed.schema, None)
 
     def render(self, output: Output) -> Strings:
         fields = fields_of(output)
@@ -104,13 +134,15 @@ class AvroFormat(ObjectFormat):
     def _objects(self, path: Path) -> Iterator[Json]:
         with path.open("rb") as file:
             try:
-                blocks: Json = self._library.block_reader(file)
-                schema = self._library.parse_schema(
-                    _annotated(json.loads(blocks.metadata["avro.schema"]))
-                )
-                for block in blocks:
-                    for _ in range(block.num_records):
-                        yield self._library.schemaless_reader(block.bytes_, schema, None)
+                header: Json = self._library.block_reader(file)
+                parsed = self._parse(Schema("AVRO", header.metadata["avro.schema"]), {})
+                for block in blocks_of(file, header.codec):
+                    if block.content is None:
+                        yield ValueError(f"its Avro block is over {LARGEST_BLOCK >> 20} MiB")
+                        continue
+                    data = io.BytesIO(block.content)
+                    for _ in range(block.records):
+                        yield self._next_record(data, parsed)
             except Exception as error:
                 raise StreamlearnError(f"{path} cannot be read as Avro: {error!r}") from None
 
@@ -139,12 +171,20 @@ def _annotated(schema: Json) -> Json:
     if not isinstance(schema, dict):
         return schema
     own = schema | {key: _annotated(schema[key]) for key in schema.keys() & {"items", "values"}}
+    name = f"{schema.get('namespace')}.{schema.get('name')}"
+    if VARIABLE_SCALE_DECIMAL in (name, schema.get("name"), schema.get("connect.name")):
+        return schema | {"logicalType": _AS_IN_JSON}
     if "fields" in schema:
-        own["fields"] = [field | {"type": _annotated(field["type"])} for field in schema["fields"]]
+        # Reading by the writer's schema uses no default, and one may not fit the new type.
+        own["fields"] = [
+            {"name": field["name"], "type": _annotated(field["type"])} for field in schema["fields"]
+        ]
     if schema.get("type") in ("float", "bytes", "fixed"):
         own.setdefault("logicalType", _AS_IN_JSON)
     elif schema.get("connect.name") in _BY_CONNECT_NAME:
         own.setdefault("logicalType", _BY_CONNECT_NAME[schema["connect.name"]])
+    if f"{own.get('type')}-{_AS_IN_JSON}-{own.get('logicalType')}" in _READERS:
+        own["logicalType"] = f"{_AS_IN_JSON}-{own['logicalType']}"
     return own
 
 

@@ -35,6 +35,7 @@ _LISTS = {
         feature="text", contribution="double", value="any", toward_positive="double", meaning="text"
     ),
 }
+_EXTRAS = ("fields", "top", "explain", "learners", "lower", "upper")
 _TEXTS = ("learner", "position", "reason", "raw", "raw_base64", "kind", "champion")
 
 
@@ -95,13 +96,12 @@ def as_text(value: Json) -> str:
 
 
 def json_schema(fields: tuple[Field, ...]) -> JsonObject:
-    types = {"double": "number", "long": "integer", "text": "string", "records": "array"}
+    """The same whichever extras are on, since a registry refuses a new property that has a type."""
+    types = {"double": "number", "long": "integer", "text": "string"}
     properties = {
-        key: json_schema(parts)
-        if kind == "record"
-        else {}
-        if kind == "any"
-        else {"type": [types[kind], "null"]}
-        for key, _, kind, parts in fields
+        key: {"type": [types[kind], "null"]} if kind in types else {} for key, _, kind, _ in fields
     }
+    if "prediction" in properties:
+        properties = {key: own for key, own in properties.items() if key not in _EXTRAS}
+        properties |= {key: {} for key in _EXTRAS}
     return {"type": "object", "properties": properties}

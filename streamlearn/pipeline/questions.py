@@ -9,12 +9,13 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.features.schema.columns import UNKNOWN
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.text.folding import fold
+from streamlearn.text.wording import quote
 
 _MOST_NAMED = 50
 
 
 def answers(
-    pipeline: Pipeline, records: Sequence[Json], extras: PredictionKeys
+    pipeline: Pipeline, records: Sequence[Json], extras: PredictionKeys, needs_a_field: bool = False
 ) -> list[JsonObject]:
     """One for each record. Raises StreamlearnError, naming the first that cannot be answered."""
     chunk = Chunk.of(records, None, None, pipeline.deployment.settings.limits.for_records())
@@ -37,9 +38,21 @@ def answers(
         present.update(fold(str(name)) for name, value in record.items() if value is None)
         unknown = [fields[number] for number in own if is_unknown[number]]
         absent = [name for key, name in expected.items() if key not in present]
+        if needs_a_field and unknown and len(absent) == len(expected) > 0:
+            raise StreamlearnError(_none_known(record, absent))
         named = {"unknown_fields": unknown, "absent_fields": absent}
         answer |= {key: names[:_MOST_NAMED] for key, names in named.items() if names}
     return found
+
+
+def _none_known(record: JsonObject, expected: Sequence[str]) -> str:
+    wrappers = [name for name, value in record.items() if isinstance(value, dict | list)]
+    advice = (
+        f"If the records are inside {quote(wrappers[0])}, send them without it."
+        if wrappers
+        else f"It has {quote(next(iter(record)))}."
+    )
+    return f"The record has none of the model's fields, such as {quote(expected[0])}. {advice}"
 
 
 def _expected_fields(pipeline: Pipeline) -> dict[str, str]:

@@ -78,8 +78,10 @@ class Status:
         self.latency_sum += seconds
 
     def note_dead_letters(self, output: Output) -> None:
+        """Never the record itself, which may hold what the config ignores because it is private."""
         for letter in output.dicts()[-_RECENT_LETTERS:]:
-            self.dead_letters.append({key: text[:_SHOWN_OF_LETTER] for key, text in letter.items()})
+            shown = {key: letter[key][:_SHOWN_OF_LETTER] for key in ("position", "reason")}
+            self.dead_letters.append(shown)
 
 
 class Board(dict[int | None, Status]):

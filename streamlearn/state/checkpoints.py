@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import logging
 import re
-import secrets
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -196,9 +195,8 @@ class Checkpoints:
         except archive.Damaged:
             return None
 
-    def set_aside(self) -> None:
+    def set_aside(self, name: str) -> None:
         """Moves the state to a subfolder, which works even if the folder is a mount point."""
-        name = f"set-aside-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
         aside = self.shelf.inside(name)
         pairs = [(self, aside)]
         pairs += [(own, aside.inside(f"partition-{n}")) for n, own in self.partitions().items()]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.parts import sync_folder
+from streamlearn.parts import PRIVATE_FOLDER, sync_folder
 
 _ABANDONED_SECONDS = 3600
 
@@ -48,9 +48,12 @@ class FolderStorage:
 
     def put_if_absent(self, name: str, content: bytes) -> None:
         path = self._root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
+        self._root.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        path.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         draft = path.with_name(f"{secrets.token_hex(8)}.draft")
         try:
+            # The folder may have been made by someone else, and be open to all.
+            draft.touch(0o660)
             with draft.open("wb") as file:
                 file.write(content)
                 file.flush()
@@ -82,7 +85,7 @@ def locked(folder: Path) -> Iterator[None]:
     import filelock
 
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         lock = filelock.FileLock(folder / "lock", timeout=1).acquire()
     except filelock.Timeout:
         raise StreamlearnError(

@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamlearn.config.operation import Http
+from streamlearn.text.wording import quote
 
 _OPEN_PATHS = ("/ping", "/ready")
 
@@ -54,6 +55,8 @@ class Guard:
             scheme = "Bearer" if "x-requested-with" in headers else "Basic"
             response.headers["WWW-Authenticate"] = f'{scheme} realm="streamlearn", charset="UTF-8"'
             return response
+        if (encoding := headers.get("content-encoding", "identity")).lower() != "identity":
+            return refusal(415, f"The body has the encoding {quote(encoding)}. Send it plain.")
         return None
 
     def _is_own(self, host: str) -> bool:

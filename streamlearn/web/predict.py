@@ -44,7 +44,7 @@ def answer(deployment: Deployment, board: Board, body: bytes, query: Mapping[str
     extras = deployment.extras.model_copy(update=numbers)
     try:
         with status.exclusive():
-            found = answers(status.pipeline, records, extras)
+            found = answers(status.pipeline, records, extras, needs_a_field=True)
     except StreamlearnError as error:
         return refusal(422, f"{error} ({error.__cause__!r})" if error.__cause__ else str(error))
     return JSONResponse(found if isinstance(parsed, list) else found[0])

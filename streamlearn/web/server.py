@@ -21,7 +21,7 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import Http
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.runtime.status import Board
-from streamlearn.web import pages
+from streamlearn.web import connections, pages
 from streamlearn.web.bodies import Refused, receive_body
 from streamlearn.web.guard import Guard, refusal
 from streamlearn.web.ingest import Ingest
@@ -137,9 +137,12 @@ def serving(
         "ws": "none",
         "proxy_headers": False,
         "timeout_graceful_shutdown": 1,
+        "timeout_keep_alive": http.keep_alive,
+        "http": connections.connection_class(),
+        "backlog": connections.accepted_at_once(),
     }
     config = uvicorn.Config(Guard(routes.app(), http), log_config=None, access_log=False, **options)
-    server = uvicorn.Server(config)
+    server = connections.Server(config)
 
     def take_pulse() -> None:
         while not closed.wait(1):

@@ -60,7 +60,10 @@ def test_an_exported_model_answers_as_the_server_does(tmp_path, start, learners,
     client.process.wait()
     assert cli("export", config, "--to", tmp_path / "spam.model").returncode == 0
     shutil.rmtree(folder)
-    model = streamlearn.load(tmp_path / "spam.model")
+    if has_pickle:
+        with pytest.raises(streamlearn.StreamlearnError, match=r"holds a pickle.*trust=True"):
+            streamlearn.load(tmp_path / "spam.model")
+    model = streamlearn.load(tmp_path / "spam.model", trust=has_pickle)
     assert model.predict(QUESTIONS) == model.predict(QUESTIONS) == served
     manifest = zipfile.ZipFile(tmp_path / "spam.model").read("manifest.json")
     assert (b"pickle" in manifest, b"hush" in manifest) == (has_pickle, False)

@@ -21,6 +21,7 @@ class Service:
         self._port = free_port()
         self._login = login and f"Basic {base64.b64encode(login.encode()).decode()}"
         self.url = f"http://127.0.0.1:{self._port}"
+        self.asked: list[str] = []
         self.start()
 
     def answer(self, path: str, body: bytes | None) -> Reply:
@@ -33,6 +34,7 @@ class Service:
             def do_GET(self) -> None:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0))) or None
                 status, reply = 401, dict[str, Any](error_code=401, message="Unauthorized")
+                service.asked.append(self.path)
                 if service._login in (None, self.headers.get("Authorization")):
                     status, reply = service.answer(unquote(urlsplit(self.path).path), body)
                 self.send_response(status)

@@ -17,7 +17,7 @@ from typing import IO
 import msgspec
 
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.parts import sync_folder
+from streamlearn.parts import PRIVATE_FOLDER, sync_folder
 
 _SUFFIX = ".log1"
 """The digit is the format's version."""
@@ -48,7 +48,7 @@ class PostLog:
 
     def _starts(self) -> list[int]:
         with self._explaining("list"):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
             names = os.listdir(self._folder)
         return sorted(int(name.removesuffix(_SUFFIX)) for name in names if _is_log(name))
 

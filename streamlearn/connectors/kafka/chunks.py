@@ -50,7 +50,9 @@ def chunk_of(
         position,
         origin=lambda row: f"{prefixes[order[row]]}{messages.offsets[row]}",
         raw=lambda row: values[row] or b"",
-        ids=lambda: cast(Sequence[str], _ids(Strings.of(prefixes), order, messages.offsets.copy())),
+        ids=lambda: cast(
+            Sequence[str], default_ids(Strings.of(prefixes), order, messages.offsets.copy())
+        ),
         keys=messages.blobs(KEY),
         partitions=np.array([partition for _, partition in lanes]).take(order).tolist(),
         times=messages.seconds,
@@ -81,7 +83,8 @@ def _spell_ids(
             rest //= 10
 
 
-def _ids(prefixes: Strings, order: Ints, offsets: Ints) -> Strings:
+def default_ids(prefixes: Strings, order: Ints, offsets: Ints) -> Strings:
+    order = order.astype(np.int64, copy=False)
     out = np.empty(len(order) * (np.diff(prefixes.offsets).max() + _MOST_DIGITS), np.uint8)
     ends = np.zeros(len(order) + 1, np.int64)
     _spell_ids(prefixes.data, prefixes.offsets, order, offsets, out, ends)

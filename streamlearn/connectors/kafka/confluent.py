@@ -47,13 +47,16 @@ def _security_options(security: Security) -> JsonObject:
         "sasl.password": security.password and security.password.get_secret_value(),
     }
     if oauth := security.oauth:
+        client_id, secret = oauth.encoded_login()
         options |= {
             "sasl.mechanism": "OAUTHBEARER",
             "sasl.oauthbearer.method": "oidc",
             "sasl.oauthbearer.token.endpoint.url": oauth.token_url,
-            "sasl.oauthbearer.client.id": oauth.client_id,
-            "sasl.oauthbearer.client.secret": oauth.client_secret.get_secret_value(),
+            "sasl.oauthbearer.client.id": client_id,
+            "sasl.oauthbearer.client.secret": secret,
             "sasl.oauthbearer.scope": oauth.scope,
+            "sasl.oauthbearer.extensions": ",".join(map("=".join, oauth.extensions.items())),
+            "https.ca.location": oauth.ca_file,
         }
     return {key: str(value) for key, value in options.items() if value}
 

@@ -3,15 +3,19 @@
 import base64
 import functools
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from datetime import datetime
 
 import msgspec
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.formats.connect_values import (
+    VARIABLE_SCALE_DECIMAL,
+    date_of,
+    decimal_of,
+    moment_of,
+)
 
 Convert = Callable[[Json], Json]
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CONNECT = "org.apache.kafka.connect.data."
 _DEBEZIUM = "io.debezium.time."
 # Microseconds in each unit.
@@ -60,10 +64,10 @@ def _converter(schema: JsonObject) -> Convert | None:
     name = schema.get("name")
     if name == _CONNECT + "Decimal":
         return functools.partial(_decimal, scale=schema["parameters"]["scale"])
-    if name == "io.debezium.data.VariableScaleDecimal":
+    if name == VARIABLE_SCALE_DECIMAL:
         return lambda value: _decimal(value["value"], value["scale"])
     if name in _DATES:
-        return lambda days: _EPOCH.date() + timedelta(days=int(days))
+        return lambda days: date_of(int(days))
     if name in _MOMENTS:
         return lambda count: _moment(count, _MOMENTS[name])
     if name in _TIMES:
@@ -80,13 +84,11 @@ def _decimal(value: Json, scale: Json) -> Json:
     """With `decimal.format=NUMERIC` it is a number already."""
     if type(value) is not str:
         return value
-    return Decimal(f"{int.from_bytes(base64.b64decode(value), 'big', signed=True)}e{-int(scale)}")
+    return decimal_of(base64.b64decode(value), int(scale))
 
 
 def _moment(count: Json, microseconds: float) -> datetime:
-    whole = int(count) * int(microseconds) if microseconds >= 1 else int(count) // 1000
-    # PostgreSQL's `infinity` is beyond every date.
-    return _EPOCH + timedelta(microseconds=min(max(whole, -62 * 10**15), 253 * 10**15))
+    return moment_of(int(count) * int(microseconds) if microseconds >= 1 else int(count) // 1000)
 
 
 def _struct(fields: Mapping[str, Convert], value: JsonObject) -> JsonObject:

@@ -1,5 +1,6 @@
 """Takes events out of the envelopes that Debezium and others put them in."""
 
+import json
 import logging
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.records import Records
 from streamlearn.contracts.format import Expectations
+from streamlearn.formats.connect_values import moment_of
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
 
@@ -30,6 +32,8 @@ class Unwrapper:
         """Nothing, for a message that is skipped. Raises ValueError for one of another shape."""
         if message is None:
             return []
+        if self._unwrap in ("connect", "debezium") and _is_flattened(message):
+            return self._of_change(_unflattened(message))
         if self._unwrap == "connect":
             return [message]
         if self._unwrap == "debezium":
@@ -48,14 +52,20 @@ class Unwrapper:
         if not isinstance(change, dict) or "op" not in change:
             raise ValueError(
                 "it has no `op`, as Debezium's changes do. If it is already flat, set `unwrap: "
-                "connect`"
+                "connect`, and have Debezium add `op` (add.fields), or each update is a new event"
             )
-        row = change.get("after")
-        if change["op"] not in ("c", "r", "u") or not isinstance(row, dict):
+        if change["op"] not in ("c", "r", "u"):
             return []
+        row = _row_in(change.get("after"))
+        if row is None and change["op"] == "u":
+            return []
+        if row is None:
+            raise ValueError("it creates a row, but its `after` holds no object")
         label = self._label_in(row)
         if change["op"] == "u":
-            is_news = label is not None and label != self._label_in(change.get("before") or {})
+            is_news = label is not None and label != self._label_in(
+                _row_in(change.get("before")) or {}
+            )
             return [row] if is_news else []
         # A row that is born with its label is an event, and then that event's label record.
         event = {name: value for name, value in row.items() if fold(name) != self._label}
@@ -64,6 +74,40 @@ class Unwrapper:
     def _label_in(self, row: JsonObject) -> Json:
         label = next((value for name, value in row.items() if fold(name) == self._label), None)
         return None if fold(str(label)) in self._no_label else label
+
+
+def _is_flattened(message: Json) -> bool:
+    return isinstance(message, dict) and ("__op" in message or "__deleted" in message)
+
+
+def _unflattened(flat: JsonObject) -> JsonObject:
+    """The change behind a row from Debezium's ExtractNewRecordState."""
+    is_deleted = str(flat.get("__deleted")).lower() == "true"
+    row = {name: value for name, value in flat.items() if name not in ("__op", "__deleted")}
+    return {"op": "d" if is_deleted else flat.get("__op") or "c", "after": row}
+
+
+def _row_in(value: Json) -> JsonObject | None:
+    """MongoDB's connector gives a document as JSON text."""
+    if type(value) is str:
+        try:
+            value = json.loads(value, object_hook=_without_mongo_wrapper)
+        except (ValueError, RecursionError):
+            return None
+    return value if isinstance(value, dict) else None
+
+
+def _without_mongo_wrapper(wrapper: JsonObject) -> Json:
+    match wrapper:
+        case {"$date": int(milliseconds)}:
+            return moment_of(1000 * milliseconds)
+        case {"$numberLong": digits} | {"$numberInt": digits}:
+            return int(digits)
+        case {"$numberDecimal": digits} | {"$numberDouble": digits}:
+            return float(digits)
+        case {"$oid": text} | {"$date": text} | {"$uuid": text}:
+            return text
+    return wrapper
 
 
 def envelope_in(fields: list[str]) -> str | None:

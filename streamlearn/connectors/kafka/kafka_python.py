@@ -135,6 +135,8 @@ class _Consumer:
         if seams.is_usable(consumer):
             seams.fetch_whole_batches(consumer)
             self.largest_chunk = LARGEST_CHUNK
+        else:
+            seams.fetch_each_message(consumer)
 
     def partition_count(self, topic: str) -> int:
         return len(self._consumer.partitions_for_topic(topic) or ())
@@ -251,7 +253,13 @@ class _Producer:
                 rows = rows[count:]
 
     def flush(self) -> None:
-        self._producer.flush(timeout=2 * TRANSACTION_SECONDS)
+        try:
+            self._producer.flush(timeout=2 * TRANSACTION_SECONDS)
+        except errors.UnknownError as error:
+            # The library splits a batch that is too large, and then loses track of the pieces.
+            if "Future not done" in str(error):
+                raise errors.MessageSizeTooLargeError("a batch is over the topic's limit") from None
+            raise
         futures = self._unconfirmed
         self._unconfirmed = []
         for future in futures:

@@ -3,15 +3,17 @@
 import base64
 import functools
 import json
+import ssl
 import threading
 import time
+from pathlib import Path
 from urllib import error, parse
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 from streamlearn.connectors.kafka.client import REQUEST_SECONDS
-from streamlearn.connectors.kafka.registry import checked_url
-from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.connectors.kafka.registry import allow_a_plain_ca, checked_url
+from streamlearn.contracts.errors import ConfigError, StreamlearnError
 
 _SHARE_OF_LIFE = 0.7
 _USUAL_LIFE = 300
@@ -24,8 +26,31 @@ class OAuth(BaseModel):
     client_id: str = Field(description="This client's id there.")
     client_secret: SecretStr = Field(description="Best given as an environment variable.")
     scope: str | None = Field(None, description="The scope to ask for.")
+    ca_file: Path | None = Field(
+        None, description="Trusted certificates for the provider, if not the system's."
+    )
+    extensions: dict[str, str] = Field(
+        {}, description="Sent with the token, such as `logicalCluster` and `identityPoolId`."
+    )
 
     _check_url = field_validator("token_url")(checked_url)
+
+    def __hash__(self) -> int:
+        return hash((self.token_url, self.client_id, self.scope))
+
+    def encoded_login(self) -> tuple[str, str]:
+        """The id and the secret, each form-encoded, as RFC 6749 has it for Basic authentication."""
+        secret = self.client_secret.get_secret_value()
+        return parse.quote_plus(self.client_id), parse.quote_plus(secret)
+
+    def tls_context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except OSError:
+            raise ConfigError(f"security.oauth.ca_file: {self.ca_file} is no PEM file.") from None
+        if self.ca_file:
+            allow_a_plain_ca(context)
+        return context
 
 
 class Tokens:
@@ -43,7 +68,7 @@ class Tokens:
             return self._token
 
     def extensions(self) -> dict[str, str]:
-        return {}
+        return self._oauth.extensions
 
     def _renew(self) -> None:
         from urllib import request
@@ -53,12 +78,12 @@ class Tokens:
             {"scope": oauth.scope} if oauth.scope else {}
         )
         asked = request.Request(oauth.token_url, parse.urlencode(form).encode())
-        login = base64.b64encode(
-            f"{oauth.client_id}:{oauth.client_secret.get_secret_value()}".encode()
-        )
+        login = base64.b64encode(":".join(oauth.encoded_login()).encode())
         asked.add_unredirected_header("Authorization", f"Basic {login.decode()}")
         try:
-            with request.urlopen(asked, timeout=REQUEST_SECONDS) as response:
+            with request.urlopen(
+                asked, timeout=REQUEST_SECONDS, context=oauth.tls_context()
+            ) as response:
                 granted = json.load(response)
             self._token = granted["access_token"]
             self._renew_at = time.monotonic() + _SHARE_OF_LIFE * float(
@@ -72,6 +97,13 @@ class Tokens:
             raise StreamlearnError(
                 f"{oauth.token_url} gives no token ({refusal}). Check security.oauth."
             ) from None
+        except error.URLError as failure:
+            if isinstance(failure.reason, ssl.SSLCertVerificationError):
+                raise StreamlearnError(
+                    f"The certificate of {oauth.token_url} is not trusted. Check "
+                    "security.oauth.ca_file."
+                ) from None
+            raise ConnectionError(f"{oauth.token_url} does not answer: {failure.reason}") from None
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import ssl
 import threading
 from collections.abc import Callable, Collection
@@ -22,6 +23,7 @@ Answer = TypeVar("Answer")
 _RETRY_SECONDS = 1.0
 _REQUEST_SECONDS = 5
 _NO_SUCH_SCHEMA = 40403
+_SERIALIZED = "serialized"
 
 
 def checked_url(url: str) -> str:
@@ -30,7 +32,7 @@ def checked_url(url: str) -> str:
         raise ValueError("should start with http:// or https://")
     if "@" in parts.netloc:
         raise ValueError("should hold no password, since it is logged. There are keys for that")
-    return url.rstrip("/")
+    return url
 
 
 class Registry(BaseModel):
@@ -45,7 +47,7 @@ class Registry(BaseModel):
     @classmethod
     def _can_be_reached(cls, url: str) -> str:
         require_extra("registry", "confluent_kafka", "authlib", "cachetools")
-        return checked_url(url)
+        return checked_url(url).rstrip("/")
 
 
 def check_has_registry(format: str | None, registry: Registry | None) -> None:
@@ -67,7 +69,9 @@ class SchemaStore:
         self._url = registry.url
         self._subject = f"{topic}-value"
         self._stopping = stopping
-        self._client = schema_registry.SchemaRegistryClient(_options(registry))
+        self._client = _client_for(registry)
+        # A client remembers a schema by its id, in whichever form it came.
+        self._serializing_client = _client_for(registry)
         self._known: dict[int, Schema] = {}
         self._registered: dict[str, int] = {}
         self._is_replay = False
@@ -87,32 +91,66 @@ class SchemaStore:
             elif self._is_replay:
                 raise StreamlearnError(
                     f"The registry at {self._url} no longer has the schema {id}, which is needed "
-                    "to "
-                    "replay what was committed. Restore it there."
+                    "to replay what was committed. Restore it there."
                 )
-            else:
+            elif bool(self._known) or self._patiently(self._shows_any_schema):
                 self.unknown.add(id)
+            else:
+                raise StreamlearnError(
+                    f"The registry at {self._url} shows neither the schema {id} nor any of the "
+                    f"subject {self._subject}. Check registry.url, the schemas' context, and that "
+                    "this user may read their subjects."
+                )
         if id in self.unknown:
-            raise ValueError(f"the registry has no schema with the id {id}")
+            raise ValueError(
+                f"the registry has no schema with the id {id} in this context, or for this user"
+            )
         return self._known[id]
 
     def _fetch(self, id: int) -> Schema | None:
+        """The subject lets a registry look beyond its default context."""
         try:
-            found = self._client.get_schema(id, fmt="serialized")
+            found = self._client.get_schema(id, self._subject)
         except self._library.SchemaRegistryError as error:
             if error.error_code == _NO_SUCH_SCHEMA:
                 return None
             raise
-        return self._with_references(found)
+        if found.schema_type != "PROTOBUF":
+            return self._with_references(found, self._client, None)
+        try:
+            found = self._serializing_client.get_schema(id, self._subject, _SERIALIZED)
+            return self._with_references(found, self._serializing_client, _SERIALIZED)
+        except self._library.SchemaRegistryError as error:
+            if error.http_status_code in (400, 422, 500):
+                raise self._cannot_serialize(error) from None
+            raise
 
-    def _with_references(self, found: Json) -> Schema:
+    def _with_references(self, found: Json, client: Json, format: str | None) -> Schema:
+        if format and not re.fullmatch(r"[\w+/=\s]+", found.schema_str, re.ASCII):
+            raise self._cannot_serialize("its answer is not base64")
         references = {
             own.name: self._with_references(
-                self._client.get_version(own.subject, own.version, True, "serialized").schema
+                client.get_version(own.subject, own.version, True, format).schema, client, format
             )
             for own in found.references or ()
         }
         return Schema(found.schema_type or "AVRO", found.schema_str, references)
+
+    def _cannot_serialize(self, cause: object) -> StreamlearnError:
+        return StreamlearnError(
+            f"The registry at {self._url} does not give a Protobuf schema in the serialized form "
+            f"that Confluent's does ({cause}), so its messages cannot be read."
+        )
+
+    def _shows_any_schema(self) -> bool:
+        """One message's id may be corrupt. If no id resolves, the fault is not the messages'."""
+        try:
+            latest = self._client.get_latest_version(self._subject)
+        except self._library.SchemaRegistryError as error:
+            if error.http_status_code == 404:
+                return False
+            raise
+        return self._fetch(latest.schema_id) is not None
 
     def register(self, schema: Schema) -> int:
         if schema.text not in self._registered:
@@ -126,6 +164,8 @@ class SchemaStore:
         while True:
             try:
                 answer = ask()
+            except StreamlearnError:
+                raise
             # The client lets through whatever its HTTP library raises.
             except Exception as error:
                 self._stop_if_it_lasts(error)
@@ -166,5 +206,22 @@ def _options(registry: Registry) -> JsonObject:
             ssl.create_default_context(cafile=registry.ca_file)
         except OSError:
             raise ConfigError(f"registry.ca_file: {registry.ca_file} is not a PEM file.") from None
-        options["ssl.ca.location"] = str(registry.ca_file)
+    # The client would trust certifi's bundle, and not the system's.
+    system = ssl.get_default_verify_paths()
+    if trusted := registry.ca_file or system.cafile or system.capath:
+        options["ssl.ca.location"] = str(trusted)
     return options
+
+
+def _client_for(registry: Registry) -> Json:
+    from confluent_kafka import schema_registry
+
+    client: Json = schema_registry.SchemaRegistryClient(_options(registry))
+    if registry.ca_file:
+        allow_a_plain_ca(client._rest_client.verify)
+    return client
+
+
+def allow_a_plain_ca(context: ssl.SSLContext) -> None:
+    """From Python 3.13, one from a plain `openssl req -x509` lacks a required extension."""
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -8,7 +8,7 @@ import functools
 import logging
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import kafka
 import numpy as np
@@ -34,12 +34,23 @@ class Fetched(NamedTuple):
     messages: Messages
 
 
+class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """Compaction can leave a marker's batch empty, which the library would fail on."""
+        return bool(batch.records_count and super()._contains_abort_marker(batch))
+
+
+def fetch_each_message(consumer: kafka.KafkaConsumer) -> None:
+    if getattr(consumer._fetcher, "PartitionRecords", None) is Fetcher.PartitionRecords:
+        consumer._fetcher.PartitionRecords = _PartitionRecords
+
+
 @functools.cache
 def _partition_records() -> type:
     from kafka.record.default_records import DefaultRecordBatch
     from kafka.record.util import calc_crc32c
 
-    class WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
+    class WholeBatches(_PartitionRecords):
         def _unpack_records(
             self, part: TopicPartition, records: kafka.record.MemoryRecords, *decoders: object
         ) -> Iterator[object]:
@@ -137,7 +148,7 @@ def is_usable(client: kafka.KafkaConsumer | kafka.KafkaProducer) -> bool:
     if os.environ.get(_SWITCH):
         return False
     try:
-        _round_trip()
+        round_trip()
         if isinstance(client, kafka.KafkaConsumer):
             _require(client._fetcher.PartitionRecords is Fetcher.PartitionRecords)
         else:
@@ -158,7 +169,7 @@ def is_usable(client: kafka.KafkaConsumer | kafka.KafkaProducer) -> bool:
 
 
 @functools.cache
-def _round_trip() -> None:
+def round_trip() -> None:
     """Writes a batch through one seam, and reads it through the other and through the library."""
     from kafka.record.memory_records import MemoryRecords
 

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import importlib
 from collections.abc import Mapping
-from decimal import Decimal
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
@@ -13,13 +12,16 @@ from google.protobuf.message import DecodeError, Message
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.flatten import text_of_bytes
+from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.schemas import Schema
+from streamlearn.formats.connect_values import decimal_of
 
 # A registry takes these files as known, and so lists no reference for them.
 _KNOWN_FILES = {
     "google/protobuf/": "google.protobuf.",
     "google/type/": "google.type.",
-    "confluent/type/": "confluent_kafka.schema_registry.confluent.types.",
+    "confluent/type/": "confluent_kafka.schema_registry.confluent.type.",
+    "confluent/types/": "confluent_kafka.schema_registry.confluent.types.",
     "confluent/": "confluent_kafka.schema_registry.confluent.",
 }
 
@@ -44,7 +46,13 @@ class Reader:
                 self._add(needed, base64.b64decode(own.text), own.references)
             else:
                 self._add(needed, _known_file(needed), {})
-        self._pool.Add(file)
+        try:
+            self._pool.Add(file)
+        except TypeError as error:
+            raise StreamlearnError(
+                f"A Protobuf schema from the registry cannot be loaded ({error}). Karapace gives "
+                "such schemas where they have an `optional` or a `map` field."
+            ) from None
         return file
 
     def read(self, body: bytes) -> JsonObject:
@@ -131,5 +139,7 @@ def _message(value: Json) -> Json:
     if kind.full_name == "google.type.Date":
         return f"{value.year:04}-{value.month:02}-{value.day:02}"
     if kind.full_name == "confluent.type.Decimal":
-        return Decimal(f"{int.from_bytes(value.value, 'big', signed=True)}e{-value.scale}")
+        return decimal_of(value.value, value.scale)
+    if kind.full_name == "google.type.Decimal":
+        return float(value.value or 0)
     return _fields(value)

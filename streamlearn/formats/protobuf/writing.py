@@ -1,6 +1,8 @@
 """Writes outputs as Protobuf messages. A field that could be of several types is text."""
 
 import base64
+import zlib
+from collections.abc import Sequence
 
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import (
@@ -19,6 +21,18 @@ _TYPES = {
     "text": FieldDescriptorProto.TYPE_STRING,
     "any": FieldDescriptorProto.TYPE_STRING,
 }
+_ALWAYS_PRESENT = (
+    ("id", "prediction", "probability", "score", "label", "learner", "learned"),
+    ("position", "reason", "raw", "raw_base64", "truncated"),
+)
+_FIXED_NUMBERS = {key: place for keys in _ALWAYS_PRESENT for place, key in enumerate(keys, 1)}
+_FIRST_FREE = 20_000
+_LAST_FREE = (1 << 29) - 1
+
+
+def _number_for(key: str) -> int:
+    """Readers match fields by number alone, so no change of config may move one."""
+    return _FIRST_FREE + zlib.crc32(key.encode()) % (_LAST_FREE - _FIRST_FREE)
 
 
 class Writer:
@@ -27,7 +41,8 @@ class Writer:
         file = FileDescriptorProto(
             name="streamlearn/output.proto", package="streamlearn", syntax="proto3"
         )
-        _describe(file.message_type.add(name="Output"), ".streamlearn.Output", fields)
+        numbers = [_FIXED_NUMBERS.get(field.key) or _number_for(field.key) for field in fields]
+        _describe(file.message_type.add(name="Output"), ".streamlearn.Output", fields, numbers)
         self.schema = Schema("PROTOBUF", base64.b64encode(file.SerializeToString()).decode())
         pool = descriptor_pool.DescriptorPool()
         pool.Add(file)
@@ -39,8 +54,10 @@ class Writer:
         return self._class(**_with_text(record, self._fields)).SerializeToString()
 
 
-def _describe(message: DescriptorProto, path: str, fields: tuple[Field, ...]) -> None:
-    for number, field in enumerate(fields, 1):
+def _describe(
+    message: DescriptorProto, path: str, fields: tuple[Field, ...], numbers: Sequence[int]
+) -> None:
+    for number, field in zip(numbers, fields, strict=True):
         own = message.field.add(
             name=field.name, number=number, label=FieldDescriptorProto.LABEL_OPTIONAL
         )
@@ -52,7 +69,12 @@ def _describe(message: DescriptorProto, path: str, fields: tuple[Field, ...]) ->
             own.type = _TYPES[field.kind]
             continue
         name = f"Part{number}"
-        _describe(message.nested_type.add(name=name), f"{path}.{name}", field.fields)
+        # The items of a list always have the same fields.
+        inner = [
+            place if field.kind == "records" else _number_for(part.key)
+            for place, part in enumerate(field.fields, 1)
+        ]
+        _describe(message.nested_type.add(name=name), f"{path}.{name}", field.fields, inner)
         own.type = FieldDescriptorProto.TYPE_MESSAGE
         own.type_name = f"{path}.{name}"
         if field.kind == "records":

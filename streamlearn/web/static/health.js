@@ -57,9 +57,7 @@ function showRejections({ summary, dead_letters: deadLetters }) {
   byId("reasons").closest("section").hidden = !rows.length && !deadLetters.length;
   fill("reasons", rows.length ? table("Reasons", ["reason, and the first case", "records"], rows) : "");
   byId("letters").closest("details").hidden = !deadLetters.length;
-  fill("letters", ...deadLetters.map(({ position, reason, raw, raw_base64: encoded }) =>
-    make("li", "", make("b", "", position), " ", reason, make("code", "", raw ?? `base64: ${encoded}`)),
-  ));
+  fill("letters", ...deadLetters.map(({ position, reason }) => make("li", "", make("b", "", position), " ", reason)));
 }
 
 function showWarnings({ warnings }) {

@@ -1,8 +1,15 @@
 """On a real broker: what the rest of the connector relies on from either client library."""
 
-import pytest
+from types import SimpleNamespace
 
-from streamlearn.connectors.kafka import record_codec, seams
+import pytest
+from kafka import TopicPartition
+from kafka.record import MemoryRecords
+from kafka.record.default_records import DefaultRecordBatchBuilder
+from kafka.record.util import calc_crc32c
+
+from streamlearn import StreamlearnError
+from streamlearn.connectors.kafka import kafka_python, record_codec, seams
 from streamlearn.connectors.kafka.client import Outgoing
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.libraries import client_for
@@ -28,7 +35,7 @@ def test_being_fenced_with_records_in_flight_is_a_disconnection(kafka, client):
 def test_seams_that_are_not_as_expected_are_left_alone(kafka, tmp_path, monkeypatch, caplog):
     stack = Stack(kafka, tmp_path)
     stack.send(events(300))
-    monkeypatch.setattr(seams, "_round_trip", seams._round_trip.__wrapped__)
+    monkeypatch.setattr(seams, "round_trip", seams.round_trip.__wrapped__)
     monkeypatch.setattr(record_codec, "BATCH_HEADER", 60)
     stack.run_to_end()
     assert "messages are handled one at a time" in caplog.text
@@ -43,3 +50,30 @@ def test_whole_batches_are_the_default(kafka, tmp_path, monkeypatch):
     monkeypatch.delattr("streamlearn.connectors.kafka.kafka_python._message")
     stack.run_to_end()
     stack.assert_exactly_once(500)
+
+
+def test_a_limit_that_the_sink_cannot_see_stops_the_run_once(kafka, tmp_path, monkeypatch):
+    monkeypatch.setattr(kafka_python._Admin, "largest_batch", lambda *_: None)
+    stack = Stack(kafka, tmp_path, partitions=1, learners=["winnow"])
+    stack.settings["sinks"]["predictions"]["topic"] = kafka.topic(**{"max.message.bytes": "3000"})
+    stack.send(events(300))
+    with pytest.raises(StreamlearnError, match="max_bytes"):
+        stack.run_to_end()
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_control_batch_that_compaction_has_emptied_is_passed_over(is_whole):
+    builder = DefaultRecordBatchBuilder(2, 0, True, 7, 0, 0, 1000)
+    batch = builder.build()
+    batch[22] |= 0x20
+    batch[17:21] = calc_crc32c(bytes(batch[21:])).to_bytes(4, "big")
+    aborted = [SimpleNamespace(producer_id=8, first_offset=50)]
+    kind = seams._partition_records() if is_whole else seams._PartitionRecords
+    records = kind(
+        0,
+        TopicPartition("t", 0),
+        MemoryRecords(bytes(batch)),
+        isolation_level=1,
+        aborted_transactions=aborted,
+    )
+    assert (records.take(10), records.next_fetch_offset) == ([], 1)

@@ -10,6 +10,7 @@ from tests.connectors.kafka.topics import (
     TABLE,
     fields_of,
     plain,
+    reasons,
     send,
     stack_of,
 )
@@ -92,3 +93,30 @@ def test_the_key_the_time_and_the_headers(kafka, tmp_path, client):
     }
     assert [{k: v for k, v in p.items() if k != "fields"} for p in stack.published()] == plain(ROWS)
     assert kafka.read(stack.output)[-1].headers() == headers
+
+
+def test_debezium_on_mongodb(kafka, tmp_path):
+    stack = stack_of(kafka, tmp_path, unwrap="debezium")
+    document = {"_id": {"$oid": "5f1a"}, "at": {"$date": 60_000}, "n": {"$numberLong": "7"}}
+    changes = [{"op": "c", "after": own} for own in (json.dumps(document | {"y": "a"}), "{", None)]
+    send(stack, list(map(json.dumps, changes)))
+    stack.settings["sinks"]["predictions"]["include"] = ["_id", "at", "n"]
+    stack.run_to_end()
+    [published] = stack.published()
+    assert published["fields"] == {"_id": "5f1a", "at": "1970-01-01T00:01:00Z", "n": 7}
+    assert ["`after` holds no object" in reason for reason in reasons(stack)] == [True, True]
+
+
+def test_flattened_updates_and_deletes_are_no_new_events(kafka, tmp_path):
+    stack = stack_of(kafka, tmp_path, unwrap="connect")
+    marks = [{"__op": "c"}, {"__deleted": "false"}, {"__op": "u"}, {"__deleted": "true"}]
+    send(stack, [json.dumps(row | mark) for row, mark in zip(ROWS, marks, strict=False)])
+    assert stack.run_to_end()["skipped"] == 2
+    assert stack.published() == plain(ROWS[:2])
+
+
+def test_an_infinite_date_costs_no_record(kafka, tmp_path):
+    stack = stack_of(kafka, tmp_path, unwrap="connect")
+    schema = {"type": "struct", "fields": [{"field": "day", "name": "io.debezium.time.Date"}]}
+    send(stack, [json.dumps({"schema": schema, "payload": {"y": "a", "day": -2147472692}})])
+    assert fields_of(stack, "day")[0]["day"].startswith("000")

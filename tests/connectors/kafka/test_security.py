@@ -107,10 +107,15 @@ def test_the_listed_permissions_are_enough(own_broker, tmp_path, client, is_shar
 
 def test_oauth(own_broker, tmp_path, client):
     stack = Stack(own_broker, tmp_path, client)
-    with contextlib.closing(TokenProvider(f"scorer:{PASSWORD}")) as provider:
-        oauth = {"token_url": f"{provider.url}/token", "client_id": "scorer", "scope": TRUSTED_USER}
+    with contextlib.closing(TokenProvider(f"scorer:{PASSWORD}%2B%25")) as provider:
+        oauth = {
+            "token_url": f"{provider.url}/token/",
+            "client_id": "scorer",
+            "scope": TRUSTED_USER,
+        }
         secure(stack, "SASL_SSL", mechanism="OAUTHBEARER", oauth=oauth)
         oauth["client_secret"] = "not-the-password"
         assert "Check security.oauth" in refusal(stack)
-        oauth["client_secret"] = PASSWORD
+        oauth |= {"client_secret": f"{PASSWORD}+%", "extensions": {"logicalCluster": "lkc-1"}}
         assert_runs_and_keeps_the_secret(stack)
+        assert set(provider.asked) == {"/token/"}

@@ -295,3 +295,27 @@ def test_a_plugins_format_takes_options_for_files_and_messages(kafka, tmp_path):
     assert stack.published() == plain(source, plugins=[PairsPlugin()]) != []
     with pytest.raises(streamlearn.ConfigError, match="marc"):
         plain(source | {"marc": ":"}, plugins=[PairsPlugin()])
+
+
+@pytest.mark.parametrize("format", ["avro", "protobuf"])
+def test_a_schema_is_asked_for_as_every_registry_allows(kafka, tmp_path, registry, format):
+    stack = stack_of(kafka, tmp_path, registry=registry, format=format)
+    send(stack, serialized(registry, format, stack.input, ROWS[:2]))
+    registry.asked.clear()
+    stack.run_to_end()
+    first, *others = registry.asked
+    assert first == f"/schemas/ids/{len(registry.schemas)}?subject={stack.input}-value"
+    assert [own.endswith("format=serialized") for own in others] == [True] * 2 * (format != "avro")
+
+
+@pytest.mark.parametrize("fault", ["hidden", "text"])
+def test_a_registry_that_gives_no_schema_stops_the_run(kafka, tmp_path, registry, fault):
+    stack = stack_of(kafka, tmp_path, registry=registry, format="protobuf")
+    send(stack, serialized(registry, "protobuf", stack.input, ROWS[:2]))
+    registry.schemas[0]["schema"] = 'syntax = "proto3";'
+    if fault == "hidden":
+        registry.schemas, registry.subjects = [], {}
+    cause = "may read their subjects" if fault == "hidden" else "not base64"
+    with pytest.raises(streamlearn.StreamlearnError, match=cause):
+        stack.run_to_end()
+    assert not reasons(stack)
