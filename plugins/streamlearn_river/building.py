@@ -46,12 +46,21 @@ def river_model(model: str | list[str | Spec], params: Spec | None = None) -> ba
     built = _build(spec)
     if not isinstance(built, base.Classifier | base.Regressor):
         return _as_detector(built)
-    if isinstance(model, list):
-        _spare_categories(built)
-    has_trees = "'nominal_attributes': None" in repr(built._get_params())
-    if has_trees and isinstance(built, base.Classifier) and isinstance(model, str):
-        return CategoryAware(built, functools.partial(_build, spec))
+    if isinstance(model, str):
+        return _taking_categories(built, spec)
+    _spare_categories(built)
+    steps = vars(built)["steps"]
+    name, last = next(reversed(steps.items()))
+    last_spec = model[-1] if isinstance(model[-1], dict) else {"model": model[-1]}
+    steps[name] = _taking_categories(last, last_spec)
     return built
+
+
+def _taking_categories(model: base.Estimator, spec: Spec) -> base.Estimator:
+    has_trees = "'nominal_attributes': None" in repr(model._get_params())
+    if has_trees and isinstance(model, base.Classifier):
+        return CategoryAware(model, functools.partial(_build, spec))
+    return model
 
 
 def _spare_categories(pipeline: Any) -> None:
@@ -66,16 +75,19 @@ def _spare_categories(pipeline: Any) -> None:
 def _as_detector(built: base.Estimator) -> base.Estimator:
     from river import anomaly, preprocessing
 
+    from streamlearn_river.half_space import HalfSpaceTrees
+
     name = type(built).__name__
     if not hasattr(built, "score_one") or isinstance(built, base.Transformer):
         raise ValueError(f"`model`: {name} is not a classifier, a regressor or an anomaly detector")
     if built._supervised:
         raise ValueError(f"`model`: {name} scores a target, and `task: anomaly` has none")
+    if type(built) is not anomaly.HalfSpaceTrees:
+        return built
+    trees = HalfSpaceTrees(**built._get_params())
     # Without limits, it takes every feature to lie from 0 to 1.
-    if type(built) is anomaly.HalfSpaceTrees and not built.limits:
-        scaled: base.Estimator = preprocessing.MinMaxScaler() | built
-        return scaled
-    return built
+    scaled: base.Estimator = trees if built.limits else preprocessing.MinMaxScaler() | trees
+    return scaled
 
 
 def river_transform(model: str | list[str | Spec], params: Spec | None = None) -> base.Estimator:
@@ -120,6 +132,10 @@ def _build(spec: Spec, nominal: list[str] | None = None) -> Any:
         arguments["nominal_attributes"] = arguments.get("nominal_attributes") or nominal
     try:
         built = kind(*args, **arguments)
+        # An ensemble such as SRPClassifier makes a tree of its own when it is given none.
+        inner = getattr(built, "model", None) if nominal and not args else None
+        if inner is not None and getattr(inner, "nominal_attributes", True) is None:
+            built = kind(**arguments | {"model": inner.clone({"nominal_attributes": nominal})})
     except Exception as error:
         raise ValueError(f"`params`: {name} refused them: {error}") from None
     _seed_parts(built)

@@ -37,6 +37,11 @@ app = typer.Typer(
 )
 
 
+class Task(enum.StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
 class LogFormat(enum.StrEnum):
     text = "text"
     json = "json"
@@ -60,12 +65,18 @@ def _common(
     set_up_logs()
 
 
+TaskOption = Annotated[
+    Task | None, Option(help="With a data file: what the label is. By default, as it looks.")
+]
+
+
 @app.command()
 def run(
     target: Annotated[
         Path, Argument(metavar="CONFIG|DATA", help="A config, or data with --label.")
     ],
     label: Annotated[str | None, Option(help="With a data file: the column to learn.")] = None,
+    task: TaskOption = None,
     overrides: Overrides = None,
     summary: Annotated[Path | None, Option(help="Write the summary as JSON; - is stdout.")] = None,
     report: Annotated[Path | None, Option(help="Write the charts as one HTML page.")] = None,
@@ -100,7 +111,7 @@ def run(
         columns=columns,
     )
     is_config = target.suffix.lower() in (".yaml", ".yml")
-    if is_config and (label or any(reading.values())):
+    if is_config and (label or task or any(reading.values())):
         raise ConfigError("With a config, use --set: for example --set label.column=NAME.")
     is_data = {".csv", ".tsv", ".jsonl", ".parquet", ".avro", ".data"} & set(
         map(str.lower, target.suffixes)
@@ -111,7 +122,7 @@ def run(
     if label:
         from streamlearn.commands.starter_config import quick_config
 
-        config = quick_config(target, label, **reading)
+        config = quick_config(target, label, task and task.value, **reading)
     deployment = load(config, overrides or ())
     is_plain = not quiet and log_format is LogFormat.text
     run_in_terminal(deployment, fresh, from_state, summary, report, is_plain, target)
@@ -121,6 +132,7 @@ def run(
 def init(
     data: DataFile,
     label: Annotated[str, Option(help="The column to learn.")],
+    task: TaskOption = None,
     delay: Annotated[
         str | None, Option(help="How late labels come: a time such as 7d, or a number of records.")
     ] = None,
@@ -154,7 +166,7 @@ def init(
     if registry and "brokers" not in reading:
         raise ConfigError("--registry is for a topic, so give --brokers too.")
     reading |= {"registry": {"url": registry}} if registry else {}
-    text = commented_config(data, label, delay, **reading)
+    text = commented_config(data, label, delay, task and task.value, **reading)
     sys.stdout.buffer.write(text.encode())
 
 

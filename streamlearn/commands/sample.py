@@ -27,6 +27,8 @@ from streamlearn.text.wording import quote, suggest
 Value = TypeVar("Value")
 SAMPLE_SIZE = 1000
 _MOST = 0.9
+_MOST_NUMBERED_CLASSES = 20
+_FEWEST_AMOUNTS = 4
 _ID_NAME = re.compile(r"(?i:(^|[_. -])(id|uuid|key|index)$)|[a-z]I[dD]$")
 
 
@@ -43,7 +45,7 @@ class Sample:
     """The `features` settings for numbers and dates that the sample leaves no doubt about."""
 
 
-def sample(data: Path, label: str, **options: Json) -> Sample:
+def sample(data: Path, label: str, task: str | None = None, **options: Json) -> Sample:
     context = plain_context(Expectations(required={label: "--label"}))
     rows = []
     faults = []
@@ -72,9 +74,11 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
     labels = columns.pop(name)
     spellings: dict[str, str] = {}
     classes = Counter(spellings.setdefault(class_key(text), text.strip()) for text in labels)
-    found = Sample(
-        len(rows), name, classes, len(classes) > 20 and _mostly(_given(labels), styles_that_read)
-    )
+    are_numbers = _mostly(_given(labels), styles_that_read)
+    if task == "regression" and not are_numbers:
+        raise ConfigError(f"--task regression: the column {name!r} does not hold numbers.")
+    is_regression = task == "regression" if task else are_numbers and _are_amounts(classes)
+    found = Sample(len(rows), name, classes, is_regression)
     for column, values in columns.items():
         _classify(found, column, values)
     numbers = [v for c, values in columns.items() if found.types[c] == "number" for v in values]
@@ -83,6 +87,15 @@ def sample(data: Path, label: str, **options: Json) -> Sample:
     if len(orders := set(map(order_shown_by, dates)) - {None}) == 1:
         found.style["date_order"] = str(orders.pop())
     return found
+
+
+def _are_amounts(counts: Counter[str]) -> bool:
+    """Many values, or one usual value among others that hardly ever repeat, as with spend."""
+    others = [count for _, count in counts.most_common()[1:]]
+    are_one_offs = len(others) >= _FEWEST_AMOUNTS and _mostly(others, lambda count: count == 1)
+    return len(counts) > _MOST_NUMBERED_CLASSES or (
+        are_one_offs and counts.total() > 2 * len(counts)
+    )
 
 
 def _later_labels(data: Path, label: str, **options: Json) -> list[str]:

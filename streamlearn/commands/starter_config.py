@@ -24,14 +24,16 @@ _MOST_CATEGORIES = 1000
 _SHORTEST_DELAY = "1s"
 
 
-def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
+def quick_config(data: Path, label: str, task: str | None = None, **options: Json) -> JsonObject:
     options = with_quoting(data, label, options)
     source = {"type": "file", "path": data} | {key: v for key, v in options.items() if v}
     config: JsonObject = {"source": source, "label": label}
     # A pipe can be read only once, so its columns are typed as they come.
     if str(data) == "-" or data.is_fifo():
-        return config | {"learners": [*DEFAULT_LEARNERS, "stump_boost", "winnow"]}
-    found = sample(data, label, **options)
+        winnow = ["winnow"] * (task != "regression")
+        config["learners"] = [*DEFAULT_LEARNERS, "stump_boost", *winnow]
+        return config | ({"task": task} if task else {})
+    found = sample(data, label, task, **options)
     history = sample_history(data, found, **options)
     if not found.is_regression:
         found.classes = history.classes or found.classes
@@ -53,11 +55,13 @@ def quick_config(data: Path, label: str, **options: Json) -> JsonObject:
     return config | {"features": {"columns": found.types, **found.style}}
 
 
-def commented_config(data: Path, label: str, delay: str | None = None, **options: Json) -> str:
+def commented_config(
+    data: Path, label: str, delay: str | None = None, task: str | None = None, **options: Json
+) -> str:
     """With `brokers` among the options, `data` is a topic."""
     is_topic = bool(options.get("brokers"))
     options = _with_reading(data, options) if is_topic else with_quoting(data, label, options)
-    found = sample(data, label, **options)
+    found = sample(data, label, task, **options)
     history = sample_history(data, found, **options)
     if not found.is_regression:
         found.classes = history.classes or found.classes
@@ -205,7 +209,7 @@ def _flow(section: JsonObject) -> str:
 def _label_lines(found: Sample, choice: LearnerChoice) -> list[str]:
     lines = ["label:", f"  column: {_scalar(found.label)}"]
     if found.is_regression:
-        return ["task: regression  # the label holds many different numbers", *lines]
+        return ["task: regression  # the label is a number to predict", *lines]
     common = found.classes.most_common()
     if common:
         lines[1] += "  # " + ", ".join(f"{quote(name)} ({count})" for name, count in common[:6])

@@ -143,3 +143,11 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported and not {"numpy", "numba", "pydantic", "river", "rich"} & set(
         imported
     )
+
+
+def test_init_takes_spend_that_is_mostly_zero_for_a_regression_unless_told(tmp_path):
+    rows = [{"x": n % 7, "y": 0 if n % 100 else n / 8 + 1} for n in range(1000)]
+    spend = write_csv(tmp_path / "spend.csv", rows)
+    assert "task: regression" in cli("init", spend, "--label", "y").stdout
+    assert "task:" not in cli("init", spend, "--label", "y", "--task", "classification").stdout
+    assert "RMSE" in cli("run", spend, "--label", "x", "--task", "regression").stdout

@@ -1,4 +1,5 @@
 import math
+import random
 
 import pytest
 from river import datasets, ensemble, evaluate, linear_model, metrics, preprocessing, tree
@@ -133,3 +134,27 @@ def test_a_scaler_erases_no_category(scaler):
     model = [f"preprocessing.{scaler}", "linear_model.LogisticRegression"]
     card = run(rows, learners=[{"type": "river", "model": model}]).summary["published"]
     assert card["window"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["ensemble.SRPClassifier", ["compose.Discard", "tree.HoeffdingTreeClassifier"]],
+    ids=str,
+)
+def test_an_inner_tree_takes_categories(model):
+    rows = [row | {"y": row["color"] == "red"} for row in events(600)]
+    learner = {"type": "river", "name": "it", "model": model, "input": "raw"}
+    card = run(rows, id="id", learners=[learner], metrics={"window": 100}).summary["learners"]["it"]
+    assert "failures" not in card and card["window"]["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("absent_until", [1, 700])
+def test_half_space_trees_use_a_column_that_the_first_records_lack(absent_until):
+    draw, rows = random.Random(0), []
+    for number in range(2500):
+        is_odd = number % 50 == 0
+        telling = None if number < absent_until else draw.gauss(12 * is_odd, 1)
+        rows.append({"noise": draw.random(), "telling": telling, "y": is_odd})
+    learner = {"type": "river", "model": "anomaly.HalfSpaceTrees"}
+    found = run(rows, task="anomaly", label={"column": "y", "positive": True}, learners=[learner])
+    assert found.summary["published"]["window"]["roc_auc"] > 0.9
