@@ -41,11 +41,13 @@ def check_targets(deployment: Deployment, *paths: Path | None, config: Path | No
     targets = [(path, f"the {role} sink's file") for role, path in output_files(deployment).items()]
     targets += [(path, "another output") for path in paths if path and str(path) != "-"]
     state = deployment.settings.state
-    if state and isinstance(state.path, Path):
-        taken |= dict.fromkeys(state.path.glob("checkpoint-*"), "a checkpoint")
+    state_folder = state.path if state and isinstance(state.path, Path) else None
     for path, role in targets:
         if path.is_dir():
             raise ConfigError(f"Cannot write {path}: it is a folder.")
+        is_in_state = state_folder is not None and is_same_file(path.parent, state_folder)
+        if is_in_state and path.match("checkpoint-*"):
+            raise ConfigError(f"Cannot write {path}: it is a checkpoint.")
         if not _is_a_file(path):
             continue
         for other, use in taken.items():

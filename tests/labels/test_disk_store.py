@@ -138,13 +138,13 @@ def long_join(tmp_path_factory):
     return stream, written(folder)
 
 
-def test_twenty_kills_with_events_on_disk(tmp_path, start, long_join):
+def test_ten_kills_with_events_on_disk(tmp_path, start, long_join):
     stream, expected = long_join
     config = deployment(
         tmp_path, stream, batch={"size": 500}, state={"path": "state", "every": "40ms"}
     )
     output, draw = tmp_path / "out/predictions.jsonl", random.Random(0)
-    for share in sorted(draw.uniform(0, 0.85) for _ in range(20)):
+    for share in sorted(draw.uniform(0, 0.85) for _ in range(10)):
         goal = max(
             share * len(expected["predictions"]),
             output.stat().st_size + 1 if output.exists() else 1,

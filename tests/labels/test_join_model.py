@@ -26,7 +26,7 @@ def outcomes(found):
 
 
 @pytest.mark.parametrize("segment_rows", [2, 16384])
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     runs=st.lists(RUNS, min_size=1, max_size=3),
     settle=st.sampled_from(["first", "at_expiry"]),

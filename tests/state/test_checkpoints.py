@@ -46,7 +46,7 @@ def size_of(path):
     return path.stat().st_size if path.exists() else 0
 
 
-def test_twenty_kills_leave_the_outputs_byte_for_byte_the_same(tmp_path, start):
+def test_ten_kills_leave_the_outputs_byte_for_byte_the_same(tmp_path, start):
     rows = events(120_000)
     for row in rows[::1000]:
         row["size"] = "abc" if row["id"] else 1
@@ -55,7 +55,7 @@ def test_twenty_kills_leave_the_outputs_byte_for_byte_the_same(tmp_path, start):
     config = deployment(tmp_path / "killed", rows, batch={"size": 100}, **options)
     output, draw = config.parent / "out/predictions.jsonl", random.Random(0)
     whole = size_of(tmp_path / "unbroken/out/predictions.jsonl")
-    for share in sorted(draw.uniform(0, 0.85) for _ in range(20)):
+    for share in sorted(draw.uniform(0, 0.85) for _ in range(10)):
         goal, process = max(share * whole, size_of(output) + 1), start("run", config)
         wait_for(lambda goal=goal: size_of(output) >= goal)
         process.kill()

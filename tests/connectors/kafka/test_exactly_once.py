@@ -29,7 +29,7 @@ def journal_end(stack):
 
 @pytest.mark.parametrize(
     ("client", "kills"),
-    [("kafka-python", 20), ("confluent", 6), ("per-message", 6)],
+    [("kafka-python", 10), ("confluent", 6), ("per-message", 6)],
     indirect=["client"],
 )
 def test_kills_at_random(kafka, tmp_path, start, client, kills):

@@ -217,7 +217,9 @@ def test_kills_on_avro_with_the_registry_down_for_a_time(kafka, tmp_path, regist
         registry.schemas[2:] = registry.schemas[:1]
     stack.run_to_end()
     assert deserialized(registry, "avro", stack.output, raw_output(stack)) == plain(rows)
-    assert reasons(stack) == ["the registry has no schema with the id 3"]
+    assert reasons(stack) == [
+        "the registry has no schema with the id 3 in this context, or for this user"
+    ]
 
 
 def test_a_registrys_password_is_used_and_kept_secret(kafka, tmp_path, registry):
