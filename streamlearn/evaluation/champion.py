@@ -36,6 +36,10 @@ Members = tuple[int, ...]
 """A learner's number, or those of two whose log odds are averaged."""
 
 
+def joined_names(names: Sequence[str], members: Members) -> str:
+    return "+".join(names[number] for number in members)
+
+
 class Change(NamedTuple):
     row: int
     """Among the scored rows given to `follow`."""
@@ -168,7 +172,7 @@ class Champion:
         self.current: Members = (self._names.index(rules.pin or names[0]),)
 
     def name_of(self, members: Members) -> str:
-        return "+".join(self._names[number] for number in members)
+        return joined_names(self._names, members)
 
     def follow(self, labels: Floats, answers: Sequence[Answers]) -> list[Change]:
         """Takes in scored rows. A change holds from just after its row."""

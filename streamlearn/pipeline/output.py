@@ -17,6 +17,7 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.output import Column, Columns, Output
 from streamlearn.contracts.transform import Derived
 from streamlearn.evaluation.answers import Answers
+from streamlearn.evaluation.champion import joined_names
 from streamlearn.evaluation.scoreboard import PUBLISHED, learner_key
 from streamlearn.features.schema.classes import Classes
 from streamlearn.pipeline.counts import Counts
@@ -98,10 +99,7 @@ class OutputStage:
             **self._answer_columns(published, classes),
             "label": self._spelled(steps.labels[shown], classes),
             "learner": Coded.of(
-                [
-                    "+".join(self._names[number] for number in members)
-                    for members in scores.candidates
-                ],
+                [joined_names(self._names, members) for members in scores.candidates],
                 champions,
             ),
             "learned": (steps.before.learned + np.cumsum(steps.teach) - steps.teach)[shown],

@@ -12,8 +12,8 @@ from urllib import error, parse
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 from streamlearn.connectors.kafka.client import REQUEST_SECONDS
-from streamlearn.connectors.kafka.registry import allow_a_plain_ca, checked_url
-from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.connectors.kafka.registry import checked_url, context_trusting
+from streamlearn.contracts.errors import StreamlearnError
 
 _SHARE_OF_LIFE = 0.7
 _USUAL_LIFE = 300
@@ -43,15 +43,6 @@ class OAuth(BaseModel):
         secret = self.client_secret.get_secret_value()
         return parse.quote_plus(self.client_id), parse.quote_plus(secret)
 
-    def tls_context(self) -> ssl.SSLContext:
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-        except OSError:
-            raise ConfigError(f"security.oauth.ca_file: {self.ca_file} is no PEM file.") from None
-        if self.ca_file:
-            allow_a_plain_ca(context)
-        return context
-
 
 class Tokens:
     def __init__(self, oauth: OAuth) -> None:
@@ -80,10 +71,9 @@ class Tokens:
         asked = request.Request(oauth.token_url, parse.urlencode(form).encode())
         login = base64.b64encode(":".join(oauth.encoded_login()).encode())
         asked.add_unredirected_header("Authorization", f"Basic {login.decode()}")
+        context = context_trusting(oauth.ca_file, "security.oauth.ca_file")
         try:
-            with request.urlopen(
-                asked, timeout=REQUEST_SECONDS, context=oauth.tls_context()
-            ) as response:
+            with request.urlopen(asked, timeout=REQUEST_SECONDS, context=context) as response:
                 granted = json.load(response)
             self._token = granted["access_token"]
             self._renew_at = time.monotonic() + _SHARE_OF_LIFE * float(

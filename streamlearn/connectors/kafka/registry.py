@@ -202,10 +202,7 @@ def _options(registry: Registry) -> JsonObject:
         secret = registry.password.get_secret_value() if registry.password else ""
         options["basic.auth.user.info"] = f"{registry.username}:{secret}"
     if registry.ca_file:
-        try:
-            ssl.create_default_context(cafile=registry.ca_file)
-        except OSError:
-            raise ConfigError(f"registry.ca_file: {registry.ca_file} is not a PEM file.") from None
+        context_trusting(registry.ca_file, "registry.ca_file")
     # The client would trust certifi's bundle, and not the system's.
     system = ssl.get_default_verify_paths()
     if trusted := registry.ca_file or system.cafile or system.capath:
@@ -218,10 +215,21 @@ def _client_for(registry: Registry) -> Json:
 
     client: Json = schema_registry.SchemaRegistryClient(_options(registry))
     if registry.ca_file:
-        allow_a_plain_ca(client._rest_client.verify)
+        _allow_a_plain_ca(client._rest_client.verify)
     return client
 
 
-def allow_a_plain_ca(context: ssl.SSLContext) -> None:
+def context_trusting(ca_file: Path | None, setting: str) -> ssl.SSLContext:
+    """With no file, it trusts the system's certificates. `setting` names the file in an error."""
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError:
+        raise ConfigError(f"{setting}: {ca_file} is not a PEM file.") from None
+    if ca_file:
+        _allow_a_plain_ca(context)
+    return context
+
+
+def _allow_a_plain_ca(context: ssl.SSLContext) -> None:
     """From Python 3.13, one from a plain `openssl req -x509` lacks a required extension."""
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

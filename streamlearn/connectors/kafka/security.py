@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, m
 
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.oauth import OAuth, Tokens, tokens_for
-from streamlearn.connectors.kafka.registry import allow_a_plain_ca
+from streamlearn.connectors.kafka.registry import context_trusting
 from streamlearn.contracts.errors import ConfigError
 
 _UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
@@ -41,12 +41,7 @@ class Security(BaseModel):
         for key, path in self:
             if isinstance(path, Path) and not path.is_file():
                 raise ConfigError(f"security.{key}: there is no file {path}.")
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-        except ssl.SSLError:
-            raise ConfigError(f"security.ca_file: {self.ca_file} is not a PEM file.") from None
-        if self.ca_file:
-            allow_a_plain_ca(context)
+        context = context_trusting(self.ca_file, "security.ca_file")
         context.check_hostname = self.check_hostname
         if self.cert_file:
             secret = self.key_password.get_secret_value() if self.key_password else ""
