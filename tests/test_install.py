@@ -1,16 +1,22 @@
+import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 
-from tests.connectors.kafka.stack import Stack
-from tests.support import ROOT, cli, events, file_sinks, read_jsonl, write_config, write_csv
+from tests.broker.services import SchemaRegistry
+from tests.connectors.kafka.serializers import serialized
+from tests.connectors.kafka.topics import raw_output, send, stack_of
+from tests.support import ROOT, events, file_sinks, read_jsonl, write_config, write_csv
 
 
-def shell(folder, *command):
+def shell(folder, *command, **settings):
     ours = ("PYTHON", "PYTEST", "NUMBA")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=environment | settings, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 
@@ -27,16 +33,25 @@ def repository(folder):
     return f"git+{folder.as_uri()}"
 
 
-def copy_kernels(packages):
-    """They go by the sources' content, so this checkout's serve a copy with other file times."""
-    assert cli("compile").returncode == 0
-    for top, folder in ((ROOT, ROOT / "streamlearn"), (ROOT / "plugins", ROOT / "plugins")):
-        for kernel in folder.rglob("*.nb[ic]"):
-            (packages / kernel.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(kernel, packages / kernel.relative_to(top))
+def dockerfile():
+    """Its environment, the extras that it installs, and the arguments of its last step."""
+    text = (ROOT / "Dockerfile").read_text()
+    environment = dict(pair.split("=") for pair in re.search(r"ENV (.*)", text)[1].split())
+    extras = re.search(r"'/src(\[.*\])'", text)[1]
+    return environment, extras, re.search(r"RUN streamlearn (.*)", text)[1].split()
 
 
-def test_a_wheel_from_a_git_url_runs_files_kafka_and_a_new_plugin(kafka, tmp_path):
+def as_an_image(*folders):
+    """A layer keeps file times to the second, and a pod's disk may be read-only."""
+    for path in (path for folder in folders for path in (folder, *folder.rglob("*"))):
+        if not path.is_symlink():
+            os.utime(path, (int(path.stat().st_mtime),) * 2)
+            path.chmod(path.stat().st_mode & ~0o222)
+    # Root may write anywhere, unless it gives that up.
+    return ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
+
+
+def test_a_wheel_from_a_git_url_runs_files_a_new_plugin_and_kafka_as_an_image(kafka, tmp_path):
     """One test, since each new environment must install everything again."""
     shell(tmp_path, sys.executable, "-m", "venv", "env")
     pip, command, pytest = (tmp_path / "env/bin" / n for n in ("pip", "streamlearn", "pytest"))
@@ -44,26 +59,41 @@ def test_a_wheel_from_a_git_url_runs_files_kafka_and_a_new_plugin(kafka, tmp_pat
     shell(tmp_path, pip, "wheel", "--no-deps", repository(tmp_path / "repository"))
     [wheel] = tmp_path.glob("streamlearn-*.whl")
     shell(tmp_path, *install, wheel)
-    [marker] = tmp_path.glob("env/lib/*/site-packages/streamlearn/py.typed")
-    copy_kernels(marker.parents[1])
+    assert any(tmp_path.glob("env/lib/*/site-packages/streamlearn/py.typed"))
+    image, extras, last_step = dockerfile()
+    image["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
+    shell(tmp_path, command, *last_step, **image)
 
     source = {"type": "file", "path": str(write_csv(tmp_path / "events.csv", events(300)))}
     config = write_config(tmp_path / "files", source=source, id="id", sinks=file_sinks())
-    assert "Compiling" not in shell(tmp_path, command, "run", config, "--report", "r.html").stderr
+    done = shell(tmp_path, command, "run", config, "--report", "r.html", **image)
+    assert "Compiling" not in done.stderr
     assert len(read_jsonl(tmp_path / "files/out/predictions.jsonl")) == 300
 
     bucket = ("--set", "state.path=s3://models/fraud", "--set", "state.endpoint=http://127.0.0.1:1")
     for extra, settings in (("s3", bucket), ("avro", ("--set", "source.format=avro"))):
-        done = subprocess.run([command, "run", config, *settings], capture_output=True, text=True)
+        done = subprocess.run(
+            [command, "run", config, *settings],
+            capture_output=True,
+            text=True,
+            env=os.environ | image,
+        )
         assert done.returncode and f"pip install 'streamlearn[{extra}]'" in done.stderr
-
-    stack = Stack(kafka, tmp_path / "topics", source={"stop": "end"}, learners=["winnow"])
-    stack.send(events(300))
-    assert "Compiling" not in shell(tmp_path, command, "run", stack.config).stderr
-    stack.assert_exactly_once(300)
 
     shell(tmp_path, command, "new-plugin", "my_learner")
     [package] = tmp_path.glob("*my?learner")
     shell(package, *install, "-e", ".[test]")
-    assert "2 passed" in shell(package, pytest).stdout
-    assert "my_learner" in shell(package, command, "run", "config.yaml").stdout
+    assert "2 passed" in shell(package, pytest, **image).stdout
+    assert "my_learner" in shell(package, command, "run", "config.yaml", **image).stdout
+
+    shell(tmp_path, *install, f"{wheel}{extras}")
+    read_only = as_an_image(tmp_path / "env", tmp_path / "kernels")
+    with contextlib.closing(SchemaRegistry()) as registry:
+        stack = stack_of(kafka, tmp_path / "topics", registry=registry, format="avro", stop="end")
+        del stack.settings["learners"]
+        stack.settings["transforms"] = [{"type": "window", "key": "color", "of": "size", "over": 9}]
+        avro = {"format": "avro", "registry": {"url": registry.url}, "explain": 2}
+        stack.settings["sinks"]["predictions"] |= avro
+        send(stack, serialized(registry, "avro", stack.input, events(1200)))
+        done = shell(tmp_path, *read_only, command, "run", stack.config, **image)
+    assert "ompil" not in done.stderr and len(raw_output(stack)) == 1200

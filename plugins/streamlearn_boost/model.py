@@ -10,7 +10,7 @@ from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Descri
 from streamlearn_boost.adaptive import AdaptiveRules
 from streamlearn_boost.classic import ClassicRules
 from streamlearn_boost.refitting import Refitting, check_ranges
-from streamlearn_boost.window import Window
+from streamlearn_boost.window import Window, without_rows
 
 _RESERVE_SHARE = 20
 
@@ -144,6 +144,10 @@ class StumpBoost(BatchClassifier, Refitting):
     def get_state(self) -> State:
         schedule = {"classes": list(self.classes), "seen": self._seen, "refit_at": self._refit_at}
         return schedule | {"window": self._window.get_state(), "rules": self._rules.get_state()}
+
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        return state | {"window": without_rows(state["window"])}
 
     def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])

@@ -20,6 +20,7 @@ from streamlearn_boost.booster import Booster, Shape
 from streamlearn_boost.loss import HUBER, LOG_LOSS, SQUARED
 from streamlearn_boost.refitting import check_ranges
 from streamlearn_boost.rules import Claim, Range, spoken_rules
+from streamlearn_boost.window import without_rows
 
 Loss = Literal["huber", "squared"]
 _LOSSES = {"huber": HUBER, "squared": SQUARED}
@@ -100,6 +101,10 @@ class TreeBoost(BatchClassifier):
     def get_state(self) -> State:
         return {"classes": list(self.classes), **self._booster.get_state()}
 
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        return state | {"window": without_rows(state["window"])}
+
     def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])
         self._booster.set_state(state)
@@ -169,6 +174,10 @@ class TreeBoostRegressor(BatchRegressor):
 
     def get_state(self) -> State:
         return self._booster.get_state()
+
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        return state | {"window": without_rows(state["window"])}
 
     def set_state(self, state: State) -> None:
         self._booster.set_state(state)

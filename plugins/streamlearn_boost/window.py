@@ -182,6 +182,15 @@ class Window:
         self._blocks = list(zip(*halves, strict=True))
 
 
+def without_rows(state: State) -> State:
+    """A window's state, with only its features' slots left."""
+    emptied = {key: rows[:0] for key, rows in state.items() if isinstance(rows, np.ndarray)}
+    features = [
+        [FeatureIndex.sealed(name), column, type, ""] for name, column, type, _ in state["features"]
+    ]
+    return state | emptied | {"features": features, "fitted_rows": 0}
+
+
 def wording(feature: Feature) -> str:
     """The condition that a row holds this category, item or token."""
     return f"{feature.column} {'IS' if feature.type == 'category' else 'HAS'} {feature.value}"

@@ -11,6 +11,7 @@ from streamlearn import (
     BatchRegressor,
     BatchResult,
     Description,
+    FeatureIndex,
     Finding,
     State,
 )
@@ -62,6 +63,10 @@ class Linear(BatchClassifier):
     def get_state(self) -> State:
         return {"classes": list(self.classes), **self._weights.get_state()}
 
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        return state | {"features": list(map(FeatureIndex.sealed, state["features"]))}
+
     def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])
         self._weights.set_state(state)
@@ -105,6 +110,10 @@ class LinearRegressor(BatchRegressor):
 
     def get_state(self) -> State:
         return self._weights.get_state()
+
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        return state | {"features": list(map(FeatureIndex.sealed, state["features"]))}
 
     def set_state(self, state: State) -> None:
         self._weights.set_state(state)

@@ -117,6 +117,10 @@ class WinnowBase(BatchClassifier):
         table = np.concatenate((self._table[:FIRST_ROW], rows))
         return {"classes": list(self.classes), "features": names, "table": table}
 
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        return state | {"features": list(map(FeatureIndex.sealed, state["features"]))}
+
     def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])
         self._index = FeatureIndex(state["features"])

@@ -118,7 +118,8 @@ def export(
     deployment = deploy(document, connected=True)
     check_targets(deployment, to, config=config)
     pipeline = saved_pipeline(deployment, partition)
-    write_model(pipeline, document, to)
+    contents = write_model(pipeline, document, to)
     print(
         f"Wrote {pipeline.score.champion_name}, as of {pipeline.counts.learned:,} lessons, to {to}."
     )
+    print("It holds:", *contents, sep="\n  - ")

@@ -18,6 +18,7 @@ from streamlearn.runtime.status import Board
 
 log = logging.getLogger("streamlearn")
 _SHOWN_FINDINGS = 5
+_MOST_REJECTED = 0.1
 
 
 def run_in_terminal(
@@ -53,12 +54,23 @@ def run_in_terminal(
             show_models(pipeline.describe(_SHOWN_FINDINGS), stream)
     else:
         log.info("Done: %d records read, %d rejected.", summary["read"], summary["rejected"])
-    if summary["rejected"] and "dead_letters" not in deployment.sinks:
-        log.warning(
-            "%d records were rejected. A dead_letters sink keeps them.", summary["rejected"]
-        )
     if report_path:
         log.info("The report is in %s", report_path)
+    _fail_if_many_were_rejected(board)
+
+
+def _fail_if_many_were_rejected(board: Board) -> None:
+    """Of what this process read, and only if the input has ended."""
+    ended = [(s, s.pipeline) for s in board.values() if s.pipeline and s.has_ended]
+    counts = [status.since_start(pipeline) for status, pipeline in ended]
+    read, rejected = (sum(each[name] for each in counts) for name in ("read", "rejected"))
+    if rejected > _MOST_REJECTED * read:
+        reasons = (reason for _, pipeline in ended for reason in pipeline.summary()["rejections"])
+        commonest = max(reasons, key=lambda reason: reason["count"])
+        raise StreamlearnError(
+            f"{rejected:,} of {read:,} records were rejected, which is over a tenth. The commonest "
+            f"reason, as at {commonest['example']}"
+        )
 
 
 def _write(path: Path, text: str) -> None:

@@ -28,12 +28,18 @@ class _Field(NamedTuple):
 
 def records_of_arrow(batch: pa.RecordBatch, limits: RecordLimits) -> Records:
     everything = np.arange(len(batch))
-    columns = (
-        _Field(*pair, everything) for pair in zip(batch.schema.names, batch.columns, strict=True)
-    )
+    columns = []
+    beyond: dict[int, str] = {}
+    for name, values in zip(batch.schema.names, batch.columns, strict=True):
+        if pa.types.is_nested(values.type) and (too_much := _beyond_the_limits(values, limits)):
+            beyond |= too_much
+            kept = np.setdiff1d(everything, list(too_much))
+            columns.append(_Field(name, values.take(kept), kept))
+        else:
+            columns.append(_Field(name, values, everything))
     leaves = [leaf for column in columns for leaf in _leaves(column)]
     if not leaves:
-        return Records.decode([{}] * len(batch), limits)
+        return replace(Records.decode([{}] * len(batch), limits), faults=beyond)
     pool = Strings.concat([_texts(leaf.values) for leaf in leaves])
     rows = np.concatenate([leaf.rows for leaf in leaves])
     sizes = np.diff(pool.offsets)
@@ -60,7 +66,32 @@ def records_of_arrow(batch: pa.RecordBatch, limits: RecordLimits) -> Records:
             faults |= dict.fromkeys(repeats, f"the field {quote(leaf.name)} is given twice")
     faults |= dict.fromkeys(np.flatnonzero(counts > limits.fields).tolist(), limits.too_wide)
     oversized = np.flatnonzero(np.bincount(rows, sizes) > limits.record_bytes).tolist()
-    return replace(records, faults=faults | dict.fromkeys(oversized, limits.too_large))
+    return replace(records, faults=faults | dict.fromkeys(oversized, limits.too_large) | beyond)
+
+
+def _beyond_the_limits(values: pa.Array, limits: RecordLimits) -> dict[int, str]:
+    """Found from the offsets alone, before a long list becomes a field for each of its items."""
+    items, size = (np.diff(totals) for totals in _totals(values, np.arange(len(values) + 1)))
+    too_wide = dict.fromkeys(np.flatnonzero(items > limits.fields).tolist(), limits.too_wide)
+    too_large = np.flatnonzero(size > limits.record_bytes).tolist()
+    return dict.fromkeys(too_large, limits.too_large) | too_wide
+
+
+def _totals(values: pa.Array, bounds: Ints) -> tuple[Ints, Ints]:
+    """Up to each of the bounds: the list items, and the bytes of text that a dictionary hides."""
+    kind = values.type
+    nothing = np.zeros(len(bounds), np.int64)
+    if pa.types.is_struct(kind):
+        parts = [_totals(values.field(number), bounds) for number in range(kind.num_fields)]
+        return sum((p[0] for p in parts), nothing), sum((p[1] for p in parts), nothing)
+    if hasattr(values, "offsets"):
+        inner = values.offsets.to_numpy()[bounds].astype(np.int64)
+        items, size = _totals(values.values, inner)
+        return offsets_of(np.maximum(np.diff(inner), np.diff(items))), size
+    if pa.types.is_dictionary(kind) and len(values.dictionary):
+        lengths = np.diff(_texts(values.dictionary).offsets).astype(np.int32)
+        return nothing, offsets_of(lengths[values.indices.fill_null(0).to_numpy()])[bounds]
+    return nothing, nothing
 
 
 def _leaves(field: _Field) -> Iterator[_Field]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,8 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import lean_kernel
 
 SeriesType = Literal["number", "flag", "category"]
+LARGEST_EXACT = 2**53
+"""Of the whole numbers, in a float."""
 LIST_MARK = "\x1f"
 """Stands before and after each item, in the text of a list."""
 
@@ -48,7 +50,9 @@ class Series:
         numbers: Floats | None = None,
         texts: Strings | None = None,
         index: Array | None = None,
+        large: Mapping[int, int] | None = None,
     ) -> None:
+        self._large = large or {}
         self.type = type
         self._numbers = numbers
         self._texts = texts
@@ -76,6 +80,10 @@ class Series:
     def numbers(self) -> Floats:
         return np.full(len(self), np.nan) if self._numbers is None else self._numbers
 
+    def large(self) -> Mapping[int, int]:
+        """By row, the whole numbers that `numbers` can only round."""
+        return self._large
+
     def seconds(self) -> Floats:
         """The values as times, in seconds since 1970."""
         return self.numbers()
@@ -87,7 +95,11 @@ class Series:
         numbers = self.numbers()
         distinct, index = np.unique(numbers + 0.0, return_inverse=True)
         texts = pa.array(distinct != 0 if self.type == "flag" else distinct).cast(pa.large_string())
-        return Strings.of_arrow(texts), np.where(np.isnan(numbers), -1, index)
+        spelled = Strings.of_arrow(texts)
+        if large := self.large():
+            index[list(large)] = len(spelled) + np.arange(len(large))
+            spelled = Strings.concat([spelled, Strings.of(list(map(str, large.values())))])
+        return spelled, np.where(np.isnan(numbers), -1, index)
 
     def arrow(self) -> pa.Array:
         """The values as text."""
@@ -106,4 +118,7 @@ class Series:
         if self.type == "category":
             return list(self.arrow().to_pylist())
         kind = bool if self.type == "flag" else float
-        return [kind(number) if number == number else None for number in self.numbers().tolist()]
+        values = [kind(number) if number == number else None for number in self.numbers().tolist()]
+        for row, number in self.large().items():
+            values[row] = number
+        return list(values)

@@ -12,14 +12,13 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.run import run
 from streamlearn.commands.session import Session
-from streamlearn.connectors.kafka import chunks, seams
+from streamlearn.connectors.kafka import chunks, whole_batches
 
 log = logging.getLogger("streamlearn")
 
 
 def _warm_up_kafka() -> None:
-    """With no broker: the trial of the seams writes a batch, and reads it."""
-    seams.round_trip()
+    whole_batches.warm_up()
     first = np.zeros(1, np.int64)
     chunks.default_ids(Strings.of(["topic:0:"]), first, first)
 

@@ -45,7 +45,7 @@ def reading_of(sample: TopicSample, context: Context) -> dict[str, str]:
 
 def plain_context(expected: Expectations) -> Context:
     formats = {name: offers[0].spec for name, offers in Plugins().offers["format"].items()}
-    return Context(expected=expected, formats=formats)
+    return Context(expected=expected, formats=formats, is_sample=True)
 
 
 def chunks_of(source: Source, context: Context, limit: int | None = None) -> Iterator[Chunk]:

@@ -92,6 +92,8 @@ class _Data:
         self._deployment = deployment
         self._reader = Reader(deployment.settings)
         chunks = [Filter(deployment).apply(chunk, self._reader.columns.dates) for chunk in chunks]
+        if chunks:
+            self._reader.first_values.look_ahead(chunks[0], self._reader.columns)
         parts = [rows for chunk in chunks or [Chunk.of([])] for rows in self._reader.read(chunk)]
         labels = np.concatenate([rows.labels for rows in parts])
         usable = np.concatenate([rows.is_event for rows in parts]) & ~np.isnan(labels)
@@ -113,6 +115,7 @@ class _Data:
     def trial(self, train: Ints, test: Ints, protocol: Protocol) -> dict[str, dict[str, float]]:
         pipeline = Pipeline(self._deployment, ())
         pipeline.read.reader.set_state(self._reader.get_state())
+        pipeline.read.reader.first_values.close()
         # Every epoch repeats the last.
         pipeline.read.repeats.is_on = False
         pipeline.derive.declare(pipeline.columns)
@@ -135,7 +138,7 @@ class _Data:
         return {name: results[name] for name in pipeline.names}
 
     def _scores(self, pipeline: Pipeline, rows: Ints) -> dict[str, float]:
-        [(_, output, _)] = pipeline.ask(self._chunk.take(rows), PredictionKeys(learners="all"))
+        [(_, output, *_)] = pipeline.ask(self._chunk.take(rows), PredictionKeys(learners="all"))
         everyone: Json = (output.columns or {})["learners"]
         labels: Floats = self.labels[rows]
         if self._deployment.settings.task == "regression":

@@ -4,6 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from streamlearn.aliases import JsonObject, State
@@ -11,13 +12,15 @@ from streamlearn.commands.frames import records_in
 from streamlearn.config.document import Document
 from streamlearn.config.loader import deploy
 from streamlearn.config.stored import INPUT_SECTIONS, as_stored, as_typed, with_label_source
-from streamlearn.contracts.description import Description
+from streamlearn.contracts.description import Description, Finding, Rule
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.estimator import Exportable
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.pipeline.questions import answers
 from streamlearn.state import archive, compatibility
 
-VERSION = 1
+VERSION = 2
+_MOST_DESCRIBED = 20
 
 
 class Model:
@@ -33,7 +36,8 @@ class Model:
     'go'
     """
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, description: Description | None) -> None:
+        self._description = description
         self._pipeline = pipeline
         self._lock = threading.Lock()
 
@@ -46,8 +50,9 @@ class Model:
             return answers(self._pipeline, records_in(records), self._pipeline.deployment.extras)
 
     def describe(self, top: int = 10) -> Description | None:
-        """Its strongest weights or rules, if it can tell."""
-        return next(iter(self._pipeline.describe(top).values()), None)
+        """Its strongest weights or rules, up to 20 of them, if it can tell."""
+        found = self._description
+        return found and replace(found, findings=found.findings[:top], rules=found.rules[:top])
 
 
 def load(
@@ -84,7 +89,35 @@ def load(
         document.tree["plugins"] = list(plugins)
     pipeline = Pipeline(deploy(document, connected=False), ("predictions",))
     compatibility.restore(saved, pipeline, path, models_only=True)
-    return Model(pipeline)
+    if "description" not in saved:
+        return Model(pipeline, _description_of(pipeline))
+    return Model(pipeline, saved["description"] and _as_description(saved["description"]))
+
+
+def _description_of(pipeline: Pipeline) -> Description | None:
+    return next(iter(pipeline.describe(_MOST_DESCRIBED).values()), None)
+
+
+def _as_description(saved: State) -> Description:
+    findings = [Finding(**finding) for finding in saved["findings"]]
+    rules = [Rule(**rule) for rule in saved["rules"]]
+    return Description(saved["summary"], findings, rules)
+
+
+def _contents_of(pipeline: Pipeline) -> list[str]:
+    """The kinds of value that an export of it holds, in words."""
+    kinds = [
+        "column names, classes, weights and cut points",
+        "digests of the categories and words that it knows",
+        f"its {_MOST_DESCRIBED} strongest weights or rules, with the values that they name",
+    ]
+    if any(transform.get_state() for transform in pipeline.derive.transforms.values()):
+        kinds.append("the transforms' history: recent times, amounts and labels for each key")
+    return kinds + [
+        f"the whole state of {name!r}, which may include records and categories"
+        for name, learner in pipeline.learn.learners.items()
+        if not isinstance(learner.model, Exportable)
+    ]
 
 
 def _holds_a_pickle(value: object) -> bool:
@@ -93,16 +126,19 @@ def _holds_a_pickle(value: object) -> bool:
     return isinstance(value, list | tuple) and any(map(_holds_a_pickle, value))
 
 
-def write_model(pipeline: Pipeline, document: Document, path: Path) -> None:
+def write_model(pipeline: Pipeline, document: Document, path: Path) -> list[str]:
+    """Returns the kinds of value that it holds."""
     own = Document(document.name, document.folder)
     own.tree = _for_the_champion(document.tree, pipeline)
     alone = Pipeline(deploy(own, connected=False), ("predictions",))
     alone.set_state(pipeline.get_state(), models_only=True)
+    description = _description_of(alone)
     state: State = {
         "export": VERSION,
         "tree": as_stored(own.tree),
         "config": compatibility.fingerprint(alone.deployment),
-        "pipeline": alone.get_state(),
+        "description": description and asdict(description),
+        "pipeline": alone.state_for_export(),
     }
     content = io.BytesIO()
     archive.write(content, state)
@@ -114,6 +150,7 @@ def write_model(pipeline: Pipeline, document: Document, path: Path) -> None:
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise StreamlearnError(f"Cannot write {path}: {error.strerror}.") from None
+    return _contents_of(alone)
 
 
 def _for_the_champion(tree: JsonObject, pipeline: Pipeline) -> JsonObject:

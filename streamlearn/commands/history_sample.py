@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,23 +17,22 @@ from streamlearn.commands.sample import Sample
 from streamlearn.config.settings import Features
 from streamlearn.connectors.files.ordering import is_plainly_out_of_order
 from streamlearn.contracts.format import Expectations
+from streamlearn.evaluation.leaks import Input, Leak, find_leaks
+from streamlearn.features.schema.column_types import A_SERIAL, IN_BASE64, KEY_NAME, TIME_NAME
 from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.fields import Field, Fields
 from streamlearn.features.schema.words import MAYBE_MISSING, Words
-from streamlearn.text.folding import class_key
+from streamlearn.text.folding import class_key, fold
 
 _MOST_RECORDS = 50_000
 _MOST_CELLS = 2_000_000
 _MOST_KEYS = 3
-_TIME_NAME = re.compile(r"(?i)(^|[_. -])(time|timestamp|ts|date|datetime|epoch)$|_at$")
 # Only such a name marks the time of a file that is in no order, where a date of birth is alike.
 _EVENT_TIME_NAME = re.compile(
     r"(?i)((event|order|invoice|payment|transaction|tx|purchase|visit|click|pickup|log)[_. -]?)?"
     r"(time|timestamp|ts|date|datetime|date_time)|(created|occurred|ordered|paid|sent)[_. -]?at"
 )
 _EARLIEST_UNIX_TIME = 1e8
-_OWNERS = "id|ip|customer|user|card|terminal|account|merchant|device|session|client|shop|store"
-_KEY_NAME = re.compile(rf"(?i:(^|[_. -])({_OWNERS}|seller|buyer|visitor|email)$)|[a-z]I[dD]$")
 _AMOUNT_NAME = re.compile(r"(?i)amount|amt|price|value|total|cost|fare|bytes|quantity")
 
 
@@ -49,6 +49,7 @@ class HistorySample:
     keys: dict[str, int] = field(default_factory=dict)
     """Columns of repeated ids, each with its number of different values."""
     amount: str | None = None
+    leaks: list[Leak] = field(default_factory=list)
 
 
 def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
@@ -63,18 +64,19 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
     rows = np.setdiff1d(np.arange(len(records)), [*records.faults, *records.skipped]).astype(
         np.int64
     )
-    dates = DateFormats(Features.model_validate(found.style))
-    dates.note(records, list(filter(_TIME_NAME.search, found.types)))
+    types = found.types
+    formats = {name: reading.format for name, reading in found.readings.items()}
+    dates = DateFormats(Features.model_validate(found.style | {"date_formats": formats}))
+    dates.note(records, [name for name in types if types[name] == "date" or TIME_NAME.search(name)])
     fields = Fields(records, rows, dates, Words())
     history = HistorySample(len(rows), _classes(fields(found.label)))
+    history.leaks = _leaks(found, fields)
     candidates = {
         name: fields(name).seconds()
-        for name, kind in found.types.items()
-        if kind == "date" or (kind in ("number", "ignore") and _TIME_NAME.search(name))
+        for name, kind in types.items()
+        if kind == "date" or (kind in ("number", "ignore") and TIME_NAME.search(name))
     }
-    ranks = {
-        name: _rank_as_time(name, times, found.types[name]) for name, times in candidates.items()
-    }
+    ranks = {name: _rank_as_time(name, times, types[name]) for name, times in candidates.items()}
     if not any(ranks.values()):
         return history
     history.time = max(ranks, key=ranks.__getitem__)
@@ -84,18 +86,46 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
     history.shares_labels = _shares_labels(times, fields(found.label))
     others = [
         name
-        for name, kind in found.types.items()
-        if name != history.time and kind in ("number", "category", "ignore")
+        for name, kind in types.items()
+        if name != history.time
+        and kind in ("number", "category", "ignore")
+        and found.columns[name] not in (A_SERIAL, IN_BASE64)
+        and not any(name in leak.columns for leak in history.leaks if leak.is_certain)
     ]
     keys = {
-        name: count
-        for name in others
-        if (count := _repeated_ids(name, fields(name), found.types[name]))
+        name: count for name in others if (count := _repeated_ids(name, fields(name), types[name]))
     }
     history.keys = {name: keys[name] for name in list(keys)[:_MOST_KEYS]}
-    numbers = [name for name in others if found.types[name] == "number" and name not in keys]
+    numbers = [name for name in others if types[name] == "number" and name not in keys]
     history.amount = next(filter(_AMOUNT_NAME.search, numbers), None)
     return history
+
+
+def _leaks(found: Sample, fields: Fields) -> list[Leak]:
+    """Where leaving them out would leave nothing to learn from, none is certain."""
+    label = fields(found.label)
+    labels = label.numbers() if found.is_regression else _codes(label, class_key)
+    is_labelled = ~np.isnan(labels)
+    inputs = []
+    for name, kind in found.types.items():
+        if kind != "ignore":
+            is_number = kind in ("number", "flag")
+            values = fields(name).numbers() if is_number else _codes(fields(name), fold)
+            inputs.append(Input(name, values[is_labelled], is_number))
+    leaks = find_leaks(inputs, labels[is_labelled], found.is_regression)
+    left_out = {name for leak in leaks if leak.is_certain for name in leak.columns}
+    if left_out.issuperset(each.name for each in inputs):
+        return [leak._replace(is_certain=False) for leak in leaks]
+    return leaks
+
+
+def _codes(column: Field, key: Callable[[str], str]) -> Floats:
+    """From 1 up, the same for every spelling of a value."""
+    texts, index = column.coded()
+    numbers: dict[str, int] = {}
+    codes = [numbers.setdefault(key(text), 1 + len(numbers)) for text in texts.tolist()]
+    codes_or_nan = np.where(Words().meanings(texts) == MAYBE_MISSING, np.nan, codes)
+    return np.append(codes_or_nan, np.nan).take(index)
 
 
 def _classes(labels: Field) -> Counter[str]:
@@ -114,7 +144,7 @@ def _rank_as_time(name: str, times: Floats, kind: str) -> int:
     known = times[~np.isnan(times)]
     if len(known) < max(20, 0.9 * len(times)) or np.ptp(np.percentile(known, [1, 99])) == 0:
         return 0
-    is_named = bool(_TIME_NAME.search(name))
+    is_named = bool(TIME_NAME.search(name))
     stride = max(1, len(known) // 50)
     if np.mean(known[stride:] >= known[:-stride]) >= 0.95:
         return 4 + is_named
@@ -153,7 +183,7 @@ def _repeated_ids(name: str, values: Field, kind: str) -> int:
     numbers = numbers[~np.isnan(numbers)]
     if kind == "number" and (numbers % 1).any():
         return 0
-    if _KEY_NAME.search(name):
+    if KEY_NAME.search(name):
         return distinct
     if distinct < 200 or _AMOUNT_NAME.search(name):
         return 0

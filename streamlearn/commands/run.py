@@ -6,6 +6,7 @@ import os
 import secrets
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from streamlearn.aliases import JsonObject
@@ -18,6 +19,7 @@ from streamlearn.evaluation.totals import add_up
 from streamlearn.runtime import logs
 from streamlearn.runtime.loop import RunOptions, run_pipeline
 from streamlearn.runtime.partitions import run_partitions
+from streamlearn.runtime.rejected_file import rejected_path
 from streamlearn.runtime.status import Board, Status
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.storage import locked
@@ -69,8 +71,9 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
             stack.enter_context(serving(settings.http, deployment, board, options.stopping))
         if checkpoints and options.fresh:
             name = f"set-aside-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+            _set_outputs_aside(deployment, checkpoints, name)
             checkpoints.set_aside(name)
-            _set_outputs_aside(deployment, name)
+            options = replace(options, set_aside_as=name)
         if checkpoints:
             checkpoints.check_layout(is_shared)
         if checkpoints and is_shared:
@@ -81,9 +84,11 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
     return _timed_summary(board, time.perf_counter() - began)
 
 
-def _set_outputs_aside(deployment: Deployment, name: str) -> None:
+def _set_outputs_aside(deployment: Deployment, checkpoints: Checkpoints, name: str) -> None:
     """Each goes to a folder of that name beside it, with the hidden files that belong to it."""
-    for path in filter(Path.exists, output_files(deployment).values()):
+    states = [(None, checkpoints), *checkpoints.partitions().items()]
+    rejected = [rejected_path(deployment, state.shelf.folder, number) for number, state in states]
+    for path in filter(Path.exists, [*output_files(deployment).values(), *rejected]):
         aside = path.with_name(name)
         hidden = [own for own in path.parent.iterdir() if own.name.startswith(f".{path.name}.")]
         try:

@@ -81,7 +81,7 @@ def score_file(pipeline: Pipeline, data: Path, output: Path, **options: Json) ->
         for chunk in chunks_of(file_source(data, **options), context):
             if not read:
                 compatibility.warn_of_lacking(columns.in_use(), chunk.records.fields)
-            for role, result, _ in pipeline.ask(chunk, deployment.extras, read):
+            for role, result, *_ in pipeline.ask(chunk, deployment.extras, read):
                 if role == "predictions":
                     sink.write(result)
                 else:

@@ -144,7 +144,7 @@ class Session:
         for learner in self._pipeline.learn.learners.values() if self._has_lent_models else ():
             learner.forget_copies()
         with logs.limited():
-            for role, output, _ in outputs:
+            for role, output, *_ in outputs:
                 found[role] += output.dicts()
         self.rejected = found["dead_letters"]
         self.metrics = found["metrics"]

@@ -2,6 +2,7 @@
 
 import json
 import keyword
+import logging
 import re
 from pathlib import Path
 
@@ -15,9 +16,12 @@ from streamlearn.config.settings import DEFAULT_LEARNERS
 from streamlearn.connectors.kafka.sampling import TopicSample
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
+from streamlearn.evaluation.leaks import Leak
+from streamlearn.features.schema.column_types import IN_BASE64, ColumnType
 from streamlearn.text.durations import parse_duration
 from streamlearn.text.wording import quote
 
+log = logging.getLogger("streamlearn")
 # Window lengths, by the least event time that the sample must cover for them.
 _SPANS = ((2 * 86400, ("1d", "7d", "30d")), (3600, ("1h", "6h", "1d")), (0, ("1m", "10m", "1h")))
 _MOST_CATEGORIES = 1000
@@ -33,10 +37,7 @@ def quick_config(data: Path, label: str, task: str | None = None, **options: Jso
         winnow = ["winnow"] * (task != "regression")
         config["learners"] = [*DEFAULT_LEARNERS, "stump_boost", *winnow]
         return config | ({"task": task} if task else {})
-    found = sample(data, label, task, **options)
-    history = sample_history(data, found, **options)
-    if not found.is_regression:
-        found.classes = history.classes or found.classes
+    found, history = _look_at(data, label, task, options)
     choice = choose_learners(found)
     # A try costs little, so every built-in learner gets one.
     others = ["stump_boost"] if found.is_regression else ["stump_boost", "winnow"]
@@ -52,7 +53,48 @@ def quick_config(data: Path, label: str, task: str | None = None, **options: Jso
         config["task"] = "regression"
     elif choice.rare_share:
         config["label"]["positive"] = found.classes.most_common()[1][0]
-    return config | {"features": {"columns": found.types, **found.style}}
+    formats = {name: reading.format for name, reading in found.readings.items()}
+    for name, reading in found.readings.items():
+        log.info("The column %s is read as %s.", quote(name), reading.description)
+    return config | {"features": {"columns": found.types, "date_formats": formats, **found.style}}
+
+
+def _look_at(
+    data: Path, label: str, task: str | None, options: JsonObject
+) -> tuple[Sample, HistorySample]:
+    found = sample(data, label, task, **options)
+    history = sample_history(data, found, **options)
+    if not found.is_regression:
+        found.classes = history.classes or found.classes
+    found.readings = {
+        name: reading
+        for name, reading in found.readings.items()
+        if name == history.time or found.columns[name].type == "date"
+    }
+    for name, column in found.columns.items():
+        if column == IN_BASE64:
+            log.warning("The column %s is left out. It %s.", quote(name), column.reason)
+    for leak in history.leaks:
+        _note_leak(found, leak)
+    return found, history
+
+
+def _note_leak(found: Sample, leak: Leak) -> None:
+    claim = f"{' and '.join(map(quote, leak.columns))} {leak.how}"
+    for name in leak.columns:
+        kind = found.columns[name].type
+        if leak.is_certain and kind != "ignore":
+            reason = f"{claim}. If it is known before the label is, put back `{kind}`"
+            found.columns[name] = ColumnType("ignore", reason)
+        elif kind != "ignore":
+            reason = f"{claim}. If it is known only afterwards, set `ignore`"
+            found.columns[name] = ColumnType(kind, reason)
+    if leak.is_certain:
+        log.warning(
+            "Left out, since it gives the label away: %s. If it is known before the label is, "
+            "give it its type in features.columns.",
+            claim,
+        )
 
 
 def commented_config(
@@ -61,10 +103,7 @@ def commented_config(
     """With `brokers` among the options, `data` is a topic."""
     is_topic = bool(options.get("brokers"))
     options = _with_reading(data, options) if is_topic else with_quoting(data, label, options)
-    found = sample(data, label, task, **options)
-    history = sample_history(data, found, **options)
-    if not found.is_regression:
-        found.classes = history.classes or found.classes
+    found, history = _look_at(data, label, task, options)
     ids = [name for name in found.ids if name not in history.keys and name != history.time]
     lines = [
         f"# From the first {history.records:,} records of {quote(data.name)}.",
@@ -75,7 +114,7 @@ def commented_config(
     if history.is_out_of_order and not is_topic:
         lines.append("  order: time  # the file is not in time order, so it is sorted first")
     if ids:
-        lines.append(f"id: {_scalar(ids[0])}  # {found.notes[ids[0]]}")
+        lines.append(f"id: {_scalar(ids[0])}  # {found.columns[ids[0]].reason}")
     if history.time:
         lines.append(f"time: {_scalar(history.time)}  # when each event happened")
     choice = choose_learners(found)
@@ -181,9 +220,12 @@ def _operand(name: str) -> str:
 
 def _feature_lines(found: Sample, history: HistorySample, ids: list[str]) -> list[str]:
     lines = ["features:", *(f"  {key}: {json.dumps(value)}" for key, value in found.style.items())]
+    if found.readings:
+        lines.append("  date_formats:  # check these: a number can stand for several dates")
+    for name, (format, description) in found.readings.items():
+        lines.append(f"    {_scalar(name, is_key=True)}: {_scalar(format)}  # {description}")
     lines.append("  columns:  # number, category, flag, text, date or ignore")
-    for name, kind in found.types.items():
-        note = found.notes[name]
+    for name, (kind, note) in found.columns.items():
         if name in history.keys:
             kind = "ignore" if history.keys[name] > _MOST_CATEGORIES else "category"
             note = f"{history.keys[name]:,} repeated ids: a key for the windows"

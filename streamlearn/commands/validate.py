@@ -10,6 +10,7 @@ from streamlearn.contracts.errors import ConfigError, StreamlearnError
 from streamlearn.pipeline.filter import Filter
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime import logs
+from streamlearn.runtime.looking_ahead import look_ahead
 
 _RECORDS = 1000
 
@@ -42,6 +43,7 @@ def check_sample(deployment: Deployment) -> str:
     elif not isinstance(source, KafkaSource):
         raise ConfigError("--sample needs a file or a Kafka source.")
     pipeline = Pipeline(deployment, ())
+    look_ahead(pipeline, context)
     try:
         with logs.limited():
             sample = source.sample() if isinstance(source, KafkaSource) else source

@@ -52,3 +52,7 @@ class Context:
     """If the state is in one."""
     takes_posts: bool = False
     """Whether `Source.post` will be called."""
+    is_sample: bool = False
+    """Whether the records are only looked at, ahead of a run that reads them again."""
+    set_aside_as: str = "set-aside"
+    """With `fresh`: the name of the folders that the old state and outputs have gone to."""

@@ -25,6 +25,12 @@ class HasState(Protocol):
 
 
 @runtime_checkable
+class Exportable(Protocol):
+    def state_for_export(self) -> State:
+        """For `set_state`, with only what predicting needs."""
+
+
+@runtime_checkable
 class Describable(Protocol):
     def describe(self, top: int) -> Description: ...
 

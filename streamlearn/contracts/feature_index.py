@@ -1,11 +1,14 @@
 """Stable row numbers for the features that a learner has learned from."""
 
+import hashlib
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
 from streamlearn.columnar.arrays import Codes, Ints
 from streamlearn.contracts.batch import Batch
+
+_SEALED = "\0#"
 
 
 class FeatureIndex:
@@ -16,8 +19,17 @@ class FeatureIndex:
     [-1, 0]
     """
 
+    _is_sealed = False
+
     def __init__(self, names: Iterable[Hashable] = ()) -> None:
         self.slots: dict[Hashable, int] = {name: slot for slot, name in enumerate(names)}
+        self._is_sealed = str(next(iter(self.slots), "")).startswith(_SEALED)
+
+    @staticmethod
+    def sealed(name: Hashable) -> str:
+        """A digest, for an export. An index of such names finds features, and cannot list them."""
+        text = str(name).encode(errors="replace")
+        return _SEALED + hashlib.blake2b(text, digest_size=12).hexdigest()
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -32,12 +44,14 @@ class FeatureIndex:
         since rows earlier in the batch see it too.
         """
         find = self.slots.get
-        slots = np.array([find(feature.name, -1) for feature in batch.features], np.int32)
+        names = [feature.name for feature in batch.features]
+        names = list(map(self.sealed, names)) if self._is_sealed else names
+        slots = np.array([find(name, -1) for name in names], np.int32)
         if (slots < 0).any() and batch.learn.any():
             taught = np.zeros(len(slots), np.bool_)
             taught[batch.indices[np.repeat(batch.learn, np.diff(batch.indptr))]] = True
             new = np.flatnonzero(taught & (slots < 0)).tolist()
-            slots[new] = [self.add(batch.features[number].name) for number in new]
+            slots[new] = [self.add(names[number]) for number in new]
         return slots
 
     def in_name_order(self) -> tuple[list[Hashable], Ints]:

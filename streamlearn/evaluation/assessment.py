@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from streamlearn.aliases import JsonObject
-from streamlearn.text.wording import rounded
+from streamlearn.text.wording import quote, rounded
 
 FEWEST_SCORED = 30
 _FEWEST_POSITIVES = 10
@@ -53,11 +53,24 @@ def _positives(published: JsonObject) -> int:
 def judge(summary: JsonObject) -> Assessment:
     if sentence := _why_it_cannot_be_told(summary):
         return Assessment(sentence)
-    own = summary["published"]
-    baselines = summary["baselines"]
-    if is_rare(own):
-        return _by_ranking(own)
-    return _by_accuracy(own, baselines) if "accuracy" in own else _by_error(own, baselines)
+    published = summary["published"]
+    if is_rare(published):
+        verdict = _by_ranking(published)
+    elif "accuracy" in published:
+        verdict = _by_accuracy(published, summary["baselines"])
+    else:
+        verdict = _by_error(published, summary["baselines"])
+    if verdict.tone == "good" and summary.get("leaks"):
+        return verdict._replace(sentence=f"{verdict.sentence} {_doubt(summary['leaks'][0])}")
+    return verdict
+
+
+def _doubt(leak: JsonObject) -> str:
+    return (
+        f"But among the first labelled events, {' and '.join(map(quote, leak['columns']))} "
+        f"{leak['how']}. If that is known only afterwards, this score is too good: set it to "
+        "`ignore` in features.columns."
+    )
 
 
 def _why_it_cannot_be_told(summary: JsonObject) -> str | None:

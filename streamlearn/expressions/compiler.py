@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.columnar.series import Series
+from streamlearn.columnar.series import LARGEST_EXACT, Series
 from streamlearn.columnar.strings import Strings
 from streamlearn.expressions import operations
 from streamlearn.expressions.operations import ARITHMETIC, FUNCTIONS, ORDERINGS, ValueType
@@ -43,6 +43,13 @@ def _constant(value: str | float | bool | None) -> Term:
     number = np.nan if value is None else float(value)
     if isinstance(value, bool):
         return Term("flag", lambda _, count: Series.of_flags(np.full(count, number)))
+    if isinstance(value, int) and value >= LARGEST_EXACT:
+        return Term(
+            "number",
+            lambda _, count: Series(
+                "number", np.full(count, number), large=dict.fromkeys(range(count), value)
+            ),
+        )
     return Term(
         "field" if value is None else "number",
         lambda _, count: Series.of_numbers(np.full(count, number)),

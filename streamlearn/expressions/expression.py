@@ -50,7 +50,9 @@ class Expression:
         """`lookup` gives the `count` values of a field."""
         with np.errstate(all="ignore"):
             values = self._term.compute(lookup, count)
-        return values if values.type == self.type else Series(self.type, values.numbers())
+        if values.type == self.type:
+            return values
+        return Series(self.type, values.numbers(), large=values.large())
 
     def place_of(self, field: str) -> str:
         """Where a field stands, in words."""

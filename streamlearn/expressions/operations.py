@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlearn.columnar.arrays import Array, Flags, Floats
-from streamlearn.columnar.series import LIST_MARK, Series
+from streamlearn.columnar.series import LARGEST_EXACT, LIST_MARK, Series
 
 ValueType = Literal["number", "flag", "category", "field"]
 """A field is whichever its use calls for."""
@@ -34,13 +34,44 @@ ORDERINGS: dict[type[ast.AST], np.ufunc] = {
 }
 
 
+_EXACT_ON_WHOLE = {
+    *(np.add, np.subtract, np.multiply, np.floor_divide, np.mod),
+    *(np.negative, np.positive, np.abs, np.equal),
+    *ORDERINGS.values(),
+}
+_LARGEST_KEPT_WHOLE = 10**40
+
+
 def _missing_where_any_is(result: Array, *operands: Floats) -> Floats:
     return np.where(functools.reduce(np.logical_or, map(np.isnan, operands)), np.nan, result)
 
 
 def calculated(operation: Callable[..., Array], *operands: Series) -> Series:
     numbers = [operand.numbers() for operand in operands]
-    return Series.of_numbers(_missing_where_any_is(operation(*numbers), *numbers))
+    result = _missing_where_any_is(operation(*numbers), *numbers).astype(np.float64)
+    result[np.isinf(result)] = np.nan
+    large = _redo_exactly(operation, operands, result) if operation in _EXACT_ON_WHOLE else {}
+    return Series("number", result, large=large)
+
+
+def _redo_exactly(
+    operation: Callable[..., Array], operands: Sequence[Series], result: Floats
+) -> dict[int, int]:
+    """Mends `result` where floats have rounded whole numbers, and returns its own large ones."""
+    larges = [operand.large() for operand in operands]
+    rows = set(np.flatnonzero(np.abs(result) >= LARGEST_EXACT).tolist()).union(*larges)
+    found = {}
+    for row in rows:
+        values = [
+            large.get(row, operand.numbers()[row])
+            for large, operand in zip(larges, operands, strict=True)
+        ]
+        if not np.isnan(result[row]) and all(value % 1 == 0 for value in values):
+            exact = int(operation(*(np.array([int(value)], object) for value in values))[0])
+            result[row] = exact
+            if LARGEST_EXACT <= abs(exact) < _LARGEST_KEPT_WHOLE:
+                found[row] = exact
+    return found
 
 
 def compared(operation: np.ufunc, left: Series, right: Series) -> Series:
@@ -118,15 +149,18 @@ def chosen(kind: ValueType, condition: Series, then: Series, otherwise: Series) 
     numbers = _missing_where_any_is(
         np.where(truths == 1, then.numbers(), otherwise.numbers()), truths
     )
-    return Series("flag" if kind == "flag" else "number", numbers)
+    large = {row: number for row, number in then.large().items() if truths[row] == 1}
+    large |= {row: number for row, number in otherwise.large().items() if truths[row] == 0}
+    return Series("flag" if kind == "flag" else "number", numbers, large=large)
 
 
 def first_present(kind: ValueType, *operands: Series) -> Series:
     if kind == "category":
         return Series.of_texts(pc.coalesce(*(operand.arrow() for operand in operands)))
-    columns = [operand.numbers() for operand in operands]
-    numbers = functools.reduce(lambda found, more: np.where(np.isnan(found), more, found), columns)
-    return Series("flag" if kind == "flag" else "number", numbers)
+    return functools.reduce(
+        lambda found, more: chosen(kind, Series.of_flags(np.isnan(found.numbers())), more, found),
+        operands,
+    )
 
 
 def _length(value: Series) -> Series:

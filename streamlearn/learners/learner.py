@@ -13,7 +13,13 @@ from streamlearn.config.deployment import LearnerRecipe
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.batch import Batch
 from streamlearn.contracts.description import Description
-from streamlearn.contracts.estimator import Describable, Estimator, HasState, TakesBatches
+from streamlearn.contracts.estimator import (
+    Describable,
+    Estimator,
+    Exportable,
+    HasState,
+    TakesBatches,
+)
 from streamlearn.evaluation.answers import Answers
 from streamlearn.evaluation.drift import Drift, DriftWatch
 from streamlearn.evaluation.tasks import task_of
@@ -40,6 +46,12 @@ class Response:
     failures: list[Failure] = field(default_factory=list)
     failures_before: int = 0
     drifts: list[Drift] = field(default_factory=list)
+
+    def failed_to_answer(self) -> Flags:
+        """For each step. A model that has learned too little to answer has not failed."""
+        has_failed = np.zeros(len(self.answers.predicted), np.bool_)
+        has_failed[[failure.step for failure in self.failures]] = True
+        return has_failed & np.isnan(self.answers.predicted)
 
 
 class Learner:
@@ -179,6 +191,12 @@ class Learner:
         if self.watch and self._recipe.drift:
             detector = saved_model.capture(self.watch.detector, self.name, None)
             state["drift"] = {"settings": self._recipe.drift.model_dump(), "detector": detector}
+        return state
+
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        if isinstance(self.model, Exportable) and "state" in state["model"]:
+            state["model"]["state"] = self.model.state_for_export()
         return state
 
     def set_state(self, state: State, is_same_stream: bool) -> None:

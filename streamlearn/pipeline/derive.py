@@ -15,7 +15,7 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment, Recipe
 from streamlearn.contracts.transform import BatchTransform, Derived, Events
 from streamlearn.features.schema.columns import Columns
-from streamlearn.features.schema.fields import Fields
+from streamlearn.features.schema.fields import Field, Fields
 from streamlearn.features.schema.table import NOTE
 from streamlearn.features.schema.words import Words
 from streamlearn.pipeline.ids import ID_NOTE, with_ids
@@ -139,13 +139,8 @@ class DeriveStage:
                 continue
             column = columns.find(name)
             field = fields(name)
-            texts = list[object](field.tolist())
-            if column < 0 or columns.types[column] not in ("category", "text"):
-                pairs = zip(field.numbers().tolist(), texts, strict=True)
-                is_typed = column >= 0 and columns.types[column] != "ignore"
-                texts = [n if n == n else None if is_typed else text for n, text in pairs]
-                field.faults = {}
-            values[columns.names[column] if column >= 0 else name] = texts
+            kind = columns.types[column] if column >= 0 else "ignore"
+            values[columns.names[column] if column >= 0 else name] = _as_plugins_see(field, kind)
         values |= {name: list(series.tolist()) for name, series in derived.items()}
         return [
             {name: own[step] for name, own in values.items() if own[step] is not None}
@@ -214,6 +209,27 @@ def _built(recipe: Recipe[object]) -> Transform:
         if isinstance(built, BatchTransform)
         else PerRecord(cast(RecordTransform, built), recipe.type, recipe.code)
     )
+
+
+def _as_plugins_see(field: Field, column_type: str) -> list[object]:
+    texts = list[object](field.tolist())
+    if column_type in ("category", "text"):
+        return texts
+    is_feature = column_type not in ("ignore", "auto")
+    large = field.large()
+    values: list[object] = []
+    for row, (number, text) in enumerate(zip(field.numbers().tolist(), texts, strict=True)):
+        if number != number:
+            values.append(None if is_feature else text)
+        elif not is_feature and isinstance(text, str) and text.isdecimal():
+            # An id stays exact, with its leading zeros.
+            values.append(
+                text if text.startswith("0") and len(text) > 1 else large.get(row, int(number))
+            )
+        else:
+            values.append(large.get(row, number))
+    field.faults = {}
+    return values
 
 
 def _targets(steps: Steps) -> list[Y]:

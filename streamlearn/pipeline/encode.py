@@ -57,6 +57,10 @@ class EncodeStage:
         held = {name: encoders.get_state() for name, encoders in self._held.items()}
         return self.encoders.get_state() | {"held": held}
 
+    def state_for_export(self) -> State:
+        held = {name: encoders.state_for_export() for name, encoders in self._held.items()}
+        return self.encoders.state_for_export() | {"held": held}
+
     def set_state(self, state: State, columns: Columns) -> None:
         self.encoders.set_state(state, columns)
         for name, encoders in self._held.items():

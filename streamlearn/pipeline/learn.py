@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from streamlearn.aliases import State
+from streamlearn.columnar.arrays import Flags
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.batch import Batch
 from streamlearn.contracts.errors import LearnerError, StreamlearnError
@@ -64,19 +65,16 @@ class LearnStage:
     def peek(
         self, steps: Steps, batches: Batches, names: Collection[str], explain: int
     ) -> Responses:
-        """Raises if a record gets no answer because every learner that is asked fails on it."""
         responses = {}
         for name in names:
-            learner = self.learners[name]
             with _naming_the_records(name, steps):
-                responses[name] = learner.peek(batches[name], steps.rows, explain)
-        failed = [{failure.step: failure for failure in own.failures} for own in responses.values()]
-        for step, failure in failed[0].items():
-            if all(step in own for own in failed):
-                raise LearnerError(
-                    _failed_on(next(iter(names)), steps.origin(step))
-                ) from failure.error
+                responses[name] = self.learners[name].peek(batches[name], steps.rows, explain)
         return responses
+
+    @property
+    def none_learns(self) -> bool:
+        counts = (learner.failures for learner in self.learners.values())
+        return all(count.learning_in_a_row >= BROKEN_AFTER for count in counts)
 
     def per_record_seconds(self) -> float:
         """The time spent so far in models that have no batch method."""
@@ -185,6 +183,18 @@ class LearnStage:
             if name in state:
                 learner.set_state(state[name], is_same_stream=True)
             learner.failures = failures
+
+
+def raise_if_unanswered(steps: Steps, responses: Responses, is_unanswered: Flags | None) -> None:
+    if is_unanswered is not None and is_unanswered.any():
+        step = int(is_unanswered.argmax())
+        name, error = next(
+            (name, failure.error)
+            for name, response in responses.items()
+            for failure in response.failures
+            if failure.step == step
+        )
+        raise LearnerError(_failed_on(name, steps.origin(step))) from error
 
 
 def _spliced(

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streamlearn.aliases import JsonObject
-from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.columnar.blobs import pick
 from streamlearn.columnar.coded import Coded
 from streamlearn.config.deployment import Deployment
@@ -44,6 +44,8 @@ class Addressed(NamedTuple):
     output: Output
     positions: Ints | None = None
     """For predictions and dead letters: how many records the stream had before each."""
+    is_unanswered: Flags | None = None
+    """For predictions: those on which every learner has failed."""
 
 
 class OutputStage:
@@ -76,8 +78,11 @@ class OutputStage:
             )
         if extras and len(steps.predicting):
             predictions = self._predictions(steps, responses, scores, extras)
+            failed = (
+                None if scores.is_unanswered is None else scores.is_unanswered[steps.predicting]
+            )
             positions = steps.before.read + steps.row[steps.predicting]
-            outputs.append(Addressed("predictions", predictions, positions))
+            outputs.append(Addressed("predictions", predictions, positions, failed))
         if steps.ids and scores.judged and len(steps.learning):
             outputs.append(Addressed("outcomes", self._outcomes(steps, steps.ids, scores.judged)))
         if scores.records:

@@ -10,6 +10,7 @@ from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.series import Series
 from streamlearn.contracts.output import Column, Columns
+from streamlearn.features.schema.words import are_null
 from streamlearn.text.folding import fold
 
 
@@ -20,7 +21,8 @@ def as_they_came(records: Records, entries: Codes) -> Coded:
     text = records.entry_text.take(used)
     kinds = records.entry_kind[used]
     index = np.full(len(entries), -1, np.int32)
-    index[found] = np.where((kinds == NUMBER) & (np.diff(text.offsets) == 0), -1, range(len(used)))
+    is_null = are_null(text) & ((kinds == NUMBER) | (np.diff(text.offsets) > 0))
+    index[found] = np.where(is_null, -1, np.arange(len(used)))
     return Coded(text, kinds, index)
 
 
@@ -51,7 +53,9 @@ def derived_fields(derived: Mapping[str, Series], wanted: list[str], steps: Ints
     columns: dict[str, Column] = {}
     for name in filter(derived.__contains__, wanted):
         series = derived[name]
-        if series.type == "number":
+        if series.type == "number" and series.large():
+            columns[name] = Coded.of(series.tolist(), steps)
+        elif series.type == "number":
             columns[name] = series.numbers()[steps]
         else:
             texts, index = series.coded()

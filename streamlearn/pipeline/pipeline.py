@@ -18,7 +18,7 @@ from streamlearn.pipeline.counts import Counts
 from streamlearn.pipeline.derive import DeriveStage
 from streamlearn.pipeline.encode import EncodeStage
 from streamlearn.pipeline.label_checks import LabelChecks
-from streamlearn.pipeline.learn import LearnStage
+from streamlearn.pipeline.learn import LearnStage, raise_if_unanswered
 from streamlearn.pipeline.output import Addressed, OutputStage
 from streamlearn.pipeline.read import ReadStage
 from streamlearn.pipeline.schedule import ScheduleStage
@@ -93,7 +93,11 @@ class Pipeline:
             steps = self.derive.peek(steps)
             batches = self.encode.peek(steps, asked)
             responses = self.learn.peek(steps, batches, asked, extras.explain)
+            if any(response.failures for response in responses.values()):
+                batches = self.encode.peek(steps, self.names)
+                responses = self.learn.peek(steps, batches, self.names, extras.explain)
             scores = self.score.peek(steps, responses)
+            raise_if_unanswered(steps, responses, scores.is_unanswered)
             yield from self.output.run(steps, responses, scores, extras)
             counts = steps.counts_after()
 
@@ -119,6 +123,7 @@ class Pipeline:
         watch = {
             "health": self.score.health.report(self.columns),
             "rejections": self.read.rejections.report(),
+            "leaks": self.score.leaks.report(self.columns),
         }
         return self.counts._asdict() | figures | transforms | watch
 
@@ -151,10 +156,21 @@ class Pipeline:
             "notices": list(self.score.notices),
             "scoreboard": self.score.scoreboard.get_state(),
             "health": self.score.health.get_state(),
+            "leaks": self.score.leaks.get_state(),
             "rejections": self.read.rejections.get_state(),
             "waiting": self.schedule.scheduler.get_state(),
             "packer": self.schedule.packer.get_state(),
         }
+
+    def state_for_export(self) -> State:
+        """Of a pipeline that was given `models_only`, and is not used again."""
+        self.read.reader.first_values.close()
+        state = self.get_state()
+        state["encoders"] = self.encode.state_for_export()
+        learners = self.learn.learners.items()
+        state["panel"]["learners"] = {name: own.state_for_export() for name, own in learners}
+        state["panel"]["champion"]["contests"] = {}
+        return state
 
     def set_state(self, state: State, models_only: bool = False) -> None:
         """With `models_only`, what was learned seeds a new stream."""
@@ -171,6 +187,8 @@ class Pipeline:
         self.score.scoreboard.set_state(state["scoreboard"])
         self.score.health.set_state(state.get("health"), state["counts"]["predicted"])
         self.read.rejections.set_state(state.get("rejections", {}))
+        if "leaks" in state:
+            self.score.leaks.set_state(state["leaks"])
         self.score.notices = list(state.get("notices", []))
         self.schedule.scheduler.set_state(state["waiting"])
         self.schedule.packer.set_state(state["packer"])

@@ -20,7 +20,7 @@ def answers(
     """One for each record. Raises StreamlearnError, naming the first that cannot be answered."""
     chunk = Chunk.of(records, None, None, pipeline.deployment.settings.limits.for_records())
     found = []
-    for role, output, _ in pipeline.ask(chunk, extras):
+    for role, output, *_ in pipeline.ask(chunk, extras):
         if role == "dead_letters":
             letter = output.dicts()[0]
             raise StreamlearnError(f"{letter['position']}: {letter['reason']}")

@@ -37,6 +37,12 @@ class ReadStage:
         # A client is told of its own bad records, and must not be able to stop the service.
         self._judges_the_input = not settings.takes_posts
 
+    def look_ahead(self, chunk: Chunk) -> None:
+        """Settles the types from the first records, before any of them is run."""
+        dates = self.reader.columns.dates.for_questions()
+        dates.note(chunk.records, self._needed_fields)
+        self.reader.first_values.look_ahead(self.filter.apply(chunk, dates), self.reader.columns)
+
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
         self.filter.note_fields(chunk, counts.read)
@@ -45,10 +51,12 @@ class ReadStage:
         for rows in self.reader.read(self.filter.apply(chunk, dates)):
             if rows.faults and self._stops_on_error:
                 row, reason = next(iter(rows.faults.items()))
-                yield from map(self.repeats.skip, self.reader.read(rows.chunk.slice(0, row)))
+                yield from map(
+                    self.repeats.skip, self.reader.read_as_typed(rows.chunk.slice(0, row))
+                )
                 raise StreamlearnError(f"{rows.chunk.origin(row)}: {reason} (on_error: stop)")
             if hopeless := self._judges_the_input and _hopeless_after(rows, counts):
-                [rows] = self.reader.read(rows.chunk.slice(0, hopeless))
+                [rows] = self.reader.read_as_typed(rows.chunk.slice(0, hopeless))
             if rows.faults:
                 self._note_rejections(rows, counts)
             yield (rows := self.repeats.skip(rows))

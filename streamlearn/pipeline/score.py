@@ -15,6 +15,7 @@ from streamlearn.evaluation.baselines import Baselines
 from streamlearn.evaluation.champion import Champion, Change, Members
 from streamlearn.evaluation.drift import Drift
 from streamlearn.evaluation.health import Health
+from streamlearn.evaluation.leak_watch import LeakWatch
 from streamlearn.evaluation.recent_values import RecentValues
 from streamlearn.evaluation.scoreboard import (
     PUBLISHED,
@@ -48,6 +49,8 @@ class Scores:
     """For each step that learns, what was published for its event."""
     margins: Floats | None = None
     """For each step, what to add to a regression's prediction for its lower and upper bound."""
+    is_unanswered: Flags | None = None
+    """For each step, whether every learner that could be published has failed on it."""
 
 
 class _Event(NamedTuple):
@@ -76,6 +79,7 @@ class ScoreStage:
         self.scoreboard = Scoreboard(self._task, self.keys, settings.metrics, is_late)
         self._interval = deployment.extras.interval
         self.health = Health(settings)
+        self.leaks = LeakWatch(settings.task == "regression")
         self.recent_errors = RecentValues(_ERRORS_REMEMBERED)
         self.notices: list[JsonObject] = []
         """Metrics records that go out with the next steps."""
@@ -90,6 +94,8 @@ class ScoreStage:
 
     def run(self, steps: Steps, responses: Responses) -> Scores:
         labels = steps.labels.take(steps.learning)
+        if self._settings.task != "anomaly":
+            self.leaks.observe(steps.table, steps.learning, labels, steps.rows.columns)
         answers = {learner_key(name): response.answers for name, response in responses.items()}
         judged = {key: steps.as_predicted(key, own) for key, own in answers.items()}
 
@@ -101,6 +107,8 @@ class ScoreStage:
         changes = self._follow(labels, judged, self.scoreboard.is_before_labels(judged_guesses))
         for change in changes:
             champions[steps.learning[change.row] + 1 :] = candidates.index(change.champion)
+        elected = champions
+        champions, is_unanswered = self._with_stand_ins(responses, champions)
         answers[PUBLISHED] = self._published(responses, champions, steps.predict)
         same = [key for key in judged if answers[key] is answers[PUBLISHED] and not steps.recalled]
         judged[PUBLISHED] = (
@@ -111,11 +119,27 @@ class ScoreStage:
 
         records = [self._stamped(steps, event) for event in self._events(responses, changes)]
         self.scoreboard.history.note(records)
-        records += self._reports(steps, responses, champions, answers[PUBLISHED], judged)
+        records += self._reports(steps, responses, elected, answers[PUBLISHED], judged)
         records = self.notices + sorted(records, key=lambda record: record["scored"])
         self.notices = []
         margins = self._margins(steps, labels - judged[PUBLISHED].predicted)
-        return Scores(champions, candidates, answers, records, judged[PUBLISHED], margins)
+        return Scores(
+            champions, candidates, answers, records, judged[PUBLISHED], margins, is_unanswered
+        )
+
+    def _with_stand_ins(self, responses: Responses, champions: Ints) -> tuple[Ints, Flags | None]:
+        """Where the champion fails, the first learner that does not speaks, unless it is pinned."""
+        if not any(response.failures for response in responses.values()):
+            return champions, None
+        failed = np.ones((len(self._names), len(champions)), np.bool_)
+        for name, response in responses.items():
+            failed[self._names.index(name)] = response.failed_to_answer()
+        by_candidate = np.array(
+            [failed[list(each)].any(axis=0) for each in self.champion.candidates]
+        )
+        has_failed = by_candidate[champions, np.arange(len(champions))]
+        is_replaced = has_failed & ~failed.all(axis=0) & (self._settings.champion.pin is None)
+        return np.where(is_replaced, failed.argmin(axis=0), champions), has_failed & ~is_replaced
 
     def _published(self, responses: Responses, champions: Ints, is_event: Flags) -> Answers:
         """At each step, the answer of that step's champion."""
@@ -200,11 +224,12 @@ class ScoreStage:
         answers = {learner_key(name): response.answers for name, response in responses.items()}
         candidates = self.champion.candidates
         champions = np.full(len(steps), candidates.index(self.champion.current))
+        champions, is_unanswered = self._with_stand_ins(responses, champions)
         answers[PUBLISHED] = self._published(responses, champions, np.zeros(len(steps), np.bool_))
         margins = None
         if self._interval is not None:
             margins = np.full((len(steps), 2), self.recent_errors.middle(self._interval))
-        return Scores(champions, candidates, answers, margins=margins)
+        return Scores(champions, candidates, answers, margins=margins, is_unanswered=is_unanswered)
 
     def learned_state(self) -> State:
         return {

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import unicodedata
 
 from streamlearn.config.settings import NO_LABEL
 from streamlearn.contracts.chunk import Chunk
@@ -27,7 +26,6 @@ class Adviser:
         self._fields: dict[str, str] = {}
         self._next_look = 100
         self._has_looked = False
-        self._classes_compared = 0
 
     def watch(self, chunk: Chunk) -> None:
         if not self._has_looked:
@@ -46,7 +44,6 @@ class Adviser:
             pipeline.schedule.join.warn(is_final=True)
         if not self._events():
             return
-        self._warn_of_lookalike_classes()
         if (
             len(pipeline.classes) >= max(_MANY_CLASSES, 0.8 * pipeline.counts.learned)
             and not settings.label.classes
@@ -107,19 +104,3 @@ class Adviser:
                     count,
                     advice,
                 )
-
-    def _warn_of_lookalike_classes(self) -> None:
-        names = self._pipeline.classes.names
-        first_by_look = dict[str, str]()
-        for number, name in enumerate(names):
-            first = first_by_look.setdefault(
-                unicodedata.normalize("NFKC", name).rstrip(".,;"), name
-            )
-            if first != name and number >= self._classes_compared:
-                log.warning(
-                    "The labels %s and %s look alike, but are learned as two classes. If they are "
-                    "one, correct the data, or list the real classes in label.classes.",
-                    quote(first),
-                    quote(name),
-                )
-        self._classes_compared = len(names)

@@ -14,13 +14,15 @@ from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.pipeline.repeats import with_repeats
 from streamlearn.runtime.given_answers import Given, GivenAnswers
 from streamlearn.runtime.tickets import Reply, Ticket, read_ticket
+from streamlearn.runtime.trouble import Trouble
 
 Replies = list[tuple[str, Reply]]
 """Each with its ticket's token."""
 
 
 class Door:
-    def __init__(self, pipeline: Pipeline, horizon: int) -> None:
+    def __init__(self, pipeline: Pipeline, horizon: int, trouble: Trouble) -> None:
+        self._trouble = trouble
         self.pipeline = pipeline
         self.given = GivenAnswers(horizon)
         self._replies: Replies = []
@@ -68,6 +70,12 @@ class Door:
                 if addressed.role != "predictions":
                     replies[row] = Reply.refusal(422, record["reason"])
                     continue
+                is_unanswered = (
+                    addressed.is_unanswered is not None and addressed.is_unanswered[place]
+                )
+                if is_unanswered and ticket.token not in stored:
+                    replies[row] = _UNANSWERED
+                    continue
                 made = msgspec.json.encode(record)
                 body = self.answers[ticket.token] = stored.get(ticket.token, made)
                 replies[row] = Reply(200, body)
@@ -79,7 +87,9 @@ class Door:
                 continue
             if ticket.token in stored:
                 replies[row] = Reply(200, stored[ticket.token])
-            reply = replies.get(row) or (_ACCEPTED if ticket.is_label else _SKIPPED)
+            # A retry of an event that got no answer is skipped, and must not look any better.
+            skipped = _UNANSWERED if self._trouble.none_answers else _SKIPPED
+            reply = replies.get(row) or (_ACCEPTED if ticket.is_label else skipped)
             self._replies.append((ticket.token, reply))
             if ticket.key and reply.status == 200 and reply is not _SKIPPED and row not in repeats:
                 self.given.add(Given(ticket.key, first + row, ticket.digest, reply.body))
@@ -98,6 +108,7 @@ class Door:
 
 
 _ACCEPTED = Reply(200, b'{"accepted":true}')
+_UNANSWERED = Reply.refusal(503, "The record is kept, but every learner has failed on it.")
 _SKIPPED = Reply(200, b'{"skipped":true,"prediction":null}')
 
 

@@ -20,6 +20,7 @@ from streamlearn.runtime.adviser import Adviser
 from streamlearn.runtime.batch_size import BatchSize
 from streamlearn.runtime.checkpointer import Checkpointer
 from streamlearn.runtime.door import Door
+from streamlearn.runtime.looking_ahead import look_ahead
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.sinks import Sinks
 from streamlearn.runtime.sizing import Sizing
@@ -39,13 +40,13 @@ class RunOptions:
     fresh: bool = False
     from_state: StatePlace | None = None
     stopping: threading.Event = field(default_factory=threading.Event)
+    set_aside_as: str = "set-aside"
 
 
-def build_source(deployment: Deployment) -> Source:
+def build_source(deployment: Deployment, times: EventTimes) -> Source:
     events, *labels = (source for _, source in deployment.sources().values())
     if not labels:
         return events
-    times = EventTimes(deployment.settings)
     merged = HostedSource(events).with_labels(labels[0])
     return merged or MergedSource(events, labels[0], times, deployment.expectations(of_labels=True))
 
@@ -66,9 +67,9 @@ def run_pipeline(
         expected=deployment.expectations(),
         formats=deployment.formats,
         fresh=options.fresh,
+        set_aside_as=options.set_aside_as,
         partition=partition,
         journal=settings.state.journal if settings.state else None,
-        times=EventTimes(settings) if settings.time or settings.reads_times else None,
         state_folder=checkpoints.shelf.folder if checkpoints else None,
         takes_posts=settings.takes_posts,
     )
@@ -108,11 +109,15 @@ class _Attempt:
         self._is_new = True
         self._config_has_changed = False
         self._cannot_replay: ConfigError | None = None
-        http = deployment.settings.http
-        self._door = Door(self._pipeline, http.remember) if http and http.ingest else None
-        source = build_source(deployment)
+        settings = deployment.settings
+        http = settings.http
+        self._door = (
+            Door(self._pipeline, http.remember, status.trouble) if http and http.ingest else None
+        )
+        self._times = EventTimes(deployment.settings)
+        source = build_source(deployment, self._times)
         self._source = HostedSource(source)
-        self._sinks = Sinks(deployment, source, status)
+        self._sinks = Sinks(deployment, source, status, context)
         # The journal is also what keeps the answers to posted records final.
         keeps_answers = context.takes_posts and deployment.guarantee == "exactly_once"
         transactional = (
@@ -120,6 +125,7 @@ class _Attempt:
         )
         self._context = replace(
             context,
+            times=self._times if settings.time or settings.reads_times else None,
             transactional=transactional,
             keeps_order=source.replayable and source.keeps_order,
         )
@@ -141,6 +147,9 @@ class _Attempt:
         if self._status.phase == "starting":
             self._status.phase = "restoring"
         is_seeded = self._restore()
+        if self._is_new and not is_seeded:
+            look_ahead(self._pipeline, self._context)
+        self._times.style = self._pipeline.columns.dates.style
         with contextlib.ExitStack() as stack:
             self._open(stack)
             try:
@@ -202,6 +211,10 @@ class _Attempt:
             if addressed is None:
                 return
             self._sinks.write(addressed.role, addressed.output)
+            if addressed.role == "predictions":
+                self._status.trouble.note_answers(len(addressed.output), addressed.is_unanswered)
+            if addressed.role == "dead_letters" and addressed.positions is not None:
+                self._status.trouble.note_rejections(addressed.positions)
 
     def _restore(self) -> bool:
         """Returns whether the models come from another stream, and have yet to see this one."""

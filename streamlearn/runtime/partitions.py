@@ -10,6 +10,7 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Superseded
 from streamlearn.contracts.source import Partitioned
+from streamlearn.features.schema.event_times import EventTimes
 from streamlearn.runtime.loop import RunOptions, build_source, run_pipeline
 from streamlearn.runtime.partition_keys import PartitionKeys
 from streamlearn.runtime.status import Board, Status
@@ -53,7 +54,7 @@ def run_partitions(
     context = Context(deployment.folder, True, options.stopping, formats=deployment.formats)
     keys = PartitionKeys(deployment, context)
     with contextlib.ExitStack() as stack:
-        source = build_source(deployment)
+        source = build_source(deployment, EventTimes(deployment.settings))
         assert isinstance(source, Partitioned)
         assignments = source.assignments(context)
         stack.callback(getattr(assignments, "close", lambda: None))

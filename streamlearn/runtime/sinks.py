@@ -12,15 +12,23 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
+from streamlearn.runtime.rejected_file import RejectedFile, rejected_path
 from streamlearn.runtime.status import Status
 
 log = logging.getLogger("streamlearn")
+_BY_DEFAULT = "(default)"
 
 
 class Sinks:
-    def __init__(self, deployment: Deployment, source: Source, status: Status) -> None:
+    def __init__(
+        self, deployment: Deployment, source: Source, status: Status, context: Context
+    ) -> None:
         self._types = {role: recipe.type for role, recipe in deployment.sinks.items()}
         self._sinks = deployment.build_sinks()
+        if "dead_letters" not in self._sinks:
+            path = rejected_path(deployment, context.state_folder, context.partition)
+            self._sinks["dead_letters"] = RejectedFile(path)
+            self._types["dead_letters"] = _BY_DEFAULT
         self._status = status
         self._stops_on_error = deployment.settings.on_error == "stop"
         is_exact = deployment.settings.guarantee != "at_least_once"
@@ -33,6 +41,7 @@ class Sinks:
     def open(self, context: Context, positions: JsonObject, stack: contextlib.ExitStack) -> None:
         """`positions` are from `prepare`. One that another type of sink saved is not used."""
         apart = replace(context, transaction=None)
+        positions = positions or {"dead_letters": (_BY_DEFAULT, 0)}
         for role, sink in self._sinks.items():
             kind, position = positions.get(role, (None, None))
             stack.callback(sink.close)

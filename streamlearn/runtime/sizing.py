@@ -22,7 +22,7 @@ _WORTH_SAYING = 1 << 20
 class Sizing:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._event_times = EventTimes(pipeline.deployment.settings)
+        self._event_times = EventTimes(pipeline.deployment.settings, pipeline.columns.dates.style)
         self._looks = list(_LOOKS_AFTER if pipeline.deployment.settings.reads_times else ())
         self._times = [np.zeros(0)]
         self._start = pipeline.counts

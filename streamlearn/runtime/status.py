@@ -13,6 +13,7 @@ from streamlearn.contracts.output import Output
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.door import Door, Replies
 from streamlearn.runtime.logs import RecentWarnings
+from streamlearn.runtime.trouble import Trouble
 
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 _RECENT_LETTERS = 20
@@ -31,6 +32,7 @@ class Status:
         """When `/predict` was, by the monotonic clock."""
         self.phase: str | None = "starting"
         """Why the pipeline is not ready, or None if it is."""
+        self.trouble = Trouble()
         self.has_ended = False
         """Whether the input has."""
         self.checkpoint_time: float | None = None
@@ -69,9 +71,19 @@ class Status:
             self._since_start[name] = max(gained, self._since_start.get(name, 0))
         return dict(self._since_start)
 
-    def problem(self) -> str | None:
+    def outage(self) -> str | None:
+        """Why no record can be taken in just now."""
         source = self.source
         return self.phase or (source.problem() if source else None)
+
+    def problem(self) -> str | None:
+        """Why the run is not ready."""
+        pipeline = self.pipeline
+        if (outage := self.outage()) or pipeline is None:
+            return outage
+        if pipeline.learn.none_learns:
+            return "no learner can learn: see the log"
+        return self.trouble.problem(pipeline.counts.read)
 
     def note_batch(self, seconds: float) -> None:
         self.latency_counts[bisect.bisect_left(LATENCY_BOUNDS, seconds)] += 1

@@ -54,6 +54,8 @@ def fingerprint(deployment: Deployment) -> State:
 def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
     was = saved["config"]
     now = fingerprint(pipeline.deployment)
+    positive = was["models"]["label.positive"]
+    was["models"]["label.positive"] = positive and class_key(positive)
     found = _differences("", was["models"], now["models"])
     if not models_only:
         found += _differences("", was["stream"], now["stream"])

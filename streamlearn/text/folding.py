@@ -22,5 +22,5 @@ def class_key(text: str, exact: bool = False) -> str:
     """The same for every spelling of one class."""
     if exact:
         return text
-    key = fold(text)
+    key = fold(unicodedata.normalize("NFKC", text))
     return f"{(Decimal(key) + 0).normalize():f}" if _NUMERIC.fullmatch(key) else key

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from streamlearn.aliases import State, X, Y
-from streamlearn.columnar.series import Series
+from streamlearn.columnar.series import LARGEST_EXACT, Series
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.transform import Events
 from streamlearn.learners import saved_model
@@ -124,7 +124,16 @@ def as_columns(made: list[X], known: Mapping[str, str]) -> dict[str, Series]:
             floats = [
                 float(v) if isinstance(v, numbers.Real | np.bool_) else np.nan for v in values
             ]
-            columns[str(key)] = (Series.of_flags if kind == "flag" else Series.of_numbers)(floats)
+            large = {
+                row: int(value)
+                for row, value in enumerate(values)
+                if isinstance(value, int | np.integer) and abs(int(value)) >= LARGEST_EXACT
+            }
+            columns[str(key)] = (
+                Series.of_flags(floats)
+                if kind == "flag"
+                else Series("number", Series.of_numbers(floats).numbers(), large=large)
+            )
         else:
             columns[str(key)] = Series.of_texts(
                 [None if v is None or v != v else str(v) for v in values]

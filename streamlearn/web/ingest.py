@@ -111,7 +111,7 @@ class Ingest:
 
     def _ready_for(self, count: int) -> tuple[Status, Door]:
         status = self._board.get(None)
-        problem = status.problem() if status else "starting"
+        problem = status.outage() if status else "starting"
         if problem or not (status and status.door and status.source):
             raise Refused(503, f"The stream takes no records just now: {problem}.")
         most = self._http.max_waiting

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Mapping
 
+import numpy as np
 from starlette.responses import JSONResponse, Response
 
 from streamlearn.aliases import Json
 from streamlearn.config.deployment import Deployment
-from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.errors import LearnerError, StreamlearnError
 from streamlearn.contracts.format import Expectations
 from streamlearn.formats.json.format import JsonLinesFormat
 from streamlearn.pipeline.questions import answers
@@ -45,6 +46,10 @@ def answer(deployment: Deployment, board: Board, body: bytes, query: Mapping[str
     try:
         with status.exclusive():
             found = answers(status.pipeline, records, extras, needs_a_field=True)
+    except LearnerError as error:
+        status.trouble.note_answers(1, np.ones(1, np.bool_))
+        return refusal(503, f"{error} ({error.__cause__!r})")
     except StreamlearnError as error:
-        return refusal(422, f"{error} ({error.__cause__!r})" if error.__cause__ else str(error))
+        return refusal(422, str(error))
+    status.trouble.note_answers(len(records), None)
     return JSONResponse(found if isinstance(parsed, list) else found[0])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 import zipfile
 
 import pytest
@@ -58,7 +59,8 @@ def test_an_exported_model_answers_as_the_server_does(tmp_path, start, learners,
     served = client.post("/predict", json=QUESTIONS).json()
     client.process.terminate()
     client.process.wait()
-    assert cli("export", config, "--to", tmp_path / "spam.model").returncode == 0
+    said = cli("export", config, "--to", tmp_path / "spam.model").stdout
+    assert "transforms' history" in said and ("may include records" in said) == has_pickle
     shutil.rmtree(folder)
     if has_pickle:
         with pytest.raises(streamlearn.StreamlearnError, match=r"holds a pickle.*trust=True"):
@@ -77,6 +79,33 @@ def test_an_exported_model_answers_as_the_server_does(tmp_path, start, learners,
     )
     with pytest.raises(StreamlearnError, match="record 1: column 'size'"):
         model.predict([{}, {"size": "abc"}])
+
+
+@pytest.mark.parametrize(
+    "learner",
+    ["tree_boost", "winnow", SMALL_BOOST, {"type": "linear", "interactions": "pairs"}],
+    ids=["tree_boost", "winnow", "stump_boost", "linear"],
+)
+def test_an_export_holds_no_rows_and_few_names(tmp_path, learner):
+    rows = [
+        row | {"email": f"Person{row['id'] % 200}@example.org", "balance": 1000.123 + row["id"]}
+        for row in events(900)
+    ]
+    config = {"label": "y", "id": "id", "sinks": {"predictions": {"explain": 4}}}
+    session = streamlearn.Session(config | {"learners": [learner]})
+    session.push(rows)
+    session.export(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    assert sum(struct.pack("d", row["balance"]) in content for row in rows) < 100
+    assert content.lower().count(b"@example.org") <= 40
+    asked = [row | {"email": row["email"].upper()} for row in rows[:50]] + [{"email": "new"}]
+    model = streamlearn.load(tmp_path / "m")
+    answers = [
+        {k: v for k, v in each.items() if "_fields" not in k} for each in model.predict(asked)
+    ]
+    assert answers == session.predict(asked)
+    assert model.describe(3) == next(iter(session.describe(3).values()))
 
 
 def test_a_file_that_is_no_model_is_named(tmp_path):

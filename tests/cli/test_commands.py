@@ -56,7 +56,7 @@ def test_a_mistake_exits_2_without_a_traceback(table, arguments, words):
 def test_init_writes_a_config_that_runs(table, label):
     config = cli("init", "events.csv", "--label", label, cwd=table.parent).stdout
     assert "id: id  # looks like an id" in config and "note: text  # looks like text" in config
-    assert "ok: flag" in config and ("task: regression" in config) == (label == "size")
+    assert "ok: category" in config and ("task: regression" in config) == (label == "size")
     (table.parent / "config.yaml").write_text(config)
     assert "300 read, 300 predicted, 300 learned" in cli("run", table.parent / "config.yaml").stdout
 

@@ -98,7 +98,8 @@ def test_reasons_that_differ_only_in_a_value_are_one():
     rows = [{"x": 1, "y": "a"}, {"x": 2, "y": "b"}]
     rows += [{"x": 1, "y": f"it's {n}"} for n in range(150)]
     rows += [{"x": f"'n{n}\"", "y": "a"} for n in range(200)]
-    found = run(rows, label={"column": "y", "classes": ["b", "a"]}).summary["rejections"]
+    label = {"column": "y", "classes": ["b", "a"]}
+    found = run(rows, label=label, features={"default": "number"}).summary["rejections"]
     assert [own["count"] for own in found] == [200, 150] and "column 'x'" in found[0]["reason"]
 
 

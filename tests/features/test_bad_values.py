@@ -117,7 +117,7 @@ def test_another_class_is_rejected_and_an_unlabelled_row_only_predicted(through,
 def test_every_early_record_rejected_stops_with_the_commonest_reason(through):
     rows = [row | {"size": f"{row['id']},5"} for row in events(1500)]
     with pytest.raises(StreamlearnError, match=r"rejected \(1000\).*decimal"):
-        through(rows)
+        through(rows, features={"decimal": "."})
 
 
 def test_on_error_stop(through):
@@ -169,21 +169,17 @@ def test_letter_case_matters_only_where_it_is_asked_to():
     assert set(found) == {"Color=Red", "code=A", "e=x", "E=z"}
 
 
-def test_a_unique_column_gets_a_warning_and_flat_memory(caplog):
-    session, sizes = (
-        streamlearn.Session({"label": "y", "learners": ["winnow"], "limits": {"features": 500}}),
-        [],
-    )
+@pytest.mark.parametrize(
+    ("kind", "warning"), [("auto", "looks like an id"), ("category", "limits.features")]
+)
+def test_a_unique_column_gets_a_warning_and_flat_memory(caplog, kind, warning):
+    config = {"label": "y", "learners": ["winnow"], "limits": {"features": 500}}
+    session, sizes = streamlearn.Session(config | {"features": {"columns": {"id": kind}}}), []
     for part in range(4):
         session.push([row | {"id": f"u{part}-{row['id']}"} for row in events(40_000, part)])
         sizes.append(len(pickle.dumps(session._pipeline.get_state())))
     assert sizes[3] < 1.02 * sizes[1]
-    assert "looks like an id" in caplog.text and "limits.features" in caplog.text
-
-
-def test_a_category_column_of_mostly_numbers_gets_a_warning(caplog):
-    run([{"size": "unknown", "y": "ham"}, *events(50)], id="id")
-    assert "'size' holds mostly numbers" in caplog.text
+    assert warning in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -252,9 +248,24 @@ def test_an_accent_matches_however_it_is_encoded():
 
 
 @pytest.mark.parametrize(
-    ("labels", "warnings"),
-    [(["ok", "no", "ok."], 1), (["ok", "\uff4f\uff4b"], 1), (["A+", "A-", "-1", "1"], 0)],
+    ("labels", "classes", "rejected"),
+    [
+        (["ok", "no", "ok."] * 30, ["ok", "no"], 30),
+        (["ok.", *["ok", "no"] * 30, "ok."], ["ok", "no"], 1),
+        (["ok.", "no."] * 30 + ["ok"], ["ok.", "no."], 1),
+        (["ok", "\uff4f\uff4b", "no"] * 30, ["ok", "no"], 0),
+        (["A+", "A-", "-1", "1"] * 30, ["A+", "A-", "-1", "1"], 0),
+    ],
 )
-def test_labels_that_look_alike_get_one_warning(caplog, labels, warnings):
-    run([{"x": 1, "y": label} for label in labels * 500], batch={"size": 100})
-    assert caplog.text.count("look alike") == warnings
+@pytest.mark.parametrize("size", [1, 100])
+def test_labels_that_look_alike_are_not_two_classes(labels, classes, rejected, size):
+    found = run([{"x": 1, "y": label} for label in labels], batch={"size": size})
+    assert {p["label"] for p in found.predictions[3:]} == set(classes)
+    assert sum("label.classes" in letter["reason"] for letter in found.dead_letters) == rejected
+    assert len(found.dead_letters) == rejected
+
+
+def test_labels_that_look_alike_are_two_classes_if_listed():
+    rows = [{"x": 1, "y": label} for label in ["ok", "ok."] * 20]
+    found = run(rows, label={"column": "y", "classes": ["ok", "ok."]})
+    assert [p["label"] for p in found.predictions] == [row["y"] for row in rows]

@@ -6,7 +6,8 @@ import duckdb
 import pytest
 
 import streamlearn
-from tests.support import run, write_csv
+from streamlearn.commands.starter_config import commented_config
+from tests.support import events, run, write_csv
 
 TEN = datetime(2024, 3, 1, 10, tzinfo=UTC).timestamp()
 START = 1_700_000_000
@@ -87,14 +88,13 @@ def test_a_zone_that_could_be_several_or_none_is_refused(zone):
         ([20250228235959000, 20250301000000000], 1),
     ],
 )
-def test_the_digits_of_a_date_are_a_date(times, seconds, caplog):
-    assert gaps(times) == [pytest.approx(seconds, abs=0.01)] and "Unix time" not in caplog.text
+def test_the_digits_of_a_date_are_a_date(times, seconds):
+    assert gaps(times) == [pytest.approx(seconds, abs=0.01)]
 
 
 @pytest.mark.parametrize("size", [1, 1000])
-def test_a_count_of_seconds_stays_one_as_it_passes_such_digits(size, caplog):
+def test_a_count_of_seconds_stays_one_as_it_passes_such_digits(size):
     assert gaps([0, 20250000, 20250301, 20250400], size) == [20250000, 301, 99]
-    assert "Unix time" not in caplog.text
 
 
 def test_it_stays_one_after_a_restart(tmp_path):
@@ -118,13 +118,33 @@ def test_it_stays_one_after_a_restart(tmp_path):
         ([202412, 202501], "%Y%m", 31 * 86400),
     ],
 )
-def test_other_kinds_of_date_are_named_in_a_warning_and_read_by_a_setting(
-    times, format, seconds, caplog
-):
+def test_other_kinds_of_date_stop_the_run_and_are_read_by_a_setting(times, format, seconds):
     assert gaps(times, date_formats={"time": format}) == [pytest.approx(seconds, abs=0.01)]
-    assert "Unix time" not in caplog.text
-    gaps(times)
-    assert f'`"{format}"`' in caplog.text and "features.date_formats" in caplog.text
+    with pytest.raises(streamlearn.ConfigError, match=f'`"{format}"`.*date_formats'):
+        gaps(times)
+
+
+def test_an_expression_does_not_guess_either():
+    rows = [{"booked": 45352.5, "amount": 45352.5, "y": "a"}]
+    derive = {"type": "derive", "columns": {"double": "2 * amount"}}
+    assert run(rows, transforms=[derive]).predictions
+    with pytest.raises(streamlearn.ConfigError, match="date_formats"):
+        run(rows, transforms=[derive | {"columns": {"hour": "hour(booked)"}}])
+
+
+@pytest.mark.parametrize(
+    ("times", "setting"),
+    [
+        ([45352 + n / 4 for n in range(60)], "time: excel"),
+        ([45352 + 3600 * n for n in range(60)], "time: unix"),
+        ([f"{1 + n // 200:02}/03/2025 10:{n % 60:02}" for n in range(3000)], 'date_order: "dmy"'),
+    ],
+)
+def test_init_says_how_the_dates_are_written(tmp_path, times, setting):
+    rows = [row | {"time": time} for row, time in zip(events(len(times)), times, strict=True)]
+    text = commented_config(write_csv(tmp_path / "e.csv", rows), "y")
+    (tmp_path / "job.yaml").write_text(text)
+    assert setting in text and streamlearn.run(tmp_path / "job.yaml")["predicted"] == len(rows)
 
 
 @pytest.mark.parametrize("format", ["lotus", "%Q", "%Y%Y"])

@@ -7,6 +7,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.type import decimal_pb2 as google
 
 from streamlearn import Schema, Sink
+from streamlearn.columnar.limits import RecordLimits
 from streamlearn.formats.output_types import fields_of, json_schema
 from streamlearn.formats.protobuf.reading import Reader
 from streamlearn.formats.protobuf.writing import Writer
@@ -60,5 +61,5 @@ def test_decimals_are_single_numbers():
     reader = Reader(Schema("PROTOBUF", base64.b64encode(file.SerializeToString()).decode()))
     price = confluent.Decimal(value=b"09", scale=2).SerializeToString()
     tip = google.Decimal(value="1.5").SerializeToString()
-    found = reader.read(bytes([0, 10, len(price), *price, 18, len(tip), *tip]))
+    found = reader.read(bytes([0, 10, len(price), *price, 18, len(tip), *tip]), RecordLimits())
     assert (float(found["price"]), found["tip"]) == (123.45, 1.5)

@@ -1,7 +1,7 @@
 """Reads one file into chunks, from a saved position."""
 
 import json
-import logging
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -17,13 +17,14 @@ from streamlearn.connectors.files.blocks import BLOCK, Blocks
 from streamlearn.connectors.files.followed import replaced
 from streamlearn.contracts.chunk import Chunk, kept_bytes
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
-from streamlearn.contracts.format import Format
+from streamlearn.contracts.format import BYTE_ORDER_MARK, Format
 from streamlearn.formats.guarded import parse_each
 
-log = logging.getLogger("streamlearn")
 # Some work is done for each column of each chunk, so wide rows need more than one block.
 _FEWEST_ROWS = 512
 _MOST_BYTES = 24 << 20
+_SECONDS_HELD_UP = 3.0
+_LINES_HELD_UP = 20
 _CONTINUED = "this is the rest of a line that an earlier run read before it was complete"
 
 
@@ -58,6 +59,8 @@ class TextReader:
         self._mark = Mark()
         self._data: Bytes = np.empty(0, np.uint8)
         self._final = self._more_is_ready = self._line_is_open = False
+        self._held_up_since: float | None = None
+        self.has_header = False
 
     def chunks(self, limit: Callable[[], int]) -> Iterator[Chunk]:
         self._skip_preamble()
@@ -66,7 +69,7 @@ class TextReader:
         while len(self._data) or not self._final:
             if len(self._data) < BLOCK // 2 and self._more_is_ready:
                 self._fill(waits=False)
-            frames = self._format.frame(self._data, self._final, limit())
+            frames = self._frames(limit())
             is_few = len(frames.starts) < min(_FEWEST_ROWS, limit())
             if is_few and self._more_is_ready and len(self._data) < _MOST_BYTES:
                 self._fill(waits=False)
@@ -79,10 +82,25 @@ class TextReader:
             elif len(self._data) > 64 * self._limits.record_bytes:
                 raise StreamlearnError(f"{self._place(0)}: {self._limits.too_large}.")
             else:
-                self._fill()
-        if self._mark.offset == self._preamble and not self._saved:
-            what = "has a header but no records" if self._preamble > 3 else "is empty"
-            log.warning("%s %s.", self._name, what)
+                self._fill(waits=self._held_up_since is None)
+
+    def _frames(self, limit: int) -> Frames:
+        """A quote that is never closed would hold up every later row of a file with no end."""
+        frames = self._format.frame(self._data, self._final, limit)
+        newline = self._format.newline
+        if frames.used_bytes or self._has_an_end or not (newline and len(self._data)):
+            self._held_up_since = None
+            return frames
+        ends = np.flatnonzero(self._data == newline[-1]) + 1
+        # A writer that has paused in mid-line is most likely inside a cell with line breaks.
+        if not len(ends) or (ends[-1] < len(self._data) and len(ends) < _LINES_HELD_UP):
+            self._held_up_since = None
+        elif self._held_up_since is None:
+            self._held_up_since = time.monotonic()
+        elif time.monotonic() - self._held_up_since > _SECONDS_HELD_UP:
+            self._held_up_since = None
+            return self._format.frame(self._data[: ends[-1]], True, 1)
+        return frames
 
     def _fill(self, waits: bool = True) -> None:
         block = b""
@@ -116,7 +134,7 @@ class TextReader:
             if len(self._data) > 2 * self._limits.record_bytes + BLOCK // 4:
                 raise ConfigError(f"{self._name}: no header found, as {self._limits.too_large}.")
             self._fill()
-        self._preamble = size
+        self.has_header = size > len(BYTE_ORDER_MARK)
         self._consume(size, self._data[:size].tobytes().count(self._format.newline or b"\n"))
 
     def _skip_to(self, saved: Mark) -> None:
@@ -164,11 +182,11 @@ class TextReader:
 
 
 def table_chunks(
-    name: str, path: Path, format: Format, saved: Json, limit: Callable[[], int]
+    name: str, path: Path, format: Format, saved: Json, limit: Callable[[], int], durable: bool
 ) -> Iterator[Chunk]:
     """For a format that reads whole files. Its position counts rows."""
     mark = Mark()
-    for block in Blocks(path, "utf-8"):
+    for block in Blocks(path, "utf-8") if durable else ():
         mark.checksum = zlib.crc32(block, mark.checksum)
     if saved and saved["checksum"] != mark.checksum:
         raise replaced(name)
@@ -183,8 +201,6 @@ def table_chunks(
             start = start + len(rows)
             mark.line = mark.line + len(rows)
             yield _table_chunk(part, asdict(mark), name)
-    if mark.line == 0:
-        log.warning("%s is empty.", name)
 
 
 def _table_chunk(records: Records, position: dict[str, int], name: str) -> Chunk:

@@ -101,6 +101,12 @@ class FileSource(Source):
     def identity(self) -> JsonObject:
         return {"columns": self._options["columns"]}
 
+    def sample(self) -> "FileSource":
+        """Of what the files hold now, in the order in which it lies."""
+        return FileSource(
+            self.path, self.format, encoding=self.encoding, order="file", **self._options
+        )
+
     def open(self, context: Context, position: Json) -> None:
         self._context = context
         saved = dict(position or {}) if self.replayable else {}
@@ -191,7 +197,7 @@ class FileSource(Source):
         opened: dict[Path, int | None] = {}
         while True:
             parts = [part for part in self._files() if part.path not in opened]
-            if not self._time_order:
+            if not (self._time_order or self._context.is_sample):
                 warn_if_out_of_order(parts)
             total = sum(part.path.stat().st_size for part in parts)
             done = 0
@@ -257,17 +263,24 @@ class FileSource(Source):
                 saved and saved["mark"],
                 context.durable,
                 self._has_caught_up.set if self.follow else lambda: None,
-                has_an_end=self.replayable and not self.follow,
+                has_an_end=self.replayable and not self.follow and not context.is_sample,
             )
             chunks = reader.chunks(limit)
         elif path:
-            chunks = table_chunks(name, path, format, saved and saved["mark"], limit)
+            chunks = table_chunks(
+                name, path, format, saved and saved["mark"], limit, context.durable
+            )
         else:
             raise ConfigError(f"The {self.format} format cannot be read from standard input.")
+        is_empty = True
         for chunk in chunks:
+            is_empty = False
             self._position = self._position | {key: {"names": names, "mark": chunk.position}}
             records = chunk.records.with_constants(columns)
             yield replace(chunk, records=records, position=self._position), blocks.bytes_read
+        if is_empty and not (saved or context.is_sample):
+            has_header = not format.reads_whole_files and reader.has_header
+            log.warning("%s %s.", name, "has a header but no records" if has_header else "is empty")
         if path:
             opened[path] = path.stat().st_size if format.reads_whole_files else blocks.bytes_read
 

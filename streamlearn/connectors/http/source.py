@@ -1,7 +1,6 @@
 """Takes records from the run's own server, through a log that makes them replayable."""
 
 import collections
-import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -60,9 +59,7 @@ class HttpSource(Source):
         self._format.expected = context.expected
         self._log = PostLog(folder)
         if position is None and context.fresh:
-            self._log.set_aside(
-                f"set-aside-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-            )
+            self._log.set_aside(context.set_aside_as)
         self._position = self._earlier_checkpoint = position or 0
 
     def start(self) -> Json:

@@ -16,7 +16,6 @@ TRANSACTION_SECONDS = 15
 RETRY_MILLISECONDS = 5
 DEFAULT_BATCH_BYTES = 1_000_000
 LARGEST_CHUNK = 65536
-LARGEST_CHUNK_PER_MESSAGE = 16384
 # The most that the format adds to a batch, and to a record without headers.
 BATCH_OVERHEAD = 61
 RECORD_OVERHEAD = 28
@@ -79,7 +78,6 @@ class OffsetGone(Exception):
 class Consumer(Protocol):
     """Reads committed records only, and never commits or resets an offset by itself."""
 
-    largest_chunk: int
     """How many messages its library can send on well within a transaction's timeout."""
 
     def partition_count(self, topic: str) -> int:
@@ -130,7 +128,9 @@ class Member(Protocol):
 
 
 class Client(Protocol):
-    def consumer(self, group: str | None, fetch_wait: float) -> Consumer: ...
+    def consumer(
+        self, group: str | None, fetch_wait: float, record_bytes: int = ...
+    ) -> Consumer: ...
     def producer(
         self, group: str | None, transactional_id: str | None, largest: int
     ) -> Producer: ...

@@ -13,7 +13,6 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import (
-    LARGEST_CHUNK,
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
@@ -86,7 +85,7 @@ class ConfluentClient:
         fixed = {"group.id": group or "streamlearn", "enable.auto.commit": False}
         return kafka.Consumer(self._common | fixed | options)
 
-    def consumer(self, group: str | None, fetch_wait: float) -> "_Consumer":
+    def consumer(self, group: str | None, fetch_wait: float, record_bytes: int = 0) -> "_Consumer":
         options = {
             "isolation.level": "read_committed",
             "auto.offset.reset": "error",
@@ -189,8 +188,6 @@ def _note_of(part: TopicPartition) -> str:
 
 
 class _Consumer:
-    largest_chunk = LARGEST_CHUNK
-
     def __init__(self, consumer: kafka.Consumer, errors: list[KafkaError]) -> None:
         self._consumer = consumer
         self._errors = errors

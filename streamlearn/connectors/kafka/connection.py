@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from streamlearn.connectors.kafka.client import Consumer
-from streamlearn.connectors.kafka.failures import is_a_clients, remedy_for
+from streamlearn.connectors.kafka.failures import LOGIN_ADVICE, is_a_clients, remedy_for
 from streamlearn.connectors.kafka.security import Security
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
 from streamlearn.text.wording import did_you_mean
@@ -48,13 +48,12 @@ class Connection:
                 error = error.__cause__
             if not is_a_clients(error):
                 raise
-            if doing == "connect" and self.security and self.security.scheme.startswith("SASL"):
-                from streamlearn.connectors.kafka.login import refusal_of
-
-                error = refusal_of(self.brokers[0], self.security) or error
             message = f"Kafka at {self}: cannot {doing} ({str(error).rstrip('.')})."
             if remedy := remedy_for(error):
                 raise StreamlearnError(f"{message} {remedy}") from None
+            # The clients report a refused login as a timeout, or as a connection that was cut.
+            if doing == "connect" and self.security and self.security.scheme.startswith("SASL"):
+                message += f" A refused login is a likely cause. {LOGIN_ADVICE}"
             if doing == "connect":
                 message += " Check that the broker is up, and `brokers` and `security`."
             raise Disconnected(message) from None

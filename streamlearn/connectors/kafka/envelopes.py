@@ -19,6 +19,8 @@ _SIGNS = (
     ("debezium", "payload.source.connector", "payload."),
     ("debezium", "source.connector", "after."),
     ("connect", "schema.type", "payload."),
+    ("connect", "__op", "__op"),
+    ("connect", "__deleted", "__deleted"),
 )
 
 

@@ -2,7 +2,7 @@
 
 _PERMISSIONS = "Check this user's permissions."
 _TOO_LARGE = "Lower the sink's `max_bytes` to the topic's max.message.bytes."
-_LOGIN = "Check `username`, `password` and `mechanism`, or `oauth`, under `security`."
+LOGIN_ADVICE = "Check `username`, `password` and `mechanism`, or `oauth`, under `security`."
 # What to try, by the protocol's error code. librdkafka's own codes are negative.
 _LASTING = {
     10: _TOO_LARGE,
@@ -17,7 +17,7 @@ _LASTING = {
     29: _PERMISSIONS,
     30: _PERMISSIONS,
     31: _PERMISSIONS,
-    33: _LOGIN,
+    33: LOGIN_ADVICE,
     35: "The broker is too old.",
     37: "Create the topic yourself.",
     38: "Create the topic yourself.",
@@ -26,7 +26,7 @@ _LASTING = {
     44: "The cluster's policy forbids it.",
     50: "The broker's transaction.max.timeout.ms is too low.",
     53: _PERMISSIONS,
-    58: _LOGIN,
+    58: LOGIN_ADVICE,
     76: "The broker does not support this compression.",
     81: "The group is full: run fewer workers.",
     87: "A compacted topic needs a key on every message.",

@@ -15,11 +15,10 @@ from kafka.future import Future
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from streamlearn.columnar.blobs import NULL, Blobs
-from streamlearn.connectors.kafka import seams
+from streamlearn.columnar.limits import RecordLimits
+from streamlearn.connectors.kafka import whole_batches
 from streamlearn.connectors.kafka.client import (
     DEFAULT_BATCH_BYTES,
-    LARGEST_CHUNK,
-    LARGEST_CHUNK_PER_MESSAGE,
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
@@ -53,12 +52,15 @@ class KafkaPythonClient:
             group_id=group, metadata_max_age_ms=10_000, **fixed, **options, **self._common
         )
 
-    def consumer(self, group: str | None, fetch_wait: float) -> "_Consumer":
+    def consumer(
+        self, group: str | None, fetch_wait: float, record_bytes: int = RecordLimits.record_bytes
+    ) -> "_Consumer":
         exact = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
         # A backlog comes in large fetches, which fill a transaction even from one partition.
         sizes = {"max_partition_fetch_bytes": 6 << 20, "fetch_max_bytes": 12 << 20}
         return _Consumer(
-            self._reader(group, fetch_max_wait_ms=int(fetch_wait * 1000), **exact, **sizes)
+            self._reader(group, fetch_max_wait_ms=int(fetch_wait * 1000), **exact, **sizes),
+            record_bytes,
         )
 
     def producer(
@@ -128,15 +130,10 @@ class _Admin:
 
 
 class _Consumer:
-    def __init__(self, consumer: kafka.KafkaConsumer) -> None:
+    def __init__(self, consumer: kafka.KafkaConsumer, record_bytes: int) -> None:
         self._consumer = consumer
         self._paused: set[Lane] = set()
-        self.largest_chunk = LARGEST_CHUNK_PER_MESSAGE
-        if seams.is_usable(consumer):
-            seams.fetch_whole_batches(consumer)
-            self.largest_chunk = LARGEST_CHUNK
-        else:
-            seams.fetch_each_message(consumer)
+        whole_batches.fetch_whole_batches(consumer, record_bytes)
 
     def partition_count(self, topic: str) -> int:
         return len(self._consumer.partitions_for_topic(topic) or ())
@@ -193,9 +190,11 @@ class _Consumer:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
 
-def _messages(polled: list[seams.Fetched | ConsumerRecord]) -> Messages:
+def _messages(polled: list[whole_batches.Fetched | ConsumerRecord]) -> Messages:
     parts = []
-    for is_whole, run in itertools.groupby(polled, lambda own: isinstance(own, seams.Fetched)):
+    for is_whole, run in itertools.groupby(
+        polled, lambda own: isinstance(own, whole_batches.Fetched)
+    ):
         if is_whole:
             parts += [own.messages for own in run]
         else:
@@ -214,11 +213,10 @@ class _Producer:
     def __init__(self, producer: kafka.KafkaProducer, group: str | None) -> None:
         self._producer = producer
         self._group = group
-        self._sends_whole_batches = seams.is_usable(producer)
         self._unconfirmed: list[Future] = []
 
     def send(self, batch: Outgoing) -> None:
-        if self._sends_whole_batches and None not in batch.partitions:
+        if None not in batch.partitions:
             self._send_whole_batches(batch)
             return
         for piece in batch.pieces():
@@ -248,7 +246,7 @@ class _Producer:
             while len(rows):
                 count, records = write_records(keys, values, headers, rows, largest)
                 self._unconfirmed.append(
-                    seams.send_whole_batch(self._producer, part, count, records)
+                    whole_batches.send_whole_batch(self._producer, part, count, records)
                 )
                 rows = rows[count:]
 

@@ -1,19 +1,21 @@
 """Gets a broker's token by OAuth's client credentials grant."""
 
-import base64
 import functools
-import json
-import ssl
 import threading
 import time
+from http import HTTPStatus
 from pathlib import Path
-from urllib import error, parse
+from typing import TYPE_CHECKING
+from urllib import parse
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 from streamlearn.connectors.kafka.client import REQUEST_SECONDS
 from streamlearn.connectors.kafka.registry import checked_url, context_trusting
 from streamlearn.contracts.errors import StreamlearnError
+
+if TYPE_CHECKING:
+    import httpx
 
 _SHARE_OF_LIFE = 0.7
 _USUAL_LIFE = 300
@@ -62,38 +64,36 @@ class Tokens:
         return self._oauth.extensions
 
     def _renew(self) -> None:
-        from urllib import request
+        import httpx
+        from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 
         oauth = self._oauth
-        form = {"grant_type": "client_credentials"} | (
-            {"scope": oauth.scope} if oauth.scope else {}
-        )
-        asked = request.Request(oauth.token_url, parse.urlencode(form).encode())
-        login = base64.b64encode(":".join(oauth.encoded_login()).encode())
-        asked.add_unredirected_header("Authorization", f"Basic {login.decode()}")
-        context = context_trusting(oauth.ca_file, "security.oauth.ca_file")
+        trusted = context_trusting(oauth.ca_file, "security.oauth.ca_file")
         try:
-            with request.urlopen(asked, timeout=REQUEST_SECONDS, context=context) as response:
-                granted = json.load(response)
+            with OAuth2Client(
+                *oauth.encoded_login(), scope=oauth.scope, verify=trusted, timeout=REQUEST_SECONDS
+            ) as client:
+                client.event_hooks["response"] = [_raise_if_busy]
+                granted = client.fetch_token(oauth.token_url, grant_type="client_credentials")
             self._token = granted["access_token"]
-            self._renew_at = time.monotonic() + _SHARE_OF_LIFE * float(
-                granted.get("expires_in", _USUAL_LIFE)
-            )
-        except (error.HTTPError, ValueError, KeyError, TypeError) as refusal:
-            if isinstance(refusal, error.HTTPError) and (
-                refusal.code >= 500 or refusal.code == 429
-            ):
-                raise
-            raise StreamlearnError(
-                f"{oauth.token_url} gives no token ({refusal}). Check security.oauth."
-            ) from None
-        except error.URLError as failure:
-            if isinstance(failure.reason, ssl.SSLCertVerificationError):
+            life = float(granted.get("expires_in", _USUAL_LIFE))
+        except httpx.HTTPError as failure:
+            if "CERTIFICATE_VERIFY_FAILED" in str(failure):
                 raise StreamlearnError(
                     f"The certificate of {oauth.token_url} is not trusted. Check "
                     "security.oauth.ca_file."
                 ) from None
-            raise ConnectionError(f"{oauth.token_url} does not answer: {failure.reason}") from None
+            raise ConnectionError(f"{oauth.token_url} does not answer: {failure}") from None
+        except (OAuthError, ValueError, KeyError, TypeError) as refusal:
+            raise StreamlearnError(
+                f"{oauth.token_url} gives no token ({refusal}). Check security.oauth."
+            ) from None
+        self._renew_at = time.monotonic() + _SHARE_OF_LIFE * life
+
+
+def _raise_if_busy(response: "httpx.Response") -> None:
+    if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        response.raise_for_status()
 
 
 @functools.cache

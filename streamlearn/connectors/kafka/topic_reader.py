@@ -18,6 +18,7 @@ from streamlearn.connectors.kafka.background import BackgroundCall, close_quietl
 from streamlearn.connectors.kafka.buffer import MessageBuffer
 from streamlearn.connectors.kafka.chunks import chunk_of
 from streamlearn.connectors.kafka.client import (
+    LARGEST_CHUNK,
     REQUEST_SECONDS,
     Client,
     Consumer,
@@ -81,7 +82,9 @@ class TopicReader:
 
     def _connect(self) -> Client:
         client = client_for(self._connection)
-        self._consumer = client.consumer(self._subscription.group, _FETCH_WAIT)
+        self._consumer = client.consumer(
+            self._subscription.group, _FETCH_WAIT, self._context.expected.limits.record_bytes
+        )
         self._counts = {
             topic: self._connection.partition_count(self._consumer, topic) for topic in self._topics
         }
@@ -227,7 +230,7 @@ class TopicReader:
         if self._buffer.is_finished():
             return None
         with self._explaining("read"):
-            most = _MOST_WITH_POSTS if self._context.takes_posts else self._consumer.largest_chunk
+            most = _MOST_WITH_POSTS if self._context.takes_posts else LARGEST_CHUNK
             order = self._buffer.next_order(min(limit, most), wait)
             if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
                 self._probe()

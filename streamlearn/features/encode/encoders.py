@@ -95,6 +95,13 @@ class Encoders:
         converters = {name: each.get_state() for name, each in self._converters.items()}
         return {"vocabulary": self._vocabulary.get_state(), **converters}
 
+    def state_for_export(self) -> State:
+        state = self.get_state()
+        # The values that wait to split a range.
+        counts, samples = state["binary"]["counts"], state["binary"]["samples"]
+        binary = state["binary"] | {"counts": np.zeros_like(counts), "samples": samples[:0]}
+        return state | {"vocabulary": self._vocabulary.state_for_export(), "binary": binary}
+
     def set_state(self, state: State, columns: Columns) -> None:
         self._vocabulary.set_state(state["vocabulary"], columns)
         for name, converter in self._converters.items():

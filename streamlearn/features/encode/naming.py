@@ -26,12 +26,14 @@ class Naming:
 
     def _name_values(self, table: Table, columns: Columns) -> None:
         is_valued = (table.entry_type == NUMBER) | (table.entry_type == FLAG)
-        valued = table.entry_column[is_valued]
-        is_used = np.zeros(len(columns.names), np.bool_)
+        # By the cell's own type, since an event may have waited while its column's changed.
+        valued = 2 * table.entry_column[is_valued] + table.entry_type[is_valued]
+        is_used = np.zeros(2 * len(columns.names), np.bool_)
         is_used[valued] = True
         self.before[is_valued] = (np.cumsum(is_used) - 1).take(valued)
-        for column in np.flatnonzero(is_used).tolist():
-            is_number = columns.types[column] == "number"
+        for code in np.flatnonzero(is_used).tolist():
+            column, kind = divmod(code, 2)
+            is_number = kind == NUMBER
             self.number(Feature.of(columns.names[column], "number" if is_number else "flag"))
             self._number_columns.append(column if is_number else -1)
 

@@ -1,7 +1,9 @@
 """Names the categories and tokens: readably up to a cap, and by hash beyond it."""
 
+import hashlib
 import itertools
 import logging
+import re
 import zlib
 from typing import NamedTuple, cast
 
@@ -13,14 +15,13 @@ from streamlearn.contracts.batch import Feature, FeatureType
 from streamlearn.features.encode.naming import Naming
 from streamlearn.features.schema import table as types
 from streamlearn.features.schema.columns import Columns
-from streamlearn.features.schema.numbers import styles_that_read
 from streamlearn.features.schema.table import Table
-from streamlearn.text.folding import fold
-from streamlearn.text.wording import quote
+from streamlearn.text.folding import fold, narrowed
 
 log = logging.getLogger("streamlearn")
 BUCKETS = 16384
 _LONGEST_NAME = 200
+_WITH_A_POINT = re.compile(r"(-?\d+)\.0")
 _TERM_TYPES: dict[int, FeatureType] = {
     types.CATEGORY: "category",
     types.ITEM: "item",
@@ -50,9 +51,9 @@ class Vocabulary:
     def __init__(self, cap: int) -> None:
         self._cap = cap
         self._size = 0
-        self._rows = 0
         self._terms: dict[_Group, dict[str, Feature]] = {}
-        self._reviewed: set[tuple[int, int]] = set()
+        self._sealed: dict[_Group, dict[bytes, bytes]] = {}
+        """An export's terms, by their digests. Only the term itself unlocks its spelling."""
 
     def look_up(
         self, table: Table, columns: Columns, naming: Naming, buckets: Buckets
@@ -70,12 +71,14 @@ class Vocabulary:
         starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
         for start, stop in itertools.pairwise([*starts, len(codes)]):
             group = _Group(*divmod(int(codes[start]), 8))
+            if group in self._sealed:
+                self._unseal(group, spellings[start:stop], columns)
             # Most values come spelled just as their key is, and are known.
             exact = list(map(self._terms.get(group, {}).get, spellings[start:stop]))
             if None not in exact:
                 numbers += naming.numbers(cast(list[Feature], exact))
                 continue
-            texts, keys = _spelled(spellings[start:stop], group, columns)
+            texts, keys = self._spelled(spellings[start:stop], group, columns)
             known = map(self._terms.get(group, {}).get, keys)
             stem = _stem(group, columns)
             if self._size >= self._cap:
@@ -96,6 +99,30 @@ class Vocabulary:
         naming.before[entries] = naming.after[entries] = numbers
         return new
 
+    def _unseal(self, group: _Group, texts: list[str], columns: Columns) -> None:
+        stem = _stem(group, columns)
+        for key in {*map(fold, texts), *self._spelled(texts, group, columns)[1]}:
+            if (locked := self._sealed[group].get(_digest(key))) is not None:
+                spelling = _locked(locked, key).decode() or key
+                self._terms.setdefault(group, {})[key] = _term(stem, spelling)
+
+    def _spelled(
+        self, texts: list[str], group: _Group, columns: Columns
+    ) -> tuple[list[str], list[str]]:
+        """How each term is shown, and the key that it is matched by."""
+        if columns.is_case_sensitive(columns.names[group.column]):
+            keys = texts
+        else:
+            known = self._terms.get(group, {})
+            # A term that was saved in another form keeps it.
+            texts = [text.strip() if fold(text) in known else _plain(text) for text in texts]
+            keys = list(map(fold, texts))
+        if max(map(len, keys)) > _LONGEST_NAME:
+            pairs = zip(texts, keys, strict=True)
+            texts = [text if len(key) <= _LONGEST_NAME else _shortened(key) for text, key in pairs]
+            keys = [key if len(key) <= _LONGEST_NAME else _shortened(key) for key in keys]
+        return keys if group.type == types.TOKEN else texts, keys
+
     def admit(
         self,
         new: list[NewTerm],
@@ -106,7 +133,6 @@ class Vocabulary:
         buckets: Buckets,
     ) -> None:
         """Takes in the terms of learned rows, and renames their entries from those rows on."""
-        self._rows += int(np.count_nonzero(learn))
         if not new:
             return
         first_row = first_rows(table.indptr, table.cells, learn, len(table.entry_type)).tolist()
@@ -132,32 +158,8 @@ class Vocabulary:
                     _hashed(stems[group], key, buckets.setdefault(group, {}))
                 )
                 naming.switch[entry] = last_open_row + 1
-        for group in {group for group, _ in admitted_at if group.type == types.CATEGORY}:
-            self._review(group, columns)
         if self._size >= self._cap:
             log.warning("Features beyond the first %d are hashed (limits.features).", self._cap)
-
-    def _review(self, group: _Group, columns: Columns) -> None:
-        """Warns, once, of a category column that is probably something else."""
-        terms = self._terms[group]
-        name = columns.names[group.column]
-        if len(terms) >= 20 and (group.column, 20) not in self._reviewed:
-            self._reviewed.add((group.column, 20))
-            first = [key for key, _ in zip(terms, range(20), strict=False)]
-            if sum(bool(styles_that_read(key)) for key in first) >= 16 and columns.is_auto(name):
-                log.warning(
-                    "The category column %s holds mostly numbers. If they are amounts, declare it "
-                    "as a number under features.columns.",
-                    quote(name),
-                )
-        is_mostly_new = len(terms) >= max(200, 0.8 * min(self._rows, self._cap / 4))
-        if is_mostly_new and (group.column, 200) not in self._reviewed:
-            self._reviewed.add((group.column, 200))
-            log.warning(
-                "The column %s has a new value on most rows, and looks like an id. Name it under "
-                "`id`, or declare it as ignore or text under features.columns.",
-                quote(name),
-            )
 
     def get_state(self) -> State:
         groups = [
@@ -165,7 +167,15 @@ class Vocabulary:
             for (column, kind), terms in sorted(self._terms.items())
             if terms
         ]
-        return {"groups": groups, "rows": self._rows}
+        return {"groups": groups}
+
+    def state_for_export(self) -> State:
+        sealed = []
+        for (column, kind), terms in sorted(self._terms.items()):
+            spellings = {key: term.value * (term.value != key) for key, term in terms.items()}
+            pairs = sorted((_digest(k), _locked(text.encode(), k)) for k, text in spellings.items())
+            sealed.append([column, _TERM_TYPES[kind], [[a.hex(), b.hex()] for a, b in pairs]])
+        return {"groups": [], "sealed": sealed}
 
     def set_state(self, state: State, columns: Columns) -> None:
         codes = {kind: code for code, kind in _TERM_TYPES.items()}
@@ -173,8 +183,20 @@ class Vocabulary:
             name = columns.names[column]
             made = {key: Feature.of(name, kind, text) for key, text in terms.items()}
             self._terms[_Group(column, codes[kind])] = made
-        self._size = sum(map(len, self._terms.values()))
-        self._rows = state["rows"]
+        for column, kind, pairs in state.get("sealed", ()):
+            terms = {bytes.fromhex(digest): bytes.fromhex(locked) for digest, locked in pairs}
+            self._sealed[_Group(column, codes[kind])] = terms
+        self._size = sum(map(len, self._terms.values())) + sum(map(len, self._sealed.values()))
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.blake2b(key.encode(), digest_size=12).digest()
+
+
+def _locked(spelling: bytes, key: str) -> bytes:
+    """Doing it twice undoes it."""
+    pad = hashlib.shake_128(key.encode()).digest(len(spelling))
+    return bytes(one ^ other for one, other in zip(spelling, pad, strict=True))
 
 
 def _stem(group: _Group, columns: Columns) -> Feature:
@@ -193,19 +215,10 @@ def _hashed(stem: Feature, key: str, made: dict[int, Feature]) -> Feature:
     return made[bucket]
 
 
-def _spelled(texts: list[str], group: _Group, columns: Columns) -> tuple[list[str], list[str]]:
-    """How each term is shown, and the key that it is matched by."""
-    is_token = group.type == types.TOKEN
-    if columns.is_case_sensitive(columns.names[group.column]):
-        keys = texts
-    else:
-        texts = list(map(str.strip, texts))
-        keys = list(map(fold, texts))
-    if max(map(len, keys)) > _LONGEST_NAME:
-        pairs = zip(texts, keys, strict=True)
-        texts = [text if len(key) <= _LONGEST_NAME else _shortened(key) for text, key in pairs]
-        keys = [key if len(key) <= _LONGEST_NAME else _shortened(key) for key in keys]
-    return keys if is_token else texts, keys
+def _plain(text: str) -> str:
+    """A data frame saves the code 12 as `12.0` once its column has a gap."""
+    text = narrowed(text).strip()
+    return text[:-2] if text.endswith(".0") and _WITH_A_POINT.fullmatch(text) else text
 
 
 def _shortened(key: str) -> str:

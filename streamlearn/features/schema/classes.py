@@ -16,6 +16,7 @@ NEW = -1
 TOO_MANY = "classes (limits.classes)"
 _VOTES_TO_SETTLE = 10
 _MOST_CANDIDATES = 100
+_END_MARKS = ".,;\N{IDEOGRAPHIC FULL STOP}"
 
 
 class Classes:
@@ -40,6 +41,8 @@ class Classes:
             self.values = [False, True]
         self._votes: dict[str, int] | None = {} if self.is_binary else None
         """How often each candidate for the negative class has come, until that is settled."""
+        self._doubted: dict[str, int] = {}
+        """How often each class with a mark at its end has come, until that is settled."""
         self._is_counting = True
         self._declare()
 
@@ -66,6 +69,7 @@ class Classes:
         twin.values = list(self.values)
         twin._seen = list(self._seen)
         twin._numbers = dict(self._numbers)
+        twin._doubted = dict(self._doubted)
         twin._votes = None if self._votes is None else dict(self._votes)
         return twin
 
@@ -77,6 +81,9 @@ class Classes:
 
     def key(self, text: str) -> str:
         return class_key(text, self._exact)
+
+    def is_listed(self, text: str) -> bool:
+        return self._allowed is not None and self.key(text) in self._allowed
 
     def is_known(self, text: str) -> bool:
         return self.key(text) in self._numbers
@@ -107,6 +114,15 @@ class Classes:
             hint = suggest(text, self._label.classes or ())
             raise ValueError(f"the label {quote(text)} is not in label.classes. {hint}")
         number = self._numbers.get(key)
+        if key in self._doubted and self._is_counting:
+            return NEW
+        if number is None and (twin := self._twin_of(key)) is not None:
+            if twin in self._doubted and self._is_counting:
+                return NEW
+            raise ValueError(
+                f"the label {quote(text)} differs from {quote(self.names[self._numbers[twin]])} "
+                "only by the mark at its end. If both are classes, list them in label.classes"
+            )
         if self._votes is not None and self._is_counting and self._is_a_vote(key, number):
             return NEW
         if number is not None:
@@ -121,6 +137,27 @@ class Classes:
             )
         return NEW
 
+    def _twin_of(self, key: str) -> str | None:
+        """The class that this differs from only by a full stop or the like."""
+        stem = key.rstrip(_END_MARKS)
+        twins = (stem + mark for mark in ("", *_END_MARKS))
+        return next((twin for twin in twins if twin in self._numbers), None) if stem else None
+
+    def _weigh_end_mark(self, key: str) -> None:
+        """A stray `yes.` among the first labels must not keep `yes` out for good."""
+        if key in self._doubted:
+            self._doubted[key] += 1
+            if self._doubted[key] == _VOTES_TO_SETTLE:
+                del self._doubted[key]
+        elif key not in self._numbers and (twin := self._twin_of(key)) is not None:
+            del self._doubted[twin]
+            self._numbers[key] = self._numbers.pop(twin)
+            self._seen[self._numbers[key]] = False
+            if self._votes and twin in self._votes:
+                self._votes[key] = self._votes.pop(twin)
+        elif key not in self._numbers and key != key.rstrip(_END_MARKS) and not self._allowed:
+            self._doubted[key] = 1
+
     def _is_a_vote(self, key: str, number: int | None) -> bool:
         assert self._votes is not None
         if number is None:
@@ -130,6 +167,7 @@ class Classes:
     def adopt(self, kind: int, text: str) -> None:
         """A label that was NEW. If it loses the vote, it is not taken in."""
         key = self.key(text)
+        self._weigh_end_mark(key)
         if self._votes is not None and self._numbers.get(key) != 1:
             self._votes[key] = self._votes.get(key, 0) + 1
             self.stop_if_positive_is_no_class(_VOTES_TO_SETTLE)
@@ -138,6 +176,7 @@ class Classes:
             if not self._seen[number]:
                 self.values[number] = json_value(kind, text if self._exact else text.strip())
                 self._seen[number] = True
+        self._doubted = {own: n for own, n in self._doubted.items() if own in self._numbers}
         is_settled = self._votes and max(self._votes.values()) >= _VOTES_TO_SETTLE
         if is_settled and (self._seen[1] or self._never_stops):
             self._votes = None
@@ -174,11 +213,16 @@ class Classes:
 
     def get_state(self) -> State:
         state: State = {"values": self.values, "seen": self._seen, "numbers": self._numbers}
+        state |= {"doubted": self._doubted} if self._doubted else {}
         return state if self._votes is None else state | {"votes": self._votes}
 
     def set_state(self, state: State) -> None:
         self.values = list(state["values"])
         self._seen = list(state["seen"])
-        self._numbers = dict(state["numbers"])
+        # Of two saved classes that are now one, the first goes on.
+        self._numbers = {}
+        for key, number in state["numbers"].items():
+            self._numbers.setdefault(self.key(key), number)
+        self._doubted = dict(state.get("doubted", {}))
         self._votes = dict(state["votes"]) if "votes" in state else None
         self._declare()

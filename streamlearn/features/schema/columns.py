@@ -3,28 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from streamlearn.aliases import State
-from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER
 from streamlearn.config.settings import NO_LABEL, Settings
 from streamlearn.features.schema.date_formats import DateFormats
-from streamlearn.features.schema.dates import looks_like_date
-from streamlearn.features.schema.numbers import styles_that_read
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
 
 # What a field can be besides a column, whose number is never negative.
 LABEL, ID, TIME, LABEL_ID, LABEL_TIME, UNKNOWN, DROPPED, OVER_LIMIT = range(-1, -9, -1)
-
-
-def infer_type(kind: int, text: str) -> str:
-    """The type that an `auto` column takes from its first value."""
-    if kind in (NUMBER, BOOL, ITEM):
-        return {NUMBER: "number", BOOL: "flag", ITEM: "category"}[kind]
-    if styles_that_read(text) or fold(text).lstrip("+-") in ("inf", "infinity"):
-        return "number"
-    return "date" if looks_like_date(text) else "category"
 
 
 class Columns:
@@ -33,6 +21,7 @@ class Columns:
     def __init__(self, settings: Settings) -> None:
         self._features = settings.features
         self._limit = settings.limits.fields
+        self._has_numeric_label = settings.task == "regression"
         join = settings.label.join
         roles = [
             (join and join.time, LABEL_TIME),
@@ -48,6 +37,9 @@ class Columns:
         self.names: list[str] = []
         self.types: list[str] = []
         self.derived: dict[str, int] = {}
+        self._found: dict[str, str] = {}
+        """The types that the first values gave, by the keys of `FirstValues`."""
+        self._found_style: dict[str, str] = {}
         self._former: dict[str, str] = {}
         """The types that columns had before they were ignored, which models still go by."""
         self._declared_by_fold = {fold(key): kind for key, kind in self._features.columns.items()}
@@ -63,6 +55,7 @@ class Columns:
         twin.names = list(self.names)
         twin.types = list(self.types)
         twin.derived = dict(self.derived)
+        twin._found = dict(self._found)
         twin._spellings = dict(self._spellings)
         twin._by_fold = dict(self._by_fold)
         return twin
@@ -92,7 +85,7 @@ class Columns:
             if role is None or role in taken:
                 role = len(self.names)
                 self.names.append(spelling)
-                self.types.append(self._declared(spelling))
+                self.types.append(self._type_for(spelling))
             self._spellings[spelling] = role
             self._by_fold.setdefault(fold(spelling), role)
             taken.add(role)
@@ -110,6 +103,41 @@ class Columns:
                 return "date"
             name = name.rpartition(".")[0]
         return self._features.default
+
+    def _type_for(self, name: str) -> str:
+        if (declared := self._declared(name)) != "auto":
+            return declared
+        return self._found.get(f"={name}") or self._found.get(fold(name), "auto")
+
+    def lacks_a_type(self, field: str) -> bool:
+        role = self.input_named(field)
+        if role >= 0:
+            return self.types[role] == "auto" and self._type_for(field) == "auto"
+        return role == UNKNOWN and self._type_for(field) == "auto"
+
+    def is_parsed(self, field: str) -> bool:
+        """Whether its values may be read as numbers or dates."""
+        role = self.input_named(field)
+        if role == LABEL:
+            return self._has_numeric_label
+        return role not in (ID, LABEL_ID) and self._declared(field) in ("auto", "number", "date")
+
+    def retype(self, field: str, type: str, first_value: str, is_exact: bool) -> None:
+        """With `is_exact`, only the column that is spelled just so."""
+        self._found[f"={field}" if is_exact else fold(field)] = type
+        if type == "date":
+            self.dates.decide(field, first_value)
+        for column in {self._spellings.get(field, UNKNOWN), self.input_named(field)}:
+            if column >= 0:
+                self.types[column] = self._type_for(self.names[column])
+
+    def use_style(self, style: Mapping[str, str]) -> None:
+        """How the input writes numbers and dates, as far as the config does not say."""
+        chosen = self._features.model_fields_set
+        if chosen & {"decimal", "thousands"}:
+            chosen = chosen | {"decimal", "thousands"}
+        self._found_style = {key: mark for key, mark in style.items() if key not in chosen}
+        self.dates.style = self._features.model_copy(update=self._found_style)
 
     def in_use(self) -> list[str]:
         """Those of the input."""
@@ -170,6 +198,8 @@ class Columns:
             "declared": [self._declared(name) for name in self.names],
             "derived": self.derived,
             "former": self._former,
+            "found": dict(sorted(self._found.items())),
+            "style": self._found_style,
             "dates": self.dates.get_state(),
             "spellings": {name: role for name, role in self._spellings.items() if role >= 0},
         }
@@ -177,6 +207,8 @@ class Columns:
     def set_state(self, state: State) -> None:
         self.names = list(state["names"])
         self._former = dict(state.get("former", {}))
+        self._found = dict(state.get("found", {}))
+        self.use_style(state.get("style", {}))
         derived = set(state.get("derived", {}).values())
         self.types = [
             kind if number in derived else self._resumed_type(name, kind)
@@ -188,8 +220,10 @@ class Columns:
 
     def _resumed_type(self, name: str, saved: str) -> str:
         declared = self._declared(name)
+        if saved in ("ignore", "auto") and name not in self._former:
+            return self._type_for(name)
         if declared == "ignore" and saved not in ("ignore", "auto"):
             self._former[name] = saved
-        if declared == "ignore" or saved == "auto":
+        if declared == "ignore":
             return declared
-        return self._former.pop(name, declared) if saved == "ignore" else saved
+        return self._former.pop(name) if saved == "ignore" else saved

@@ -12,25 +12,22 @@ from streamlearn.features.schema import columns as roles
 from streamlearn.features.schema import table, words
 from streamlearn.features.schema.classes import NEW, Classes
 from streamlearn.features.schema.columns import Columns
-from streamlearn.features.schema.dates import parse_dates
 from streamlearn.features.schema.numbers import parse_numbers
 from streamlearn.text.wording import quote
 
 log = logging.getLogger("streamlearn")
 
-# What an entry is to its row. A label record is spared BAD_FEATURE and NEW_TYPE, and an event is
-# spared BAD_LABEL_TIME.
+# What an entry is to its row. A label record is spared BAD_FEATURE, and an event BAD_LABEL_TIME.
 LABEL, ID, TIME, LABEL_ID, LABEL_TIME, BAD, BAD_FEATURE, BAD_LABEL_TIME = range(8)
-NEW_FIELD, NEW_TYPE, NEW_CLASS, FEATURE, NOTHING = range(8, 13)
-_UNDECIDED = 100
-_IGNORED = 101
+NEW_FIELD, NEW_CLASS, FEATURE, NOTHING = range(8, 12)
+_IGNORED = 100
 _TYPES = {
     "number": table.NUMBER,
     "flag": table.FLAG,
     "date": table.DATE,
     "category": table.CATEGORY,
     "text": table.TEXT,
-    "auto": _UNDECIDED,
+    "auto": _IGNORED,
     "ignore": _IGNORED,
 }
 
@@ -61,22 +58,24 @@ class Entries:
 
         meaning = meanings.meanings(records.entry_text)
         present = meaning != words.MISSING
-        self.may_be_missing: Flags = meaning == words.MAYBE_MISSING
-        decisive = present & ~self.may_be_missing
+        decisive = present & (meaning != words.MAYBE_MISSING)
         has_text = np.diff(records.entry_text.offsets) > 0
         self.role[has_text & (self.column == roles.UNKNOWN)] = NEW_FIELD
-        self.role[decisive & (self.type == _UNDECIDED)] = NEW_TYPE
         is_number = decisive & (meaning != words.NO_NUMBER)
         has_value = np.where(self.type >= table.CATEGORY, present, is_number)
-        self.role[has_value & (self.type < _UNDECIDED)] = FEATURE
+        self.role[has_value & (self.type < _IGNORED)] = FEATURE
         self._dates = columns.dates
         self._weight = columns.weight_column
         self._read_features(meaning)
         is_label = is_number if settings.task == "regression" else decisive
-        self._read_labels(np.flatnonzero(present & (self.column == roles.LABEL)), is_label, classes)
-        # An id is published as it is, even if it spells a missing value.
-        self.role[has_text & (self.column == roles.ID)] = ID
-        self.role[has_text & (self.column == roles.LABEL_ID)] = LABEL_ID
+        labels = np.flatnonzero(has_text & (self.column == roles.LABEL))
+        self._read_labels(labels, is_label, present, classes)
+        # An id such as `NA` or `nan` is published as it is.
+        is_id = has_text.copy()
+        if len(absent := np.flatnonzero(has_text & ~present)):
+            is_id[absent] = ~words.are_null(records.entry_text.take(absent))
+        self.role[is_id & (self.column == roles.ID)] = ID
+        self.role[is_id & (self.column == roles.LABEL_ID)] = LABEL_ID
         if settings.reads_times:
             times = np.flatnonzero(is_number & (self.column == roles.TIME))
             self.role[times] = TIME
@@ -110,7 +109,7 @@ class Entries:
         if len(entries):
             texts = self._records.entry_text.take(entries)
             kinds = self._records.entry_kind[entries]
-            style = self._settings.features
+            style = self._dates.style
             self.number[entries], faults = parse_numbers(texts, kinds == Kind.NUMBER, style)
             self._reject(entries, faults, bad)
 
@@ -118,13 +117,16 @@ class Entries:
         fields = self._records.entry_field[entries]
         for field in np.unique(fields).tolist():
             own = entries[fields == field]
-            format = self._dates.format_of(self._records.fields[field])
             texts = self._records.entry_text.take(own)
-            self.number[own], is_clock, faults = parse_dates(texts, self._settings.features, format)
+            self.number[own], is_clock, faults = self._dates.parse(
+                self._records.fields[field], texts
+            )
             self.type[own[is_clock]] = table.CLOCK
             self._reject(own, faults, bad)
 
-    def _read_labels(self, entries: Ints, decisive: Flags, classes: Classes) -> None:
+    def _read_labels(
+        self, entries: Ints, decisive: Flags, present: Flags, classes: Classes
+    ) -> None:
         join = self._settings.label.join
         is_implied = join is not None and join.value is not None
         if is_implied or self._settings.task == "regression":
@@ -134,6 +136,8 @@ class Entries:
             return
         texts = self._records.entry_text.take(entries).tolist()
         for entry, text in zip(entries.tolist(), texts, strict=True):
+            if not present[entry] and not classes.is_listed(text):
+                continue
             if not decisive[entry] and not classes.is_known(text):
                 log.warning(
                     "The label %s is read as no label. If it is a class, list it in label.classes.",
@@ -156,6 +160,9 @@ class Entries:
                 reason += ", so it cannot be a weight"
             elif role == BAD_FEATURE and fault != "is infinite":
                 fix = f"`features: {{columns: {{{quote(name)[1:-1]}: category}}}}`"
-                reason += f". To read the column as a category, set {fix}"
+                reason += (
+                    f". If it means none, list it in features.missing. To read the column as a "
+                    f"category, set {fix}"
+                )
             self.role[entry] = role
             self.faults[entry] = reason

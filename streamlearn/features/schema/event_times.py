@@ -6,19 +6,20 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Floats
 from streamlearn.columnar.records import Records
-from streamlearn.config.settings import Settings
+from streamlearn.config.settings import Features, Settings
 from streamlearn.contracts.chunk import Chunk
-from streamlearn.features.schema.date_formats import DateFormats
+from streamlearn.features.schema.date_formats import numbers_in, plain_format
 from streamlearn.features.schema.dates import parse_dates
 from streamlearn.text.folding import fold
 
 
 class EventTimes:
-    """Gives each record's time, or NaN."""
+    """Gives each record's time, or NaN. Whether it is ambiguous is for the read stage to say."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, style: Features | None = None) -> None:
         self._settings = settings
-        self._dates = DateFormats(settings.features)
+        self.style = style or settings.features
+        self._formats = {fold(name): format for name, format in self.style.date_formats.items()}
 
     def __call__(self, chunk: Chunk) -> Floats:
         settings = self._settings
@@ -37,11 +38,16 @@ class EventTimes:
         return times
 
     def _times_in(self, field: str, records: Records) -> Floats:
-        self._dates.note(records, [field])
         is_time = np.array([fold(name) == fold(field) for name in records.fields], bool)
         found = records.find(is_time[records.entry_field])
         times = np.full(len(records), np.nan)
         if len(timed := np.flatnonzero(found >= 0)):
             texts = records.entry_text.take(found[timed].astype(np.int64))
-            times[timed] = parse_dates(texts, self._dates.style, self._dates.format_of(field))[0]
+            if (
+                fold(field) not in self._formats
+                and (number := numbers_in(texts.slice(0, 1))[0]) > 0
+            ):
+                self._formats[fold(field)] = plain_format(number)
+            format = self._formats.get(fold(field), "unix")
+            times[timed] = parse_dates(texts, self.style, format).seconds
         return times

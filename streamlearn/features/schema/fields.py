@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +11,15 @@ import numpy as np
 from streamlearn.columnar.arrays import Array, Floats, Ints
 from streamlearn.columnar.kinds import ITEM, NUMBER
 from streamlearn.columnar.records import Records
-from streamlearn.columnar.series import LIST_MARK, Series
+from streamlearn.columnar.series import LARGEST_EXACT, LIST_MARK, Series
 from streamlearn.columnar.strings import Strings
-from streamlearn.config.settings import Features
 from streamlearn.features.schema import words
 from streamlearn.features.schema.date_formats import DateFormats
 from streamlearn.features.schema.dates import looks_like_date, parse_dates
 from streamlearn.features.schema.numbers import parse_numbers
 from streamlearn.text.folding import fold
+
+_WHOLE = re.compile(r"\s*([-+]?\d{16,40})(\.0*)?\s*")
 
 
 class Field(Series):
@@ -28,15 +31,16 @@ class Field(Series):
         index: Array,
         is_typed: Array,
         meanings: Array,
-        style: Features,
-        date_format: str | None = None,
+        name: str,
+        dates: DateFormats,
     ) -> None:
         super().__init__("category", None, texts, index)
         self._entries = texts
         self._is_typed = is_typed
         self._meanings = meanings
-        self._style = style
-        self._date_format = date_format
+        self._name = name
+        self._dates = dates
+        self._style = dates.style
         self.index = index
         self.faults: dict[int, str] = {}
         """Once it has been read as numbers: why each of its texts that is none is not."""
@@ -51,16 +55,18 @@ class Field(Series):
         values[self._meanings == words.FALSE] = 0
         odd = [entry for entry in faults if self._meanings[entry] == words.ORDINARY]
         if odd and any(looks_like_date(self._entries[entry]) for entry in odd[:20]):
-            values[odd] = parse_dates(self._entries.take(np.array(odd)), self._style)[0]
+            values[odd] = parse_dates(self._entries.take(np.array(odd)), self._style).seconds
         self.faults = {entry: faults[entry] for entry in odd if np.isnan(values[entry])}
         return np.append(values, np.nan).take(self.index)
 
+    def large(self) -> Mapping[int, int]:
+        rows = np.flatnonzero(np.abs(self._read) >= LARGEST_EXACT)
+        texts = self._entries.take(self.index[rows]).tolist() if len(rows) else ()
+        matches = zip(rows.tolist(), map(_WHOLE.fullmatch, texts), strict=True)
+        return {row: int(whole[1]) for row, whole in matches if whole}
+
     def seconds(self) -> Floats:
-        seconds = (
-            parse_dates(self._entries, self._style, self._date_format)[0]
-            if len(self._entries)
-            else np.empty(0)
-        )
+        seconds = self._dates.parse(self._name, self._entries, stops_in_doubt=True).seconds
         return np.append(seconds, np.nan).take(self.index)
 
 
@@ -98,7 +104,7 @@ class Fields:
         place[entries] = np.where(meanings == words.MISSING, -1, np.arange(len(entries)))
         index = place.take(np.append(records.find(is_marked), -1).take(self._rows))
         is_typed = records.entry_kind[entries] == NUMBER
-        return Field(texts, index, is_typed, meanings, self._style, self._dates.format_of(name))
+        return Field(texts, index, is_typed, meanings, name, self._dates)
 
     def _lists(self, spellings: list[str]) -> Field:
         values = [
@@ -117,5 +123,6 @@ class Fields:
             np.where(is_missing, -1, self._rows),
             np.zeros(len(texts), np.bool_),
             meanings,
-            self._style,
+            spellings[0],
+            self._dates,
         )

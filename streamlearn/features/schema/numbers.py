@@ -20,6 +20,8 @@ _FORMATTED = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _INFINITE = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+PACKED_DECIMAL = re.compile(r"([A-Za-z\d+/]{4})?[A-Za-z\d+/]{2}[A-Za-z\d+/=]=", re.ASCII)
+"""As Debezium writes one where there is no schema."""
 _WIDE_SPACES = str.maketrans("\u00a0\u202f\u2019", "  '")
 
 
@@ -84,6 +86,10 @@ def parse_number(text: str, style: Features) -> float:
     if _INFINITE.fullmatch(text):
         return float(text)
     if not (found := _FORMATTED.fullmatch(text) if len(text) < 400 else None):
+        if PACKED_DECIMAL.fullmatch(text):
+            raise AmbiguousValue(
+                "is in base64: set the Debezium connector's decimal.handling.mode to double"
+            )
         raise ValueError("is not a number")
     digits = _plain_digits(found["digits"], style.decimal, style.thousands)
     if digits is None:

@@ -11,18 +11,21 @@ import numpy as np
 
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import NEVER, Codes, Flags, Ints, first_rows
+from streamlearn.columnar.records import Records
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.features.schema.classes import Classes
-from streamlearn.features.schema.columns import Columns, infer_type
-from streamlearn.features.schema.entries import NEW_CLASS, NEW_FIELD, NEW_TYPE
+from streamlearn.features.schema.columns import Columns
+from streamlearn.features.schema.entries import NEW_CLASS, NEW_FIELD
+from streamlearn.features.schema.first_values import FirstValues
 from streamlearn.features.schema.rows import Rows
 from streamlearn.features.schema.scan import Scan, scan
 from streamlearn.features.schema.words import Words
+from streamlearn.text.folding import fold
 
 
 class Reader:
-    """Holds the column types and the classes, which only records that are accepted can change."""
+    """Holds the column types and the classes, which only records that are accepted add to."""
 
     def __init__(self, settings: Settings) -> None:
         self.adopts_in_bulk = True
@@ -30,6 +33,7 @@ class Reader:
         self._words = Words(settings.features.missing)
         self.columns = Columns(settings)
         self.classes = Classes(settings)
+        self.first_values = FirstValues(settings)
 
     def copy(self) -> Reader:
         twin = copy.copy(self)
@@ -44,10 +48,25 @@ class Reader:
         twin._settings = self._settings.model_copy(update={"label": plain})
         twin.adopts_in_bulk = True
         twin.columns.drop_label()
+        twin.columns.dates = self.columns.dates.for_questions()
+        twin.first_values = FirstValues(twin._settings, is_silent=True)
         return twin
 
     def read(self, chunk: Chunk) -> Iterator[Rows]:
-        """Consecutive parts of the chunk. Use each before asking for the next.
+        """Consecutive parts of the chunk. Use each before asking for the next."""
+        start = 0
+        changes = self.first_values.take_in(chunk, self.columns)
+        first_seen = _first_row_of_each_field(chunk.records) if changes else {}
+        for change in changes:
+            # A type can change ahead of rows that do not have the column.
+            if change.row > max(start, first_seen.get(fold(change.name), NEVER)):
+                yield from self.read_as_typed(chunk.slice(start, change.row))
+                start = change.row
+            self.columns.retype(change.name, change.type, change.first_value, change.is_exact)
+        yield from self.read_as_typed(chunk.slice(start, len(chunk)))
+
+    def read_as_typed(self, chunk: Chunk) -> Iterator[Rows]:
+        """Like `read`, but the records have no say in the types.
 
         New columns are taken in for a whole chunk at once. Where that would differ from taking
         the records in turn, as at a new class, that record is a part of its own.
@@ -74,7 +93,7 @@ class Reader:
         cuts = [0, first, first + 1, (first + 1 + len(chunk)) // 2, len(chunk)]
         for start, stop in itertools.pairwise(cuts):
             if start < stop:
-                yield from self.read(chunk.slice(start, stop))
+                yield from self.read_as_typed(chunk.slice(start, stop))
 
     def _scan(self, chunk: Chunk) -> Scan:
         return scan(chunk, self.columns, self.classes, self._words, self._settings)
@@ -102,20 +121,14 @@ class Reader:
         return replace(seen.rows, classes=self.classes, unnamed=unnamed)
 
     def _adopt_columns(self, seen: Scan) -> tuple[Scan, Flags]:
-        """Takes in every new field and type. Returns a new scan, and the rows that go alone."""
+        """Takes in every new field. Returns a new scan, and the rows that go alone."""
         chunk = seen.rows.chunk
         decides = np.zeros(len(chunk), np.bool_)
-        goes_alone = np.zeros(len(chunk), np.bool_)
         if len(rows := self._adopt_fields(seen)):
             decides[rows] = True
             seen = self._scan(chunk)
-        if (seen.entries.role == NEW_TYPE).any():
-            rows, comes_too_late = self._adopt_types(seen)
-            decides[rows] = True
-            goes_alone[rows[comes_too_late]] = True
-            seen = self._scan(chunk)
         is_rejected = ~(seen.rows.is_event | seen.rows.is_label)
-        return seen, goes_alone | seen.brings_class | (decides & is_rejected)
+        return seen, seen.brings_class | (decides & is_rejected)
 
     def _adopt_fields(self, seen: Scan) -> Ints:
         """Returns the rows that brought them."""
@@ -131,33 +144,17 @@ class Reader:
             self.columns.adopt({records.fields[field] for field in fields})
         return rows
 
-    def _adopt_types(self, seen: Scan) -> tuple[Ints, Flags]:
-        """Returns the row that decided each type, and whether it would change an earlier row.
-
-        `NA` is missing in a column with no type yet, but a value in a category.
-        """
-        records = seen.rows.chunk.records
-        column_of = seen.entries.column
-        is_event = seen.is_parsed & ~seen.is_label
-        first = first_rows(records.indptr, records.cells, is_event, len(column_of))
-        deciding = _earliest(seen.entries.role == NEW_TYPE, column_of, first)
-        columns = column_of[deciding]
-        kinds = records.entry_kind[deciding].tolist()
-        types = list(map(infer_type, kinds, records.entry_text.take(deciding).tolist()))
-        for column, kind in zip(columns.tolist(), types, strict=True):
-            self.columns.types[column] = kind
-        doubtful = _earliest(seen.entries.may_be_missing & (column_of >= 0), column_of, first)
-        first_doubt = np.full(len(self.columns.names), NEVER)
-        first_doubt[column_of[doubtful]] = first[doubtful]
-        is_category = np.array([kind == "category" for kind in types], np.bool_)
-        return first[deciding], is_category & (first_doubt[columns] < first[deciding])
-
     def get_state(self) -> State:
-        return {"columns": self.columns.get_state(), "classes": self.classes.get_state()}
+        return {
+            "columns": self.columns.get_state(),
+            "classes": self.classes.get_state(),
+            "first_values": self.first_values.get_state(),
+        }
 
     def set_state(self, state: State) -> None:
         self.columns.set_state(state["columns"])
         self.classes.set_state(state["classes"])
+        self.first_values.set_state(state.get("first_values"))
 
 
 def _earliest(is_marked: Flags, groups: Codes, first_row: Ints) -> Ints:
@@ -165,3 +162,12 @@ def _earliest(is_marked: Flags, groups: Codes, first_row: Ints) -> Ints:
     entries = np.flatnonzero(is_marked & (first_row != NEVER))
     entries = entries[np.argsort(first_row[entries], kind="stable")]
     return entries[np.unique(groups[entries], return_index=True)[1]]
+
+
+def _first_row_of_each_field(records: Records) -> dict[str, int]:
+    """By its folded name."""
+    everyone = np.ones(len(records), np.bool_)
+    cells = records.entry_field[records.cells]
+    rows = first_rows(records.indptr, cells, everyone, len(records.fields)).tolist()
+    pairs = sorted(zip(rows, map(fold, records.fields), strict=True), reverse=True)
+    return {name: row for row, name in pairs}

@@ -27,7 +27,6 @@ class Scan:
     is_label: Flags
     """Unlike `rows.is_label`, this marks rejected label records too."""
     brings_column: Flags
-    """A new field, or the first value of a column that has no type yet."""
     brings_class: Flags
 
 
@@ -113,7 +112,7 @@ def scan(
         classes=classes,
         unnamed=classes.unnamed,
     )
-    brings_column = has[role.NEW_FIELD] | (has[role.NEW_TYPE] & ~is_label)
+    brings_column = has[role.NEW_FIELD]
     return Scan(
         rows,
         entries,

@@ -1,10 +1,10 @@
 """The words that mean missing, true or false."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streamlearn.columnar.arrays import Bytes, Codes, Ints
+from streamlearn.columnar.arrays import Bytes, Codes, Flags, Ints
 from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import kernel
 
@@ -12,23 +12,15 @@ ORDINARY, MISSING, MAYBE_MISSING, TRUE, FALSE, NO_NUMBER = range(6)
 NO_NUMBERS = (MISSING, MAYBE_MISSING, NO_NUMBER)
 TRUE_WORDS = ("y", "yes", "true", "t", "1", "1.0")
 FALSE_WORDS = ("n", "no", "false", "f", "0", "0.0")
+# As databases, data frames and spreadsheets write a null.
+_NULLS = ("null", r"\N", "(null)", "[null]", "<null>", "ᴺᵁᴸᴸ", "<na>", "#n/a", "#na")
 # These are missing where a number or a label is expected, but can be real categories.
-_MAYBE_MISSING = (
-    "na",
-    "n/a",
-    "#n/a",
-    "null",
-    "?",
-    r"\N",
-    "<na>",
-    "#na",
-    "(null)",
-    "[null]",
-    "<null>",
-    "ᴺᵁᴸᴸ",
-)
+_MAYBE_MISSING = ("na", "n/a", "?")
 # These are missing only where a number, a flag or a date is expected. They can be real labels.
-_NO_NUMBER = ("none", "nil", "nat", "undefined", "missing", "-nan", ".")
+_NO_NUMBER = (
+    *("none", "nil", "nat", "undefined", "missing", "-nan"),
+    *(".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+)
 
 
 @kernel
@@ -54,23 +46,37 @@ def _match(data: Bytes, offsets: Ints, table: Bytes, meanings: Codes, out: Codes
                     break
 
 
+def _table_of(groups: Mapping[int, Sequence[str]]) -> tuple[Bytes, Codes]:
+    pairs = [(w.strip().encode().lower()[:255], m) for m, ws in groups.items() for w in ws]
+    table = np.zeros((len(pairs), 1 + max(len(word) for word, _ in pairs)), np.uint8)
+    for row, (word, _) in zip(table, pairs, strict=True):
+        row[: len(word) + 1] = [len(word), *word]
+    return table, np.array([meaning for _, meaning in pairs], np.int32)
+
+
 class Words:
     def __init__(self, missing: Sequence[str] = ()) -> None:
         spellings = [form for word in missing for form in (word, word.lower(), word.upper())]
         groups = {
-            MISSING: ("", "nan", *spellings),
+            MISSING: ("", "nan", *_NULLS, *spellings),
             MAYBE_MISSING: _MAYBE_MISSING,
             NO_NUMBER: _NO_NUMBER,
             TRUE: TRUE_WORDS,
             FALSE: FALSE_WORDS,
         }
-        pairs = [(w.strip().encode().lower()[:255], m) for m, ws in groups.items() for w in ws]
-        self._table = np.zeros((len(pairs), 1 + max(len(word) for word, _ in pairs)), np.uint8)
-        for row, (word, _) in zip(self._table, pairs, strict=True):
-            row[: len(word) + 1] = [len(word), *word]
-        self._meanings = np.array([meaning for _, meaning in pairs], np.int32)
+        self._table, self._meanings = _table_of(groups)
 
     def meanings(self, texts: Strings) -> Codes:
         out = np.zeros(len(texts), np.int32)
         _match(texts.data, texts.offsets, self._table, self._meanings, out)
         return out
+
+
+_NULL_WORDS = _table_of({MISSING: ("", *_NULLS)})
+
+
+def are_null(texts: Strings) -> Flags:
+    """For values that are otherwise passed on as they came, such as ids."""
+    out = np.zeros(len(texts), np.int32)
+    _match(texts.data, texts.offsets, *_NULL_WORDS, out)
+    return np.equal(out, MISSING)

@@ -38,6 +38,9 @@ def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
 _SECOND_VALUE = re.compile(rb"[}\]][ \t]*[\r\n]+[{\[]")
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Numeral, parse_float=Numeral)
 
+# Apicurio knows a JSON schema only by this.
+_DRAFT = "http://json-schema.org/draft-07/schema#"
+
 
 class JsonLinesFormat(Format):
     """One JSON object on each line, or in each message. A file of one array is read too."""
@@ -119,7 +122,7 @@ class JsonLinesFormat(Format):
         lines = render_lines(output)
         if self.schemas is None:
             return lines
-        schema = {"title": "Output", **json_schema(fields_of(output))}
+        schema = {"$schema": _DRAFT, "title": "Output", **json_schema(fields_of(output))}
         prefix = wire.prefix_for(self.schemas.register(Schema("JSON", json.dumps(schema))))
         return Strings.of_bytes([prefix + line for line in lines.bytes_list()])
 

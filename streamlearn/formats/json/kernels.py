@@ -96,8 +96,10 @@ def scan(
                 else:
                     kind = NUMBER
                     last = at = _number_end(data, first, end)
+            if last < 0:
+                break
             at = _skip_space(data, at, end)
-            if last < 0 or at >= end:
+            if at >= end:
                 break
             cell = np.uint64(count)
             spans[0, cell] = key

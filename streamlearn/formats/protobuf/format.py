@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from streamlearn.aliases import JsonObject
+from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.output import Output
 from streamlearn.formats import wire
@@ -21,7 +22,7 @@ class ProtobufFormat(ObjectFormat):
         from streamlearn.formats.protobuf.writing import Writer
 
         self._new_reader = Reader
-        self._readers: dict[bytes, Callable[[bytes], JsonObject]] = {}
+        self._readers: dict[bytes, Callable[[bytes, RecordLimits], JsonObject]] = {}
         self._writer_for = functools.cache(Writer)
 
     def decode(self, raw: bytes) -> JsonObject:
@@ -30,7 +31,7 @@ class ProtobufFormat(ObjectFormat):
             self._readers[prefix] = self._new_reader(
                 wire.schema_of(raw, self.schemas, "PROTOBUF")
             ).read
-        return self._readers[prefix](raw[wire.PREFIX :])
+        return self._readers[prefix](raw[wire.PREFIX :], self.expected.limits)
 
     def render(self, output: Output) -> Strings:
         fields = fields_of(output)

@@ -12,11 +12,14 @@ from google.protobuf.message import DecodeError, Message
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.flatten import text_of_bytes
+from streamlearn.columnar.limits import RecordLimits
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.schemas import Schema
 from streamlearn.formats.connect_values import decimal_of
 
 # A registry takes these files as known, and so lists no reference for them.
+# Absent fields and the messages around a value are counted too, so the exact check comes later.
+_FIELDS_FOR_A_VALUE = 10
 _KNOWN_FILES = {
     "google/protobuf/": "google.protobuf.",
     "google/type/": "google.type.",
@@ -55,12 +58,12 @@ class Reader:
             ) from None
         return file
 
-    def read(self, body: bytes) -> JsonObject:
+    def read(self, body: bytes, limits: RecordLimits) -> JsonObject:
         try:
             path, start = _message_path(body)
             if path not in self._classes:
                 self._classes[path] = self._class_at(path)
-            return _fields(self._classes[path].FromString(body[start:]))
+            return _fields(self._classes[path].FromString(body[start:]), _Room(limits))
         except (DecodeError, IndexError) as error:
             raise ValueError(f"the value does not fit its Protobuf schema ({error})") from None
 
@@ -102,22 +105,37 @@ def _message_path(body: bytes) -> tuple[tuple[int, ...], int]:
     return tuple(numbers[1:]) or (0,), at
 
 
-def _fields(message: Message) -> JsonObject:
+class _Room:
+    """A few bytes can announce many empty messages, each with all of its fields at zero."""
+
+    def __init__(self, limits: RecordLimits) -> None:
+        self._limits = limits
+        self._left = _FIELDS_FOR_A_VALUE * limits.fields
+
+    def take(self, count: int) -> None:
+        self._left -= count
+        if self._left < 0:
+            raise ValueError(self._limits.too_wide)
+
+
+def _fields(message: Message, room: _Room) -> JsonObject:
     """A field that cannot tell absent from zero is zero. One that can is left out when absent."""
     found: JsonObject = {}
+    room.take(1 + len(message.DESCRIPTOR.fields))
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
+        room.take(len(value) if field.is_repeated else 0)
         if field.message_type and field.message_type.GetOptions().map_entry:
             item = field.message_type.fields_by_name["value"]
-            found[field.name] = {str(key): _value(item, value[key]) for key in sorted(value)}
+            found[field.name] = {str(key): _value(item, value[key], room) for key in sorted(value)}
         elif field.is_repeated:
-            found[field.name] = [_value(field, own) for own in value]
+            found[field.name] = [_value(field, own, room) for own in value]
         elif not field.has_presence or message.HasField(field.name):
-            found[field.name] = _value(field, value)
+            found[field.name] = _value(field, value, room)
     return found
 
 
-def _value(field: Json, value: Json) -> Json:
+def _value(field: Json, value: Json, room: _Room) -> Json:
     if field.type == FieldDescriptor.TYPE_ENUM:
         known = field.enum_type.values_by_number.get(value)
         return known.name if known else str(value)
@@ -125,13 +143,13 @@ def _value(field: Json, value: Json) -> Json:
         return float(str(np.float32(value)))
     if field.type == FieldDescriptor.TYPE_BYTES:
         return text_of_bytes(value)
-    return _message(value) if field.message_type else value
+    return _message(value, room) if field.message_type else value
 
 
-def _message(value: Json) -> Json:
+def _message(value: Json, room: _Room) -> Json:
     kind = value.DESCRIPTOR
     if kind.file.name == "google/protobuf/wrappers.proto":
-        return _value(kind.fields_by_name["value"], value.value)
+        return _value(kind.fields_by_name["value"], value.value, room)
     if kind.full_name == "google.protobuf.Duration":
         return value.seconds + value.nanos / 1e9
     if kind.file.name in ("google/protobuf/timestamp.proto", "google/protobuf/struct.proto"):
@@ -142,4 +160,4 @@ def _message(value: Json) -> Json:
         return decimal_of(value.value, value.scale)
     if kind.full_name == "google.type.Decimal":
         return float(value.value or 0)
-    return _fields(value)
+    return _fields(value, room)

@@ -31,7 +31,12 @@ def lose_the_reply(*_):
 # The owner and name of a function, whether the fault comes after the call, and the fault.
 POINTS = {
     "after-poll": (READER, "_chunk", True, kill),
-    "mid-send": ("streamlearn.connectors.kafka.seams", "send_whole_batch", True, deliver_and_kill),
+    "mid-send": (
+        "streamlearn.connectors.kafka.whole_batches",
+        "send_whole_batch",
+        True,
+        deliver_and_kill,
+    ),
     "after-offsets": (PRODUCER, "send_offsets_to_transaction", True, kill),
     "during-commit": (PRODUCER, "commit_transaction", False, lambda *_: signal.setitimer(0, 0.001)),
     "after-commit": (PRODUCER, "commit_transaction", True, kill),

@@ -1,5 +1,6 @@
 """Messages as confluent-kafka's own serializers write and read them."""
 
+import base64
 import functools
 import json
 
@@ -11,6 +12,7 @@ from confluent_kafka.serialization import SerializationContext
 from google.protobuf import (
     descriptor_pb2,
     descriptor_pool,
+    json_format,
     message_factory,
     text_format,
     timestamp_pb2,
@@ -80,7 +82,15 @@ def serialized(registry, format, topic, rows, schema=EVENT):
         )
     elif format == "json":
         write = JSONSerializer(
-            json.dumps({"title": "Event", "type": "object"}), client, conf=BY_TOPIC
+            json.dumps(
+                {
+                    "$schema": "http://json-schema.org/draft-07/schema#",
+                    "title": "Event",
+                    "type": "object",
+                }
+            ),
+            client,
+            conf=BY_TOPIC,
         )
     else:
         write = ProtobufSerializer(event_class(), client, BY_TOPIC)
@@ -90,6 +100,12 @@ def serialized(registry, format, topic, rows, schema=EVENT):
 
 def deserialized(registry, format, topic, values):
     client = client_of(registry)
+    if format == "protobuf":
+        text = client.get_schema(int.from_bytes(values[0][1:5]), fmt="serialized").schema_str
+        pool = descriptor_pool.DescriptorPool()
+        pool.AddSerializedFile(base64.b64decode(text))
+        kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("streamlearn.Output"))
+        return [json_format.MessageToDict(kind.FromString(value[6:])) for value in values]
     if format == "avro":
         read = AvroDeserializer(client, conf=BY_TOPIC)
     else:

@@ -17,8 +17,6 @@ from tests.support import SMALL_BOOST, comparable, wait_for, write_config
 
 CLIENT_NAMES = ("kafka-python", "confluent")
 CLIENTS = pytest.mark.parametrize("client", CLIENT_NAMES)
-PATHS = pytest.mark.parametrize("client", [*CLIENT_NAMES, "per-message"], indirect=True)
-"""Both clients, and kafka-python without its seams."""
 
 
 class Stack:

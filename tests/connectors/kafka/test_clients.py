@@ -9,16 +9,16 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.util import calc_crc32c
 
 from streamlearn import StreamlearnError
-from streamlearn.connectors.kafka import kafka_python, record_codec, seams
+from streamlearn.connectors.kafka import kafka_python, whole_batches
 from streamlearn.connectors.kafka.client import Outgoing
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.contracts.errors import Disconnected
-from tests.connectors.kafka.stack import PATHS, Stack
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import events
 
 
-@PATHS
+@CLIENTS
 def test_being_fenced_with_records_in_flight_is_a_disconnection(kafka, client):
     topic, connection = kafka.topic(), Connection.of(kafka.address, client, None)
     batch = Outgoing(topic, [b"{}"] * 50, [None] * 50, [0] * 50)
@@ -30,16 +30,6 @@ def test_being_fenced_with_records_in_flight_is_a_disconnection(kafka, client):
     old.close()
     new.close()
     assert len(kafka.read(topic)) == 50
-
-
-def test_seams_that_are_not_as_expected_are_left_alone(kafka, tmp_path, monkeypatch, caplog):
-    stack = Stack(kafka, tmp_path)
-    stack.send(events(300))
-    monkeypatch.setattr(seams, "round_trip", seams.round_trip.__wrapped__)
-    monkeypatch.setattr(record_codec, "BATCH_HEADER", 60)
-    stack.run_to_end()
-    assert "messages are handled one at a time" in caplog.text
-    stack.assert_exactly_once(300)
 
 
 def test_whole_batches_are_the_default(kafka, tmp_path, monkeypatch):
@@ -61,14 +51,13 @@ def test_a_limit_that_the_sink_cannot_see_stops_the_run_once(kafka, tmp_path, mo
         stack.run_to_end()
 
 
-@pytest.mark.parametrize("is_whole", [True, False])
-def test_a_control_batch_that_compaction_has_emptied_is_passed_over(is_whole):
+def test_a_control_batch_that_compaction_has_emptied_is_passed_over():
     builder = DefaultRecordBatchBuilder(2, 0, True, 7, 0, 0, 1000)
     batch = builder.build()
     batch[22] |= 0x20
     batch[17:21] = calc_crc32c(bytes(batch[21:])).to_bytes(4, "big")
     aborted = [SimpleNamespace(producer_id=8, first_offset=50)]
-    kind = seams._partition_records() if is_whole else seams._PartitionRecords
+    kind = whole_batches.WholeBatches
     records = kind(
         0,
         TopicPartition("t", 0),

@@ -3,7 +3,10 @@
 import json
 import time
 
-from tests.connectors.kafka.stack import CLIENTS, PATHS
+import pytest
+
+import streamlearn
+from tests.connectors.kafka.stack import CLIENTS
 from tests.connectors.kafka.topics import (
     CHANGES,
     ROWS,
@@ -71,7 +74,7 @@ def test_connects_envelope(kafka, tmp_path, client):
     assert stack.published() == plain(TABLE[:10])
 
 
-@PATHS
+@CLIENTS
 def test_the_key_the_time_and_the_headers(kafka, tmp_path, client):
     stack = stack_of(kafka, tmp_path, client, key_format="integer", start="2025-03-01T00:00Z")
     stack.settings |= {"id": "_key"}
@@ -120,3 +123,10 @@ def test_an_infinite_date_costs_no_record(kafka, tmp_path):
     schema = {"type": "struct", "fields": [{"field": "day", "name": "io.debezium.time.Date"}]}
     send(stack, [json.dumps({"schema": schema, "payload": {"y": "a", "day": -2147472692}})])
     assert fields_of(stack, "day")[0]["day"].startswith("000")
+
+
+def test_flattened_changes_with_no_unwrap_are_not_taken_for_events(kafka, tmp_path):
+    stack = stack_of(kafka, tmp_path)
+    stack.send([{"id": 1, "size": 2, "y": "a", "__deleted": gone} for gone in ("false", "true")])
+    with pytest.raises(streamlearn.StreamlearnError, match="`unwrap: connect`"):
+        stack.run_to_end()

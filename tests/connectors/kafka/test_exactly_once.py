@@ -29,8 +29,7 @@ def journal_end(stack):
 
 @pytest.mark.parametrize(
     ("client", "kills"),
-    [("kafka-python", 10), ("confluent", 6), ("per-message", 6)],
-    indirect=["client"],
+    [("kafka-python", 10), ("confluent", 6)],
 )
 def test_kills_at_random(kafka, tmp_path, start, client, kills):
     stack, draw = Stack(kafka, tmp_path, client), random.Random(0)

@@ -10,11 +10,11 @@ from confluent_kafka import admin
 
 from streamlearn import StreamlearnError
 from tests.broker import server
-from tests.connectors.kafka.stack import PATHS, Stack
+from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, run, wait_for, write_csv
 
 
-@PATHS
+@CLIENTS
 def test_odd_messages(kafka, tmp_path, client):
     stack = Stack(kafka, tmp_path, client, partitions=1, id=None)
     stack.settings["sinks"]["predictions"] |= {"include": ["note"], "max_bytes": 20_000}
@@ -40,7 +40,7 @@ def test_odd_messages(kafka, tmp_path, client):
     assert "max_bytes" in oversized["reason"] and oversized["truncated"]
 
 
-@PATHS
+@CLIENTS
 def test_compressed_topics_and_csv_values(kafka, tmp_path, client):
     source = {"format": "csv", "columns": ["id", "color", "size", "y"]}
     stack, rows = Stack(kafka, tmp_path, client, partitions=1, source=source), events(400)
@@ -56,7 +56,7 @@ def test_compressed_topics_and_csv_values(kafka, tmp_path, client):
     assert stack.published() == expected.predictions
 
 
-@PATHS
+@CLIENTS
 def test_a_missing_topic_or_broker_gets_a_clear_message(kafka, tmp_path, client):
     stack = Stack(kafka, tmp_path, client)
     both_hints = f"has no topic .* Did you mean '{stack.input}'.* permissions"
@@ -69,7 +69,7 @@ def test_a_missing_topic_or_broker_gets_a_clear_message(kafka, tmp_path, client)
         stack.run_to_end({"brokers": f"127.0.0.1:{server.free_port()}"})
 
 
-@PATHS
+@CLIENTS
 def test_records_lost_to_retention_stop_the_run_unless_skipped(kafka, tmp_path, client):
     stack, rows = Stack(kafka, tmp_path, client, partitions=1), events(300)
     stack.send(rows[:100])
@@ -114,7 +114,7 @@ def test_start_latest_is_pinned_by_the_first_checkpoint(kafka, tmp_path):
     assert stack.run_to_end()["read"] == 50
 
 
-@PATHS
+@CLIENTS
 def test_nothing_is_committed_past_a_record_that_the_broker_refuses(kafka, tmp_path, client):
     stack = Stack(kafka, tmp_path, client, partitions=1)
     # A compacted topic refuses a message without a key.

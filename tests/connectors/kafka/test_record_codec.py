@@ -18,8 +18,8 @@ from kafka.record.util import calc_crc32c
 from kafka.structs import TopicPartition
 
 from streamlearn.columnar.blobs import Blobs
+from streamlearn.connectors.kafka import compression, whole_batches
 from streamlearn.connectors.kafka import record_codec as codec
-from streamlearn.connectors.kafka import seams
 from streamlearn.connectors.kafka.kafka_python import _messages
 from tests.support import ROOT
 
@@ -52,13 +52,13 @@ def sealed(builder, base_offset, attributes=0):
 def log_of(batches):
     """A partition's bytes, its aborted transactions, and its end offset."""
     log, aborted, offset = bytearray(), [], 0
-    for records, compression, is_append_time, fate in batches:
+    for records, codec_number, is_append_time, fate in batches:
         producer = (
             {}
             if fate == "plain"
             else {"transactional": True, "producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
         )
-        builder = MemoryRecordsBuilder(2, compression, 1 << 20, **producer)
+        builder = MemoryRecordsBuilder(2, codec_number, 1 << 20, **producer)
         for compacted_away, *fields in records:
             builder.skip(compacted_away)
             builder.append(*fields)
@@ -88,7 +88,7 @@ def fetch(kind, log, start=0, aborted=()):
 def test_a_fetch_reads_as_the_library_reads_it(batches, where, cut):
     log, aborted, end = log_of(batches)
     arguments = log[: max(0, len(log) - cut)], int(where * end), aborted
-    assert fetch(seams._partition_records(), *arguments) == fetch(
+    assert fetch(whole_batches.WholeBatches, *arguments) == fetch(
         Fetcher.PartitionRecords, *arguments
     )
 
@@ -97,7 +97,7 @@ def test_a_format_from_before_kafka_0_11_is_left_to_the_library():
     builder = MemoryRecordsBuilder(1, 0, 1000)
     builder.append(5, b"k", b"v")
     builder.close()
-    assert fetch(seams._partition_records(), builder.buffer()) == ([(0, 5, b"k", b"v", [])], 1)
+    assert fetch(whole_batches.WholeBatches, builder.buffer()) == ([(0, 5, b"k", b"v", [])], 1)
 
 
 @given(st.lists(st.tuples(BYTES, BYTES, HEADERS), min_size=1, max_size=150), st.integers(62, 5000))
@@ -107,7 +107,7 @@ def test_written_batches_read_back_and_respect_the_limit(records, limit):
     found = []
     while len(found) < len(records):
         count, encoded = codec.write_records(*parts, np.arange(len(found), len(records)), limit)
-        batch = sealed(seams._batch_of(PART, count, encoded)[0].records, len(found))
+        batch = sealed(whole_batches._batch_of(PART, count, encoded)[0].records, len(found))
         assert len(batch) <= limit or count == 1
         found += Fetcher.PartitionRecords(0, PART, MemoryRecords(bytes(batch))).take(1000)
     assert [(r.offset, r.key, r.value, r.headers) for r in found] == [
@@ -119,7 +119,24 @@ def test_a_wrong_checksum_is_an_error():
     log = log_of([([(0, 5, None, b"value", [])], 0, False, "plain")])[0]
     log[-3] ^= 1
     with pytest.raises(errors.CorruptRecordError, match="checksum"):
-        fetch(seams._partition_records(), log)
+        fetch(whole_batches.WholeBatches, log)
+
+
+@pytest.mark.parametrize("codec_number", [1, 2, 3, 4], ids=["gzip", "snappy", "lz4", "zstd"])
+def test_a_batch_that_inflates_too_far_comes_in_bounded_parts(codec_number, monkeypatch):
+    monkeypatch.setattr(compression, "MOST_INFLATED", 50_000)
+    monkeypatch.setattr(compression, "_ROOM_FOR_KEY_AND_HEADERS", 100)
+    values = [b"%d" % n + bytes(400_000 if n == 7 else 9000) for n in range(40)]
+    records = [(0, 5, b"key", value, []) for value in values]
+    log, _, end = log_of([(part, codec_number, False, "plain") for part in (records, records[:3])])
+    found, offset = [], 0
+    while offset < end:
+        part, offset = fetch(whole_batches._whole_batches_for(10_000), log, offset)
+        assert 0 < sum(len(message.value) for message in part) < 100_000
+        found += part
+    assert [message.offset for message in found] == list(range(43))
+    assert len(found.pop(7).value) == 10_001
+    assert [message.value for message in found] == values[:7] + values[8:] + values[:3]
 
 
 def fuzz():

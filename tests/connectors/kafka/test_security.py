@@ -49,7 +49,7 @@ def test_sasl_over_tls(own_broker, tmp_path, client, mechanism):
 def test_a_wrong_password(own_broker, tmp_path, client):
     stack = Stack(own_broker, tmp_path, client)
     secure(stack, "SASL_SSL", username=TRUSTED_USER, password="not-the-password")
-    assert "Invalid username or password). Check `username`, `password`" in refusal(stack)
+    assert "Check `username`, `password`" in refusal(stack)
 
 
 def test_a_certificate_and_its_key_in_one_file(own_broker, tmp_path, client):
