@@ -41,6 +41,16 @@ def dockerfile():
     return environment, extras, re.search(r"RUN streamlearn (.*)", text)[1].split()
 
 
+def kernels_in_the_source():
+    files = (*(ROOT / "streamlearn").rglob("*.py"), *(ROOT / "plugins").rglob("*.py"))
+    marked = re.compile(r"^@(?:lean_)?kernel\ndef (\w+)", re.MULTILINE)
+    return {f"{file.stem}.{name}" for file in files for name in marked.findall(file.read_text())}
+
+
+def kernels_compiled_in(folder):
+    return {index.name.partition("-")[0] for index in folder.rglob("*.nbi")}
+
+
 def as_an_image(*folders):
     """A layer keeps file times to the second, and a pod's disk may be read-only."""
     for path in (path for folder in folders for path in (folder, *folder.rglob("*"))):
@@ -63,6 +73,7 @@ def test_a_wheel_from_a_git_url_runs_files_a_new_plugin_and_kafka_as_an_image(ka
     image, extras, last_step = dockerfile()
     image["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
     shell(tmp_path, command, *last_step, **image)
+    assert kernels_in_the_source() - kernels_compiled_in(tmp_path / "kernels") == set()
 
     source = {"type": "file", "path": str(write_csv(tmp_path / "events.csv", events(300)))}
     config = write_config(tmp_path / "files", source=source, id="id", sinks=file_sinks())

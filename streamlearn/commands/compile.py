@@ -44,7 +44,9 @@ def warm_up() -> None:
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "rows.csv")
         array = Path(folder, "rows.json")
+        lines = Path(folder, "rows.jsonl")
         array.write_text(json.dumps(rows))
+        lines.write_text("\n".join(map(json.dumps, rows)))
         with table.open("w", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows([rows[0], *map(dict.values, rows)])
         sinks = {
@@ -55,13 +57,15 @@ def warm_up() -> None:
                 "explain": 1,
             }
         }
-        for path in (table, array):
+        for path in (table, array, lines):
             run(classify | {"source": {"type": "file", "path": path}, "sinks": sinks})
         run(regress | {"source": {"type": "file", "path": array}})
     labelled = Session(regress)
     for record in ({"id": 1, "size": 1}, {"id": 1, "y": 1}):
         labelled.push(record)
-    window = {"type": "window", "key": "color", "of": "size", "over": "5s", "stats": "mean"}
+    window: JsonObject = {"type": "window", "key": "color", "of": "size", "over": "5s", "stats": "mean"}
+    # Past this many, it has to forget some.
+    window["max_events"] = 3
     session = Session(classify | {"time": "id", "transforms": [window]})
     session.push(rows)
     session.predict(rows[0])

@@ -15,6 +15,11 @@ def close_to(value):
     return pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
 
 
+def without_advice(dead_letter):
+    """A reason's first sentence is the cause."""
+    return dead_letter | {"reason": dead_letter["reason"].partition(". ")[0]}
+
+
 def in_common(found, expected):
     """Both, without the fields that have since been added or removed."""
     if isinstance(found, dict) and isinstance(expected, dict):
@@ -23,6 +28,8 @@ def in_common(found, expected):
             size = abs(expected["contribution"])
             found = found | {"size": abs(found["toward_positive"])}
             expected = expected | {"size": size}
+        if "reason" in expected:
+            found, expected = map(without_advice, (found, expected))
         pairs = {key: in_common(found[key], expected[key]) for key in expected.keys() - removed}
         return [{key: pair[side] for key, pair in pairs.items()} for side in (0, 1)]
     if isinstance(found, list) and isinstance(expected, list):

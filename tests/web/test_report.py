@@ -86,8 +86,8 @@ def test_long_names_and_emoji_are_told_apart_at_both_sizes(report):
     classes = {"spam": "k" * 100 + "ONE" + "k" * 97, "ham": "k" * 100 + "TWO" + "k" * 97}
     columns = {"color": "a:b=c\\d" + FAMILY * 40, "size": "n" * 199 + "1", "id": "n" * 199 + "2"}
     rows = [
-        {columns.get(key, key): classes.get(value, value) for key, value in own.items()}
-        for own in events(800)
+        {columns.get(key, key): classes.get(value, value) for key, value in event.items()}
+        for event in (event | {"id": event["id"] % 7 / 2} for event in events(800))
     ]
     page = report(rows, learners=["winnow", "stump_boost", "linear"])
     for size in (page.viewport_size, PHONE):

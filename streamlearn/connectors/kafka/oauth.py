@@ -71,7 +71,11 @@ class Tokens:
         trusted = context_trusting(oauth.ca_file, "security.oauth.ca_file")
         try:
             with OAuth2Client(
-                *oauth.encoded_login(), scope=oauth.scope, verify=trusted, timeout=REQUEST_SECONDS
+                oauth.client_id,
+                oauth.client_secret.get_secret_value(),
+                scope=oauth.scope,
+                verify=trusted,
+                timeout=REQUEST_SECONDS,
             ) as client:
                 client.event_hooks["response"] = [_raise_if_busy]
                 granted = client.fetch_token(oauth.token_url, grant_type="client_credentials")
