@@ -27,8 +27,8 @@ Schema for your editor.
 - A source, sink or learner is a mapping of its `type` and that type's options."""
 _COMMAND_RULES = """\
 Data goes to standard output; logs and progress go to standard error. The exit status is 0 when
-done or cleanly stopped, 1 for a failure while running or a finished run that rejected over a tenth of
-its records, and 2 for a wrong command or config."""
+done or cleanly stopped, 1 for a failure while running or a finished run that rejected over a tenth
+of its records, and 2 for a wrong command or config."""
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:

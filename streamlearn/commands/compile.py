@@ -63,7 +63,13 @@ def warm_up() -> None:
     labelled = Session(regress)
     for record in ({"id": 1, "size": 1}, {"id": 1, "y": 1}):
         labelled.push(record)
-    window: JsonObject = {"type": "window", "key": "color", "of": "size", "over": "5s", "stats": "mean"}
+    window: JsonObject = {
+        "type": "window",
+        "key": "color",
+        "of": "size",
+        "over": "5s",
+        "stats": "mean",
+    }
     # Past this many, it has to forget some.
     window["max_events"] = 3
     session = Session(classify | {"time": "id", "transforms": [window]})
