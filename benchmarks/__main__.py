@@ -25,6 +25,7 @@ from benchmarks import (
 
 BENCHMARKS = {
     "reference": reference.compare,
+    "event": reference.one_event,
     "files": files.compare,
     "startup": files.start_up,
     "learners": learners.speed,

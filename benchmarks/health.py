@@ -13,7 +13,7 @@ _ROUNDS = 21
 _PROGRAM = """
 from streamlearn.cli import main, tune_process
 tune_process()
-from streamlearn.evaluation.health import Health
+from streamlearn.pipeline.score.health import Health
 if not {is_watched}:
     Health.observe = lambda *arguments: None
 main()

@@ -15,6 +15,8 @@ from streamlearn.aliases import JsonObject
 from streamlearn.config.loader import load
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.compatibility import fingerprint
+from streamlearn.state.saved import Checkpoint, opened
 
 _EVENTS = 1_000_000
 _JOINED: JsonObject = {"id": "id", "label": {"column": "label", "join": {"wait": 10**8}}}
@@ -83,7 +85,7 @@ def _checkpoint_seconds(config: Path, count: int) -> float:
     assert deployment.settings.state
     checkpoints = Checkpoints.of(deployment.settings.state)
     live = Pipeline(deployment, (), None, checkpoints.parts)
-    live.set_state((checkpoints.load() or {})["pipeline"])
+    live.set_state(opened(checkpoints.load() or {}, Checkpoint, deployment).pipeline)
     labelled = random.Random(0).sample(range(count), 33_000)
     times = []
     row = list(generating.rows(1000))
@@ -95,7 +97,9 @@ def _checkpoint_seconds(config: Path, count: int) -> float:
         records += [{"id": f"e{labelled.pop()}", "label": "1"} for _ in row]
         list(live.process(Chunk.of(records)))
         began = time.perf_counter()
-        draft = checkpoints.draft({"time": time.time(), "pipeline": live.get_state()})
+        draft = checkpoints.draft(
+            Checkpoint(time.time(), fingerprint(deployment), live.get_state())
+        )
         checkpoints.save(draft, checkpoints.next_name(checkpoints.names(), 0))
         checkpoints.thin(spared=())
         times.append(time.perf_counter() - began)

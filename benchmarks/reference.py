@@ -6,6 +6,7 @@ import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tarfile
@@ -19,6 +20,8 @@ from benchmarks.measuring import PEERS, STREAMLEARN, Command, Cost, show, timed,
 
 RELEASE = "8f8b3c2"
 LOWEST_PRECISION = 0.62
+MOST_CALLS = 600
+LOWEST_GAIN = 5
 _ROOT = Path(__file__).parent.parent
 _JUDGED = 67_000
 """The last payments, which are about a week's."""
@@ -122,3 +125,36 @@ def compare(folder: Path) -> None:
     )
     if precisions["streamlearn"] < LOWEST_PRECISION:
         sys.exit(f"The average precision is under {LOWEST_PRECISION}.")
+
+
+def one_event(folder: Path) -> None:
+    """What a single event costs in a warm `Session`, beside the last release."""
+    write_job(folder)
+    warm_up()
+    pythons = {
+        "streamlearn": sys.executable,
+        f"release {RELEASE}": Path(str(release_command()[0])).with_name("python"),
+    }
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in pythons}
+    for _ in range(_ROUNDS):
+        for name, python in pythons.items():
+            printed = subprocess.check_output([str(python), PEERS / "one_event.py"], cwd=folder)
+            runs[name].append(json.loads(printed))
+    seconds = {name: statistics.median(run["seconds"] for run in runs[name]) for name in runs}
+    ratios = {name: seconds[name] / seconds["streamlearn"] for name in runs}
+    show(
+        ("One event", "Microseconds", "Times ours", "Python calls"),
+        (
+            (
+                name,
+                f"{1e6 * seconds[name]:,.0f}",
+                f"{ratios[name]:.1f}",
+                f"{runs[name][0]['calls']:,.0f}",
+            )
+            for name in runs
+        ),
+    )
+    if runs["streamlearn"][0]["calls"] > MOST_CALLS or max(ratios.values()) < LOWEST_GAIN:
+        sys.exit(
+            f"An event must take at most {MOST_CALLS} calls, and a fifth of the release's time."
+        )

@@ -76,7 +76,7 @@ def _ours(table: pa.Table) -> _Cost:
         for rows in pipeline.read.run(chunk, pipeline.counts):
             [steps] = pipeline.schedule.run(rows, pipeline.counts, False)
             began = time.perf_counter()
-            pipeline.derive.run(steps)
+            pipeline.derive.run(rows, steps)
             seconds += time.perf_counter() - began
     windows = [own for own in pipeline.derive.transforms.values() if isinstance(own, Window)]
     size = sum(window.bytes_held() for window in windows)

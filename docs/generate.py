@@ -10,7 +10,7 @@ import typer.main
 from streamlearn.cli.app import app
 from streamlearn.config.catalogue import Schema, entries, section_schema, type_name
 from streamlearn.config.loader import registry_of
-from streamlearn.config.settings import LearnerKeys, PredictionKeys, Settings
+from streamlearn.config.settings import LearnerOptions, PredictionOptions, Settings
 
 _NOTICE = "<!-- Written by `make docs`. Change the source's descriptions, not this file. -->"
 _CONFIG_RULES = """\
@@ -55,8 +55,8 @@ def _config_page() -> Iterator[str]:
     yield from ("# Config reference", _NOTICE, _CONFIG_RULES)
     for heading, model in (
         ("Top level", Settings),
-        ("On every learner", LearnerKeys),
-        ("On the predictions sink", PredictionKeys),
+        ("On every learner", LearnerOptions),
+        ("On the predictions sink", PredictionOptions),
     ):
         schema = section_schema(model)
         yield from (f"## {heading}", _options(schema["properties"], schema.get("required", ())))

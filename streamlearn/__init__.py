@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from streamlearn.contracts.batch import Batch as Batch
     from streamlearn.contracts.batch import BatchResult as BatchResult
     from streamlearn.contracts.batch import Feature as Feature
+    from streamlearn.contracts.batch import Text as Text
+    from streamlearn.contracts.batch import tokenize as tokenize
     from streamlearn.contracts.chunk import Chunk as Chunk
     from streamlearn.contracts.classifier import BatchClassifier as BatchClassifier
     from streamlearn.contracts.classifier import ClassWeight as ClassWeight
@@ -47,26 +49,24 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import TransformSpec as TransformSpec
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.output import Output as Output
-    from streamlearn.contracts.posts import Post as Post
     from streamlearn.contracts.regressor import BatchRegressor as BatchRegressor
     from streamlearn.contracts.schemas import Schema as Schema
     from streamlearn.contracts.sink import Sink as Sink
+    from streamlearn.contracts.source import Post as Post
     from streamlearn.contracts.source import Source as Source
-    from streamlearn.contracts.text import Text as Text
-    from streamlearn.contracts.text import tokenize as tokenize
     from streamlearn.contracts.transform import BatchTransform as BatchTransform
     from streamlearn.contracts.transform import Derived as Derived
     from streamlearn.contracts.transform import Events as Events
     from streamlearn.expressions.expression import Expression as Expression
-    from streamlearn.features.encode.scaler import Scaler as Scaler
-    from streamlearn.features.encoder import Encoder as Encoder
     from streamlearn.kernels.cache import load_kernels_quickly as load_kernels_quickly
     from streamlearn.kernels.decorators import inlined as inlined
     from streamlearn.kernels.decorators import kernel as kernel
     from streamlearn.kernels.decorators import lean_kernel as lean_kernel
-    from streamlearn.labels.clock import Clock as Clock
+    from streamlearn.pipeline.encoder import Encoder as Encoder
     from streamlearn.text.durations import parse_duration as parse_duration
     from streamlearn.text.wording import rounded as rounded
+    from streamlearn.toolkit.clock import Clock as Clock
+    from streamlearn.toolkit.scaler import Scaler as Scaler
 
 __version__ = "0.1.0"
 
@@ -85,7 +85,7 @@ _HOMES = {
     "commands.export": ["Model", "load"],
     "commands.run": ["run"],
     "commands.session": ["Session"],
-    "contracts.batch": ["Batch", "BatchResult", "Feature"],
+    "contracts.batch": ["Batch", "BatchResult", "Feature", "Text", "tokenize"],
     "contracts.chunk": ["Chunk"],
     "contracts.classifier": ["BatchClassifier", "ClassWeight"],
     "contracts.context": ["Context"],
@@ -103,19 +103,17 @@ _HOMES = {
         "hookimpl",
     ],
     "contracts.output": ["Output"],
-    "contracts.posts": ["Post"],
     "contracts.regressor": ["BatchRegressor"],
     "contracts.schemas": ["Schema"],
     "contracts.sink": ["Sink"],
-    "contracts.source": ["Source"],
-    "contracts.text": ["Text", "tokenize"],
+    "contracts.source": ["Post", "Source"],
     "contracts.transform": ["BatchTransform", "Derived", "Events"],
     "expressions.expression": ["Expression"],
-    "features.encode.scaler": ["Scaler"],
-    "features.encoder": ["Encoder"],
+    "toolkit.scaler": ["Scaler"],
+    "pipeline.encoder": ["Encoder"],
     "kernels.cache": ["load_kernels_quickly"],
     "kernels.decorators": ["inlined", "kernel", "lean_kernel"],
-    "labels.clock": ["Clock"],
+    "toolkit.clock": ["Clock"],
     "text.durations": ["parse_duration"],
     "text.wording": ["rounded"],
 }

@@ -32,9 +32,9 @@ class Part:
     """Unless a checkpoint needs its file, the file goes when this object does."""
 
     def __init__(self, folder: PartFolder, name: str, checksum: int) -> None:
-        if not (found := NAME.fullmatch(name)):
+        if not (match := NAME.fullmatch(name)):
             raise ValueError(f"{name!r} is not the name of a part")
-        self.kind = found[1]
+        self.kind = match[1]
         self.folder = folder
         self.name = name
         self.checksum = checksum

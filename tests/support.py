@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import yaml
@@ -91,6 +92,8 @@ def comparable(state):
     """A state in a form that `==` can compare."""
     if isinstance(state, streamlearn.Frozen):
         return comparable(state.get())
+    if isinstance(state, msgspec.Struct):
+        return comparable(msgspec.structs.asdict(state))
     if isinstance(state, dict):
         return {key: comparable(value) for key, value in state.items()}
     if isinstance(state, list | tuple):
@@ -131,9 +134,9 @@ def small_segments(rows):
             "segments.ROWS",
             "disk_store.ROWS",
             "changes._IN_A_PART",
-            "waiting_scheduler.MOST_DUE",
+            "waits.MOST_DUE",
         ):
-            patch.setattr(f"streamlearn.labels.{name}", rows)
+            patch.setattr(f"streamlearn.pipeline.schedule.{name}", rows)
         yield
 
 

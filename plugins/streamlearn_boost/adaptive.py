@@ -9,15 +9,17 @@ from streamlearn import Array, Batch, BatchResult, Description, State
 from streamlearn_boost import adaptive_kernels as kernels
 from streamlearn_boost.binner import edges_of
 from streamlearn_boost.loss import LOG_LOSS, Fit, odds_of, spread
-from streamlearn_boost.rules import Claim, Range, spoken_rules
-from streamlearn_boost.window import GRID, Window
+from streamlearn_boost.rules import CandidateRule, Range, spoken_rules
+from streamlearn_boost.window import GRID, TrainingWindow
 
 _COPIES = len(kernels.STEP_SIZES)
 _MOST_FEATURES_READ = 100
 
 
 class AdaptiveRules:
-    def __init__(self, window: Window, rounds: int, learning_rate: float, bins: int) -> None:
+    def __init__(
+        self, window: TrainingWindow, rounds: int, learning_rate: float, bins: int
+    ) -> None:
         self._window = window
         self._rounds = rounds
         self._rate = learning_rate
@@ -72,9 +74,9 @@ class AdaptiveRules:
         per_class = np.array([self._counts, self._counts if weights is None else weights])
         out = np.empty((len(batch), len(self._counts))), np.zeros(len(slots) * batch.explain)
         model = self._offsets, self._edges, self._tables, self._errors, per_class
-        room = np.zeros(len(slots) + 1, np.int64), np.empty(self._tables.shape[1:])
+        scratch = np.zeros(len(slots) + 1, np.int64), np.empty(self._tables.shape[1:])
         rows = batch.indptr, slots, batch.values, labels, self._window.relative_weights(batch)
-        kernels.follow(rows, *model, weights is None, room, out)
+        kernels.follow(rows, *model, weights is None, scratch, out)
         self._counts = per_class[0]
         return BatchResult(out[0], None, out[1] if batch.explain else None)
 
@@ -90,7 +92,7 @@ class AdaptiveRules:
             f"stumps on {used} features, fitted on the last {rows:,} rows", rules=rules
         )
 
-    def _claims(self, class_count: int) -> Iterator[Claim]:
+    def _claims(self, class_count: int) -> Iterator[CandidateRule]:
         """Neighbouring bins that lean the same way are one range."""
         columns = self._window.columns()
         starts = self._offsets[: len(columns.features) + 1]
@@ -103,13 +105,15 @@ class AdaptiveRules:
         )
         for slot in np.argsort(-merits, kind="stable")[:_MOST_FEATURES_READ].tolist():
             cuts = [-np.inf, *self._edges[starts[slot] : starts[slot + 1]].tolist()]
-            for column, own in enumerate(fitted[starts[slot] : starts[slot + 1]].T):
-                middle = (own.min() + own.max()) / 2 if len(own) > 1 else 0.0
-                for rises, run in itertools.groupby(range(len(own)), (own > middle).__getitem__):
+            for column, bin_scores in enumerate(fitted[starts[slot] : starts[slot + 1]].T):
+                middle = (bin_scores.min() + bin_scores.max()) / 2 if len(bin_scores) > 1 else 0.0
+                for rises, run in itertools.groupby(
+                    range(len(bin_scores)), (bin_scores > middle).__getitem__
+                ):
                     bins = list(run)
-                    if own.any() and (class_count <= 2 or rises):
+                    if bin_scores.any() and (class_count <= 2 or rises):
                         merged = Range(slot, cuts[bins[0]], cuts[bins[-1] + 1])
-                        yield Claim((merged,), int(rises) if class_count <= 2 else column)
+                        yield CandidateRule((merged,), int(rises) if class_count <= 2 else column)
 
     def get_state(self) -> State:
         newcomers = self._offsets[self._window.newcomers()]

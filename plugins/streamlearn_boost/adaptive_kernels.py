@@ -36,12 +36,12 @@ def _bin_of(slot: int, value: float, offsets: Array, edges: Array) -> int:
 def bin_columns(starts: Array, values: Array, offsets: Array, edges: Array, bins: Array) -> None:
     """One pass for each edge, which the processor runs many values at a time."""
     for slot in range(len(starts) - 1):
-        own = values[starts[slot] : starts[slot + 1]]
-        found = bins[starts[slot] : starts[slot + 1]]
-        found[:] = offsets[slot]
+        slot_values = values[starts[slot] : starts[slot + 1]]
+        slot_bins = bins[starts[slot] : starts[slot + 1]]
+        slot_bins[:] = offsets[slot]
         for edge in edges[offsets[slot] : offsets[slot + 1] - 1]:
-            for cell in range(len(own)):
-                found[cell] += own[cell] > edge
+            for cell in range(len(slot_values)):
+                slot_bins[cell] += slot_values[cell] > edge
 
 
 @lean_kernel
@@ -157,7 +157,7 @@ def follow(
     errors: Array,
     per_class: Array,
     is_balanced: bool,
-    room: tuple[Array, Array],
+    scratch: tuple[Array, Array],
     out: tuple[Array, ...],
 ) -> None:
     """Predicts each row with the copy that has erred least of late, then steps every copy.
@@ -171,7 +171,7 @@ def follow(
     width = tables.shape[1]
     classes = probabilities.shape[1]
     copies = len(STEP_SIZES)
-    entries, chances = room
+    entries, chances = scratch
     for row in range(len(labels)):
         first = indptr[row]
         count = indptr[row + 1] - indptr[row]
@@ -188,19 +188,19 @@ def follow(
                 total = min(max(total, -_WIDEST_LOG_ODDS), _WIDEST_LOG_ODDS)
                 chances[column, copy] = 1 / (1 + np.exp(-total))
 
-        own = probabilities[row]
+        row_probabilities = probabilities[row]
         total = 0.0
         for label in range(classes):
             chance = chances[0 if width == 1 else label, chosen]
             chance = 1 - chance if width == 1 and label == 0 else chance
-            own[label] = (
+            row_probabilities[label] = (
                 chance / (per_class[0, label] + 1) if is_balanced else chance * per_class[1, label]
             )
-            total += own[label]
+            total += row_probabilities[label]
         for label in range(classes):
-            own[label] /= total
+            row_probabilities[label] /= total
         if len(contributions):
-            predicted = place_of_largest(own)
+            predicted = place_of_largest(row_probabilities)
             column, sign = (0, 2 * predicted - 1) if width == 1 else (predicted, 1)
             for at in range(count):
                 if entries[at] >= 0:

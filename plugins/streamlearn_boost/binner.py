@@ -65,15 +65,19 @@ def _find_thresholds(ordered: Array, bins: int, offsets: Array, thresholds: Arra
         present = ordered.shape[1]
         while present and np.isnan(ordered[number, present - 1]):
             present -= 1
-        own = ordered[number, :present]
+        sorted_values = ordered[number, :present]
         is_edge = np.zeros(present, np.bool_)
-        _mark_edges(own, bins, is_edge)
+        _mark_edges(sorted_values, bins, is_edge)
         thresholds[count] = -np.inf
         count += 1
         for at in range(present - 1):
             if is_edge[at]:
-                halfway = own[at] / 2 + own[at + 1] / 2
-                thresholds[count] = halfway if own[at] <= halfway < own[at + 1] else own[at]
+                halfway = sorted_values[at] / 2 + sorted_values[at + 1] / 2
+                thresholds[count] = (
+                    halfway
+                    if sorted_values[at] <= halfway < sorted_values[at + 1]
+                    else sorted_values[at]
+                )
                 count += 1
         thresholds[count] = np.inf
         count += 1
@@ -84,14 +88,14 @@ def _find_thresholds(ordered: Array, bins: int, offsets: Array, thresholds: Arra
 def _fill(values: Array, binned: Binned, counts: Array) -> None:
     offsets, thresholds, bins, commonest, indptr, entries = binned
     for number in range(len(values)):
-        own = values[number]
-        found = bins[number]
+        input_values = values[number]
+        input_bins = bins[number]
         for threshold in thresholds[offsets[number] : offsets[number + 1] - 1]:
-            for row in range(len(own)):
-                found[row] += own[row] > threshold
+            for row in range(len(input_values)):
+                input_bins[row] += input_values[row] > threshold
         counts[:] = 0
-        for row in range(len(own)):
-            counts[found[row]] += 1
+        for row in range(len(input_values)):
+            counts[input_bins[row]] += 1
         commonest[number] = offsets[number] + place_of_largest(counts)
     count = 0
     for row in range(values.shape[1]):

@@ -1,11 +1,13 @@
 """Boosted trees over a window: what the classifier and the regressors share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, Batch, BatchResult, State
+from streamlearn import Array, Batch, BatchResult, Feature, State
 from streamlearn_boost import explainer, predictor
 from streamlearn_boost.binner import bin_inputs
 from streamlearn_boost.grower import NODE, Growth, grow
@@ -19,8 +21,8 @@ from streamlearn_boost.inputs import (
 from streamlearn_boost.loss import LOG_LOSS, odds_of, spread, start_fit
 from streamlearn_boost.predictor import COPIES, TUNING, Forest
 from streamlearn_boost.refitting import Refitting
-from streamlearn_boost.sampled_window import SampledWindow
-from streamlearn_boost.window import GRID, Columns
+from streamlearn_boost.sampled_window import SampledTrainingWindow
+from streamlearn_boost.window import GRID, FeatureColumns
 
 # Past this many classes each gets fewer rounds and longer steps, so that a refit stays short.
 _CLASSES_IN_FULL = 4
@@ -36,7 +38,21 @@ class Shape:
     learning_rate: float
 
 
+class _BoundInputs(NamedTuple):
+    """What has been worked out for one list of features. It holds until the next refit."""
+
+    named: Sequence[Feature]
+    slots: bytes
+    inputs: Array
+    entries: Array
+    feature_groups: Array
+    input_groups: Array
+    scratch: predictor.TreeScratch
+
+
 class Booster(Refitting):
+    _bound: _BoundInputs | None = None
+
     def __init__(self, shape: Shape, window: int, refit_every: int) -> None:
         self._shape = shape
         self._size = window
@@ -44,7 +60,7 @@ class Booster(Refitting):
         self._seen = 0
         self._refit_at = 2 if shape.loss == LOG_LOSS else 1
         self._class_count = 0
-        self.window = SampledWindow(window)
+        self.window = SampledTrainingWindow(window)
         self.inputs = no_inputs()
         self.forest = self._bare_forest(width=1, rounds=0, errors=np.zeros(COPIES))
 
@@ -63,6 +79,7 @@ class Booster(Refitting):
         return self._follow_and_refit(batch)
 
     def _refit(self) -> None:
+        self._bound = None
         self.window.slide()
         columns = self.window.columns()
         width = self._class_count if self._class_count > 2 else 1
@@ -75,7 +92,7 @@ class Booster(Refitting):
             self.forest.tuning["memory"] = 1 - 1 / (_ERROR_MEMORY * max(1, reach))
             self._fit(columns, columns.weights * self.window.stands_for)
 
-    def _fit(self, columns: Columns, weights: Array) -> None:
+    def _fit(self, columns: FeatureColumns, weights: Array) -> None:
         shape = self._shape
         trees, leaves, terms, _, tuning = self.forest
         targets = self._targets(columns)
@@ -88,15 +105,17 @@ class Booster(Refitting):
         rate = max(
             shape.learning_rate, min(0.6, shape.learning_rate * shape.rounds / trees.shape[1])
         )
-        for column, own in enumerate(targets):
+        for column, column_targets in enumerate(targets):
             table = np.zeros(len(terms))
-            table[0] = np.log(odds_of(own > 0, weights)) if shape.loss == LOG_LOSS else 0.0
-            scores = np.full(len(own), table[0])
+            table[0] = (
+                np.log(odds_of(column_targets > 0, weights)) if shape.loss == LOG_LOSS else 0.0
+            )
+            scores = np.full(len(column_targets), table[0])
             if shape.loss != LOG_LOSS and len(self.inputs.slants):
                 tuning["slope"] = 1
                 scores += values[-1]
-            if own.max() > own.min():
-                fit = start_fit(shape.loss, own, weights, scores)
+            if column_targets.max() > column_targets.min():
+                fit = start_fit(shape.loss, column_targets, weights, scores)
                 grow(binned, fit, Growth(rate, self._seen + column), trees[column])
                 spread(fit, columns.starts, columns.rows, entries, table)
                 if shape.loss != LOG_LOSS:
@@ -104,7 +123,7 @@ class Booster(Refitting):
             terms[:, column] = (np.rint(table * GRID) / GRID)[:, None]
         leaves[:] = trees["value"][..., None]
 
-    def _targets(self, columns: Columns) -> Array:
+    def _targets(self, columns: FeatureColumns) -> Array:
         """By column and row. For a regression, this also sets the centre and the scale."""
         if self._shape.loss == LOG_LOSS:
             classes = np.arange(self._class_count) if self._class_count > 2 else np.ones(1)
@@ -115,85 +134,98 @@ class Booster(Refitting):
         scale = float(np.median(gaps[gaps > 0])) if gaps.any() else abs(centre) or 1.0
         self.forest.tuning["centre"] = centre
         self.forest.tuning["scale"] = scale
-        found: Array = np.clip(targets - centre, -1e9 * scale, 1e9 * scale)[None] / scale
-        return found
+        scaled: Array = np.clip(targets - centre, -1e9 * scale, 1e9 * scale)[None] / scale
+        return scaled
 
     def _follow(self, part: Batch) -> BatchResult:
         slots = self.window.slots(part)
-        if (new := 1 + len(self.window.features) - len(self.forest.terms)) > 0:
-            terms = np.pad(self.forest.terms, ((0, new), (0, 0), (0, 0)))
-            self.forest = self.forest._replace(terms=terms)
-        rows = self._rows(part, slots)
-        answers = predictor.Answers(
-            np.empty((len(part), len(self.forest.trees))), np.zeros(len(part))
-        )
+        bound = self._bound
+        if not (bound and bound.named is part.features and bound.slots == slots.tobytes()):
+            bound = self._bind(part.features, slots)
+            self._bound = bound if isinstance(part.features, tuple) else None
         tuning = self.forest.tuning[0]
-        room = predictor.room_for(self.inputs, self.forest)
-        # Before its first fit, a regression has no scale to learn on.
-        following = rows._replace(learn=rows.learn & ~np.isnan(tuning["centre"]))
-        predictor.follow(following, self.inputs, self.forest, room, answers)
-        self.window.add(part, slots, answers.errors)
-        if self._shape.loss != LOG_LOSS:
-            values = tuning["centre"] + tuning["scale"] * answers.outputs[:, 0]
-            return BatchResult(
-                None,
-                values,
-                self._pushes(part, rows, np.zeros(len(part), np.int64), tuning["scale"]),
-            )
-        chances = answers.outputs
-        if chances.shape[1] == 1:
-            chances = np.hstack((1 - chances, chances))[:, : self._class_count]
-        chances = chances / chances.sum(axis=1, keepdims=True)
-        predicted = chances.argmax(axis=1)
-        if self._class_count > 2:
-            return BatchResult(chances, None, self._pushes(part, rows, predicted, 1.0))
-        signs = np.repeat(2.0 * predicted - 1, np.diff(part.indptr)) if part.explain else 1.0
-        return BatchResult(chances, None, self._pushes(part, rows, 0 * predicted, signs))
-
-    def _rows(self, part: Batch, slots: Array) -> predictor.Rows:
-        input_of = np.full(len(self.window.features) + 1, -1, np.int32)
-        input_of[self.inputs.slots] = np.arange(len(self.inputs.slots))
-        numbers = np.array([own.type in ("number", "flag") for own in part.features], np.bool_)
-        entries = np.where(numbers.take(part.indices), -1, np.where(slots < 0, -2, slots + 1))
-        return predictor.Rows(
+        rows = predictor.TreeRows(
             part.indptr,
-            input_of.take(slots),
-            entries.astype(np.int32),
+            bound.inputs.take(part.indices),
+            bound.entries.take(part.indices),
             part.values,
-            part.learn,
+            # Before its first fit, a regression has no scale to learn on.
+            part.learn & ~np.isnan(tuning["centre"]),
             part.labels.astype(np.float64),
             self.window.relative_weights(part),
         )
+        size = part.learn.size
+        answers = predictor.TreeAnswers(
+            np.empty((size, self.forest.trees.shape[0])), np.zeros(size)
+        )
+        predictor.follow(rows, self.inputs, self.forest, bound.scratch, answers)
+        self.window.add(part, slots.take(part.indices), answers.errors)
+        if self._shape.loss != LOG_LOSS:
+            values = tuning["centre"] + tuning["scale"] * answers.outputs[:, 0]
+            return BatchResult(None, values, self._contributions(part, rows, bound, None))
+        chances = answers.outputs
+        if chances.shape[1] == 1:
+            chances = np.concatenate((1 - chances, chances), axis=1)[:, : self._class_count]
+        chances = chances / np.add.reduce(chances, axis=1, keepdims=True)
+        return BatchResult(chances, None, self._contributions(part, rows, bound, chances))
 
-    def _pushes(
-        self, part: Batch, rows: predictor.Rows, columns: Array, factor: Array | float
-    ) -> Array | None:
-        if not part.explain:
-            return None
+    def _bind(self, features: Sequence[Feature], slots: Array) -> _BoundInputs:
+        if (new := 1 + len(self.window.features) - len(self.forest.terms)) > 0:
+            terms = np.pad(self.forest.terms, ((0, new), (0, 0), (0, 0)))
+            self.forest = self.forest._replace(terms=terms)
+        input_of = np.full(len(self.window.features) + 1, -1, np.int32)
+        input_of[self.inputs.slots] = np.arange(len(self.inputs.slots))
+        numbers = np.array([feature.type in ("number", "flag") for feature in features], np.bool_)
         groups: dict[str, int] = {}
-        of_inputs, of_features = (
+        input_groups, feature_groups = (
             np.array(
                 [
                     groups.setdefault(f.column, len(groups)) if f.type == "category" else -1
-                    for f in features
+                    for f in listed
                 ],
                 np.int64,
             )
-            for features in (
-                [self.window.features[slot] for slot in self.inputs.slots],
-                part.features,
+            for listed in (
+                [self.window.features[slot] for slot in self.inputs.slots.tolist()],
+                features,
             )
         )
-        room = predictor.room_for(self.inputs, self.forest)
+        return _BoundInputs(
+            named=features,
+            slots=slots.tobytes(),
+            inputs=input_of.take(slots),
+            entries=np.where(numbers, -1, np.where(slots < 0, -2, slots + 1)).astype(np.int32),
+            feature_groups=feature_groups,
+            input_groups=input_groups,
+            scratch=predictor.scratch_for(self.inputs, self.forest),
+        )
+
+    def _contributions(
+        self, part: Batch, rows: predictor.TreeRows, bound: _BoundInputs, chances: Array | None
+    ) -> Array | None:
+        """Toward the most probable class, or for a regression upward."""
+        if not part.explain:
+            return None
+        columns = np.zeros(part.learn.size, np.int64)
+        if chances is None:
+            factors = columns + self.forest.tuning["scale"]
+        elif self._class_count > 2:
+            factors, columns = columns + 1.0, chances.argmax(axis=1)
+        else:
+            factors = 2.0 * chances.argmax(axis=1) - 1
         credits = explainer.Credits(
             columns,
-            of_features.take(part.indices),
-            of_inputs,
-            room.inputs.copy(),
-            np.zeros(len(part.indices)),
+            factors * part.predict,
+            bound.feature_groups.take(part.indices),
+            bound.input_groups,
+            np.empty(bound.scratch.inputs.size),
+            np.zeros(part.indices.size),
         )
-        explainer.explain(rows, self.inputs, self.forest, room, credits)
-        return np.nan_to_num(credits.by_cell * factor)
+        explainer.explain(rows, self.inputs, self.forest, bound.scratch, credits)
+        return credits.by_cell
+
+    def __getstate__(self) -> State:
+        return vars(self) | {"_bound": None}
 
     def get_state(self) -> State:
         newcomers = self.window.newcomers()
@@ -209,6 +241,7 @@ class Booster(Refitting):
         }
 
     def set_state(self, state: State) -> None:
+        self._bound = None
         self._resume(state["seen"], state["refit_at"])
         self._class_count = state["class_count"]
         self.window.set_state(state["window"])

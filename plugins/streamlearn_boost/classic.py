@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlearn import Array, Batch, BatchResult, Description, Finding, State, lean_kernel
 from streamlearn_boost.binner import edges_of
-from streamlearn_boost.window import GRID, Columns, Window, wording
+from streamlearn_boost.window import GRID, FeatureColumns, TrainingWindow, wording
 
 # A rule matches a row that holds the feature SLOT with a value from LOW to HIGH. It votes SIGN
 # for the class of its COLUMN: class 1 when there are two classes.
@@ -31,9 +31,9 @@ def _vote(
 class _Candidates:
     """Every possible rule, as a run of bins from `first` up to but not including `stop`."""
 
-    def __init__(self, columns: Columns, bins: int) -> None:
+    def __init__(self, columns: FeatureColumns, bins: int) -> None:
         self.cell_bins = np.empty(len(columns.rows), np.int64)
-        found: list[tuple[float, ...]] = []
+        rules: list[tuple[float, ...]] = []
         self.bin_count = 0
         for slot, feature in enumerate(columns.features):
             values = columns.of(slot)[1]
@@ -41,19 +41,19 @@ class _Candidates:
             if feature.type not in ("number", "flag"):
                 values = np.ones(len(values))
             highs = np.append(edges_of(values, bins), values.max())
-            own = np.searchsorted(highs, values)
-            lows = [values[own == number].min() for number in range(len(highs))]
-            self.cell_bins[columns.starts[slot] : columns.starts[slot + 1]] = base + own
+            value_bins = np.searchsorted(highs, values)
+            lows = [values[value_bins == number].min() for number in range(len(highs))]
+            self.cell_bins[columns.starts[slot] : columns.starts[slot + 1]] = base + value_bins
             self.bin_count += len(highs)
             for first in range(len(highs)):
                 if feature.type == "number":
                     low = lows[first] if first else -math.inf
                     lasts = range(first, len(highs))
-                    found += [(slot, low, highs[n], base + first, base + n + 1) for n in lasts]
+                    rules += [(slot, low, highs[n], base + first, base + n + 1) for n in lasts]
                 else:
                     low, high = (highs[first],) * 2 if feature.type == "flag" else (0, math.inf)
-                    found.append((slot, low, high, base + first, base + first + 1))
-        self.rules = np.array(found, np.float64).reshape(-1, 5)
+                    rules.append((slot, low, high, base + first, base + first + 1))
+        self.rules = np.array(rules, np.float64).reshape(-1, 5)
         self.first, self.stop = self.rules[:, 3:].T.astype(np.int64)
 
     def totals(self, cell_weights: Array) -> Array:
@@ -65,7 +65,7 @@ class _Candidates:
 
 
 class ClassicRules:
-    def __init__(self, window: Window, rounds: int, max_error: float, bins: int) -> None:
+    def __init__(self, window: TrainingWindow, rounds: int, max_error: float, bins: int) -> None:
         self._window = window
         self._rounds = rounds
         self._max_error = max_error
@@ -83,7 +83,7 @@ class ClassicRules:
         self._rules = np.array(rules, np.float64).reshape(-1, 7)
 
     def _boost(
-        self, columns: Columns, candidates: _Candidates, actual: Array, column: int
+        self, columns: FeatureColumns, candidates: _Candidates, actual: Array, column: int
     ) -> list[list[float]]:
         is_positive = actual[columns.rows] > 0
         chosen: list[list[float]] = []

@@ -41,7 +41,7 @@ class Growth(NamedTuple):
     seed: int
 
 
-class Room(NamedTuple):
+class GrowingScratch(NamedTuple):
     pulls: Array
     curves: Array
     sampled: Array
@@ -63,10 +63,10 @@ def _random(seed: int, draw: int) -> float:
 
 
 @lean_kernel
-def _sample(room: Room, most: int, start: float) -> int:
+def _sample(scratch: GrowingScratch, most: int, start: float) -> int:
     """Picks the rows that choose the splits, each in proportion to how much it has to say."""
-    pulls = room.pulls
-    curves = room.curves
+    pulls = scratch.pulls
+    curves = scratch.curves
     total = squares = 0.0
     for row in range(len(pulls)):
         size = abs(pulls[row]) + curves[row]
@@ -79,25 +79,25 @@ def _sample(room: Room, most: int, start: float) -> int:
     for row in range(len(pulls)):
         chance = min((abs(pulls[row]) + curves[row] + 1e-300) * scale, 1.0)
         owed += np.int64(chance * 2.0**32)
-        room.order[np.uint64(count)] = row
+        scratch.order[np.uint64(count)] = row
         count = owed >> 32
-    for row in room.order[:count]:
+    for row in scratch.order[:count]:
         chance = min((abs(pulls[row]) + curves[row] + 1e-300) * scale, 1.0)
-        room.sampled[row, 0] = pulls[row] / chance
-        room.sampled[row, 1] = curves[row] / chance
+        scratch.sampled[row, 0] = pulls[row] / chance
+        scratch.sampled[row, 1] = curves[row] / chance
     return int(count)
 
 
 @lean_kernel
-def _add_up(binned: Binned, room: Room, node: int) -> None:
-    bud = room.buds[node]
-    histogram = room.histograms[node]
+def _add_up(binned: Binned, scratch: GrowingScratch, node: int) -> None:
+    bud = scratch.buds[node]
+    histogram = scratch.histograms[node]
     for entry in range(len(histogram)):
         histogram[entry, 0] = histogram[entry, 1] = 0.0
     all_pull = all_curve = 0.0
-    for row in room.order[bud["start"] : bud["stop"]]:
-        pull = room.sampled[row, 0]
-        curve = room.sampled[row, 1]
+    for row in scratch.order[bud["start"] : bud["stop"]]:
+        pull = scratch.sampled[row, 0]
+        curve = scratch.sampled[row, 1]
         all_pull += pull
         all_curve += curve
         for cell in range(np.uint64(binned.indptr[row]), np.uint64(binned.indptr[row + 1])):
@@ -109,15 +109,15 @@ def _add_up(binned: Binned, room: Room, node: int) -> None:
 
 
 @lean_kernel
-def _find_split(binned: Binned, room: Room, node: int, least: float) -> None:
-    bud = room.buds[node]
-    histogram = room.histograms[node]
+def _find_split(binned: Binned, scratch: GrowingScratch, node: int, least: float) -> None:
+    bud = scratch.buds[node]
+    histogram = scratch.histograms[node]
     pull = bud["pull"]
     curve = bud["curve"]
     unsplit = pull * pull / (curve + _DAMPING)
     best = unsplit
     for number in range(len(binned.commonest) if curve > 2 * least else 0):
-        if not room.is_offered[number]:
+        if not scratch.is_offered[number]:
             continue
         low = np.uint64(binned.offsets[number])
         high = np.uint64(binned.offsets[number + 1])
@@ -151,8 +151,8 @@ def _find_split(binned: Binned, room: Room, node: int, least: float) -> None:
 
 
 @lean_kernel
-def _split(binned: Binned, room: Room, tree: Array, node: int, left: int) -> None:
-    bud = room.buds[node]
+def _split(binned: Binned, scratch: GrowingScratch, tree: Array, node: int, left: int) -> None:
+    bud = scratch.buds[node]
     bins = binned.bins[bud["input"]]
     last_left = np.uint8(bud["last_left"])
     also_right = np.uint8(MISSING_BIN if bud["missing_goes_right"] else 255)
@@ -162,7 +162,7 @@ def _split(binned: Binned, room: Room, tree: Array, node: int, left: int) -> Non
     tree[node]["left"] = left
     bud["gain"] = 0.0
 
-    leaf_of = room.leaf_of
+    leaf_of = scratch.leaf_of
     parent = np.uint8(node)
     for row in range(len(leaf_of)):
         child = np.uint8(left + ((bins[row] > last_left) | (bins[row] == also_right)))
@@ -170,64 +170,68 @@ def _split(binned: Binned, room: Room, tree: Array, node: int, left: int) -> Non
 
     middle = bud["start"]
     moved = 0
-    for row in room.order[bud["start"] : bud["stop"]]:
-        room.order[np.uint64(middle)] = room.spare[np.uint64(moved)] = row
+    for row in scratch.order[bud["start"] : bud["stop"]]:
+        scratch.order[np.uint64(middle)] = scratch.spare[np.uint64(moved)] = row
         stays = leaf_of[row] == left
         middle += stays
         moved += not stays
     for at in range(moved):
-        room.order[middle + at] = room.spare[at]
-    room.buds[left]["start"] = bud["start"]
-    room.buds[left]["stop"] = room.buds[left + 1]["start"] = middle
-    room.buds[left + 1]["stop"] = bud["stop"]
+        scratch.order[middle + at] = scratch.spare[at]
+    scratch.buds[left]["start"] = bud["start"]
+    scratch.buds[left]["stop"] = scratch.buds[left + 1]["start"] = middle
+    scratch.buds[left + 1]["stop"] = bud["stop"]
 
 
 @lean_kernel
-def _add_up_children(binned: Binned, room: Room, node: int, left: int) -> None:
+def _add_up_children(binned: Binned, scratch: GrowingScratch, node: int, left: int) -> None:
     """The larger child is what the smaller leaves of their parent."""
-    buds = room.buds
+    buds = scratch.buds
     is_right_smaller = 2 * buds[left]["stop"] > buds[node]["start"] + buds[node]["stop"]
     small = left + is_right_smaller
     large = left + 1 - is_right_smaller
-    _add_up(binned, room, small)
+    _add_up(binned, scratch, small)
     buds[large]["pull"] = buds[node]["pull"] - buds[small]["pull"]
     buds[large]["curve"] = buds[node]["curve"] - buds[small]["curve"]
-    whole = room.histograms[node]
-    part = room.histograms[small]
-    rest = room.histograms[large]
+    whole = scratch.histograms[node]
+    part = scratch.histograms[small]
+    rest = scratch.histograms[large]
     for entry in range(len(whole)):
         rest[entry, 0] = whole[entry, 0] - part[entry, 0]
         rest[entry, 1] = whole[entry, 1] - part[entry, 1]
 
 
 @lean_kernel
-def _set_values(fit: Fit, room: Room, tree: Array, size: int, learning_rate: float) -> None:
+def _set_values(
+    fit: Fit, scratch: GrowingScratch, tree: Array, size: int, learning_rate: float
+) -> None:
     """From all rows, and not only from those that chose the splits."""
-    buds = room.buds
+    buds = scratch.buds
     for node in range(size):
         buds[node]["pull"] = buds[node]["curve"] = 0.0
-    for row in range(len(room.leaf_of)):
-        bud = buds[room.leaf_of[row]]
-        bud["pull"] += room.pulls[row]
-        bud["curve"] += room.curves[row]
+    for row in range(len(scratch.leaf_of)):
+        bud = buds[scratch.leaf_of[row]]
+        bud["pull"] += scratch.pulls[row]
+        bud["curve"] += scratch.curves[row]
     for node in range(size - 1, -1, -1):
         left = np.int64(tree[node]["left"])
         bud = buds[node]
         if left:
             bud["curve"] = buds[left]["curve"] + buds[left + 1]["curve"]
             share = (buds[left]["curve"] + 1e-9) / (bud["curve"] + 2e-9)
-            room.steps[node] = share * room.steps[left] + (1 - share) * room.steps[left + 1]
+            scratch.steps[node] = (
+                share * scratch.steps[left] + (1 - share) * scratch.steps[left + 1]
+            )
         else:
             step = bud["pull"] / (bud["curve"] + _DAMPING)
             widest = _WIDEST_STEP if fit.loss == LOG_LOSS else np.inf
-            room.steps[node] = learning_rate * min(max(step, -widest), widest)
-        tree[node]["value"] = room.steps[node]
-    take_steps(fit, room.leaf_of, room.steps[:size])
+            scratch.steps[node] = learning_rate * min(max(step, -widest), widest)
+        tree[node]["value"] = scratch.steps[node]
+    take_steps(fit, scratch.leaf_of, scratch.steps[:size])
 
 
 @kernel
-def _grow(binned: Binned, fit: Fit, growth: Growth, room: Room, trees: Array) -> None:
-    buds = room.buds
+def _grow(binned: Binned, fit: Fit, growth: Growth, scratch: GrowingScratch, trees: Array) -> None:
+    buds = scratch.buds
     inputs = len(binned.commonest)
     least = _LEAST_CURVE if fit.loss == LOG_LOSS else _LEAST_ROWS
     cells_a_row = 1 + binned.indptr[-1] // len(fit.targets)
@@ -235,13 +239,15 @@ def _grow(binned: Binned, fit: Fit, growth: Growth, room: Room, trees: Array) ->
         tree = trees[number]
         seed = growth.seed * len(trees) + number
         for each in range(inputs):
-            room.is_offered[each] = inputs <= 3 or _random(seed, each) < _INPUT_SHARE
-        find_slopes(fit, room.pulls, room.curves)
-        room.leaf_of[:] = 0
+            scratch.is_offered[each] = inputs <= 3 or _random(seed, each) < _INPUT_SHARE
+        find_slopes(fit, scratch.pulls, scratch.curves)
+        scratch.leaf_of[:] = 0
         buds[0]["start"] = 0
-        buds[0]["stop"] = _sample(room, _MOST_SAMPLED_CELLS // cells_a_row + 100, _random(seed, -1))
-        _add_up(binned, room, 0)
-        _find_split(binned, room, 0, least)
+        buds[0]["stop"] = _sample(
+            scratch, _MOST_SAMPLED_CELLS // cells_a_row + 100, _random(seed, -1)
+        )
+        _add_up(binned, scratch, 0)
+        _find_split(binned, scratch, 0, least)
         size = 1
         while size < len(tree):
             node = 0
@@ -249,20 +255,20 @@ def _grow(binned: Binned, fit: Fit, growth: Growth, room: Room, trees: Array) ->
                 node = other if buds[other]["gain"] > buds[node]["gain"] else node
             if not buds[node]["gain"] > 1e-9:
                 break
-            _split(binned, room, tree, node, size)
+            _split(binned, scratch, tree, node, size)
             if size + 2 < len(tree):
-                _add_up_children(binned, room, node, size)
-                _find_split(binned, room, size, least)
-                _find_split(binned, room, size + 1, least)
+                _add_up_children(binned, scratch, node, size)
+                _find_split(binned, scratch, size, least)
+                _find_split(binned, scratch, size + 1, least)
             size += 2
-        _set_values(fit, room, tree, size, growth.learning_rate)
+        _set_values(fit, scratch, tree, size, growth.learning_rate)
 
 
 def grow(binned: Binned, fit: Fit, growth: Growth, trees: Array) -> None:
     """Fills `trees`, an empty array of NODE by tree and node, and advances `fit`."""
     rows = len(fit.targets)
     nodes = trees.shape[1]
-    room = Room(
+    scratch = GrowingScratch(
         pulls=np.empty(rows),
         curves=np.empty(rows),
         sampled=np.empty((rows, 2)),
@@ -274,4 +280,4 @@ def grow(binned: Binned, fit: Fit, growth: Growth, trees: Array) -> None:
         is_offered=np.empty(len(binned.commonest), np.bool_),
         steps=np.empty(nodes),
     )
-    _grow(binned, fit, growth, room, trees)
+    _grow(binned, fit, growth, scratch, trees)

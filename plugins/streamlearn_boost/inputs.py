@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import Array, inlined, lean_kernel
-from streamlearn_boost.window import Columns
+from streamlearn_boost.window import FeatureColumns
 
 MOST_INPUTS = 256
 MOST_SLANTS = 16
@@ -36,13 +36,13 @@ def no_inputs() -> Inputs:
     )
 
 
-def is_number(columns: Columns) -> Array:
+def is_number(columns: FeatureColumns) -> Array:
     """For each feature. The others are categories and tokens, which a row holds or does not."""
-    return np.array([own.type in ("number", "flag") for own in columns.features], np.bool_)
+    return np.array([feature.type in ("number", "flag") for feature in columns.features], np.bool_)
 
 
 def choose_inputs(
-    columns: Columns, targets: Array, weights: Array, has_slants: bool
+    columns: FeatureColumns, targets: Array, weights: Array, has_slants: bool
 ) -> tuple[Inputs, Array]:
     """The inputs, and their values by input and row, with NaN for missing.
 
@@ -68,7 +68,7 @@ def choose_inputs(
     return Inputs(slots, slanted, centres, scales, slants), values
 
 
-def _likeliest(columns: Columns, pulls: Array) -> Array:
+def _likeliest(columns: FeatureColumns, pulls: Array) -> Array:
     """The features that say the most on their own, with numbers first while those are few."""
     counts = np.diff(columns.starts)
     numbers = is_number(columns)
@@ -79,7 +79,7 @@ def _likeliest(columns: Columns, pulls: Array) -> Array:
     values = np.clip(columns.values, -_LARGEST, _LARGEST)
     is_high = values >= np.repeat(np.add.reduceat(values, starts) / counts, counts)
     is_high |= np.repeat(~numbers, counts)
-    sums = [np.add.reduceat(own[columns.rows] * is_high, starts) for own in pulls]
+    sums = [np.add.reduceat(pull[columns.rows] * is_high, starts) for pull in pulls]
     merits = np.max(np.square(sums), axis=0) / (np.add.reduceat(is_high, starts, dtype=int) + 2)
     is_first = numbers & (numbers.sum() <= MOST_INPUTS // 2)
     return np.lexsort((-merits, ~is_first))[:MOST_INPUTS]
@@ -104,21 +104,21 @@ def standard_score(value: float, centre: float, scale: float) -> float:
 def _standardise(ordered: Array, values: Array, centres: Array, scales: Array) -> None:
     """By the mean and spread that are left once the wildest hundredth at each end is reined in."""
     for number in range(len(values)):
-        own = ordered[number]
-        count = len(own)
-        while np.isnan(own[count - 1]):
+        sorted_values = ordered[number]
+        count = len(sorted_values)
+        while np.isnan(sorted_values[count - 1]):
             count -= 1
         trimmed = 1 + count // 100 if count > 10 else 0
-        low = min(max(own[trimmed], -_LARGEST), _LARGEST)
-        high = min(max(own[count - 1 - trimmed], -_LARGEST), _LARGEST)
+        low = min(max(sorted_values[trimmed], -_LARGEST), _LARGEST)
+        high = min(max(sorted_values[count - 1 - trimmed], -_LARGEST), _LARGEST)
         total = squares = 0.0
         for at in range(count if high > low else 0):
-            offset = min(max(own[at], low), high) - low
+            offset = min(max(sorted_values[at], low), high) - low
             total += offset
             squares += offset * offset
         centre = centres[number] = low + total / count
         spread = np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
-        whole = min(own[count - 1] - own[0], _LARGEST)
+        whole = min(sorted_values[count - 1] - sorted_values[0], _LARGEST)
         scale = scales[number] = (spread if high > low else whole / _WIDEST_SCORE) + 1 / _LARGEST
-        for row in range(len(own)):
+        for row in range(len(sorted_values)):
             values[number, row] = standard_score(values[number, row], centre, scale)

@@ -91,9 +91,9 @@ def spread(fit: Fit, starts: Array, rows: Array, entries: Array, table: Array) -
                     curve = curve + weights[row] * chance * (1 - chance)
                 else:
                     error = targets[row] - fitted[row]
-                    own = weights[row] * min(1.0, reach[0] / abs(error))
-                    pull = pull + own * error
-                    curve = curve + own
+                    robust_weight = weights[row] * min(1.0, reach[0] / abs(error))
+                    pull = pull + robust_weight * error
+                    curve = curve + robust_weight
             if fit.loss != LOG_LOSS:
                 # A number's errors are in its own units, so its ridge is worth more rows.
                 pull -= 4 * _RIDGE * extra[slot]

@@ -10,7 +10,7 @@ from streamlearn import Batch, BatchClassifier, BatchResult, ClassWeight, Descri
 from streamlearn_boost.adaptive import AdaptiveRules
 from streamlearn_boost.classic import ClassicRules
 from streamlearn_boost.refitting import Refitting, check_ranges
-from streamlearn_boost.window import Window, without_rows
+from streamlearn_boost.window import TrainingWindow, without_rows
 
 _RESERVE_SHARE = 20
 
@@ -83,10 +83,10 @@ class StumpBoost(BatchClassifier, Refitting):
         self.takes_weights = variant == "adaptive"
         self._rules: AdaptiveRules | ClassicRules
         if variant == "adaptive":
-            self._window = Window(window, reserve=max(1, window // _RESERVE_SHARE))
+            self._window = TrainingWindow(window, reserve=max(1, window // _RESERVE_SHARE))
             self._rules = AdaptiveRules(self._window, rounds, float(learning_rate), bins)
         else:
-            self._window = Window(window, reserve=0)
+            self._window = TrainingWindow(window, reserve=0)
             self._rules = ClassicRules(self._window, rounds, max_error, bins)
         self._seen = 0
         self._refit_at = 2 if variant == "adaptive" else refit_every
@@ -125,9 +125,9 @@ class StumpBoost(BatchClassifier, Refitting):
         weights = None if self.class_weight == "balanced" else np.ones(len(self.classes))
         if isinstance(self.class_weight, Mapping):
             weights = self.class_weights(self.class_weight)
-        slots = self._window.slots(part)
+        slots = self._window.slots(part).take(part.indices)
         result = self._rules.run(part, slots, weights)
-        self._window.extend(part, slots)
+        self._window.extend(part, slots, np.asarray(part.labels, np.int32))
         return result
 
     def votes_one(self, x: X) -> dict[Y, float]:
@@ -135,7 +135,7 @@ class StumpBoost(BatchClassifier, Refitting):
         if not isinstance(self._rules, ClassicRules):
             raise ValueError("votes_one needs the classic variant; use predict_proba_one")
         row = replace(self.row(x), classes=self.classes)
-        votes = self._rules.votes(row, self._window.slots(row))[0][0].tolist()
+        votes = self._rules.votes(row, self._window.slots(row).take(row.indices))[0][0].tolist()
         return dict(zip(self.classes, votes, strict=True))
 
     def describe(self, top: int = 10) -> Description:

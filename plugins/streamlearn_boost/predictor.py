@@ -48,7 +48,7 @@ TUNING = np.dtype(
 )
 
 
-class Rows(NamedTuple):
+class TreeRows(NamedTuple):
     indptr: Array
     inputs: Array
     """For each cell, its input or -1."""
@@ -60,14 +60,14 @@ class Rows(NamedTuple):
     weights: Array
 
 
-class Answers(NamedTuple):
+class TreeAnswers(NamedTuple):
     outputs: Array
     """By row and column: a chance, or a regression's value."""
     errors: Array
     """How wrong each row that is learned was."""
 
 
-class Room(NamedTuple):
+class TreeScratch(NamedTuple):
     inputs: Array
     scores: Array
     reached: Array
@@ -77,8 +77,8 @@ class Room(NamedTuple):
     steps: Array
 
 
-def room_for(inputs: Inputs, forest: Forest) -> Room:
-    return Room(
+def scratch_for(inputs: Inputs, forest: Forest) -> TreeScratch:
+    return TreeScratch(
         np.full(len(inputs.slots) + len(inputs.slants), np.nan),
         np.zeros(len(inputs.slanted)),
         np.zeros(forest.trees.shape[:2], np.uint8),
@@ -88,8 +88,8 @@ def room_for(inputs: Inputs, forest: Forest) -> Room:
 
 
 @lean_kernel
-def load_row(rows: Rows, row: int, inputs: Inputs, room: Room) -> None:
-    values = room.inputs
+def load_row(rows: TreeRows, row: int, inputs: Inputs, scratch: TreeScratch) -> None:
+    values = scratch.inputs
     for number in range(len(inputs.slots)):
         values[number] = np.nan
     for cell in range(rows.indptr[row], rows.indptr[row + 1]):
@@ -97,11 +97,13 @@ def load_row(rows: Rows, row: int, inputs: Inputs, room: Room) -> None:
             values[rows.inputs[cell]] = rows.values[cell] if rows.entries[cell] == -1 else 1.0
     for number in range(len(inputs.slanted)):
         value = values[inputs.slanted[number]]
-        room.scores[number] = standard_score(value, inputs.centres[number], inputs.scales[number])
+        scratch.scores[number] = standard_score(
+            value, inputs.centres[number], inputs.scales[number]
+        )
     for slant in range(len(inputs.slants)):
         total = 0.0
         for number in range(len(inputs.slanted)):
-            total += inputs.slants[slant, number] * room.scores[number]
+            total += inputs.slants[slant, number] * scratch.scores[number]
         values[len(inputs.slots) + slant] = total
 
 
@@ -115,10 +117,10 @@ def child_of(node: Array, values: Array) -> int:
 
 
 @lean_kernel
-def _predict(rows: Rows, row: int, forest: Forest, room: Room) -> None:
+def _predict(rows: TreeRows, row: int, forest: Forest, scratch: TreeScratch) -> None:
     tuning = forest.tuning[0]
     for column in range(len(forest.trees)):
-        totals = room.outputs[column]
+        totals = scratch.outputs[column]
         for copy in range(COPIES):
             totals[copy] = forest.terms[0, column, copy]
         for entry in rows.entries[rows.indptr[row] : rows.indptr[row + 1]]:
@@ -128,8 +130,8 @@ def _predict(rows: Rows, row: int, forest: Forest, room: Room) -> None:
             tree = forest.trees[column, number]
             node = np.uint32(0)
             while tree[node]["left"]:
-                node = np.uint32(child_of(tree[node], room.inputs))
-            room.reached[column, number] = node
+                node = np.uint32(child_of(tree[node], scratch.inputs))
+            scratch.reached[column, number] = node
             for copy in range(COPIES):
                 totals[copy] += forest.leaves[column, number, node, copy]
         for copy in range(COPIES):
@@ -137,11 +139,11 @@ def _predict(rows: Rows, row: int, forest: Forest, room: Room) -> None:
                 log_odds = min(max(totals[copy], -_WIDEST_LOG_ODDS), _WIDEST_LOG_ODDS)
                 totals[copy] = 1 / (1 + np.exp(-log_odds))
             elif tuning["slope"]:
-                totals[copy] += tuning["slope"] * room.inputs[-1]
+                totals[copy] += tuning["slope"] * scratch.inputs[-1]
 
 
 @lean_kernel
-def _learn(rows: Rows, row: int, forest: Forest, room: Room, chosen: int) -> float:
+def _learn(rows: TreeRows, row: int, forest: Forest, scratch: TreeScratch, chosen: int) -> float:
     tuning = forest.tuning[0]
     width = len(forest.trees)
     entries = rows.entries[rows.indptr[row] : rows.indptr[row + 1]]
@@ -159,32 +161,34 @@ def _learn(rows: Rows, row: int, forest: Forest, room: Room, chosen: int) -> flo
             target = 1.0 if rows.targets[row] == (1 if width == 1 else column) else 0.0
         else:
             target = min(max((rows.targets[row] - tuning["centre"]) / tuning["scale"], -1e9), 1e9)
-        wrong = max(wrong, abs(target - room.outputs[column, chosen]))
+        wrong = max(wrong, abs(target - scratch.outputs[column, chosen]))
         for copy in range(COPIES):
-            error = target - room.outputs[column, copy]
+            error = target - scratch.outputs[column, copy]
             pull = min(max(error, -tuning["reach"]), tuning["reach"])
             forest.errors[copy] += rows.weights[row] * pull * (2 * error - pull)
-            room.steps[copy] = np.rint(STEP_SIZES[copy] * pull * share * GRID) / GRID
-            forest.terms[0, column, copy] += room.steps[copy]
+            scratch.steps[copy] = np.rint(STEP_SIZES[copy] * pull * share * GRID) / GRID
+            forest.terms[0, column, copy] += scratch.steps[copy]
         for entry in entries:
             for copy in range(COPIES if entry > 0 else 0):
-                forest.terms[entry, column, copy] += room.steps[copy]
+                forest.terms[entry, column, copy] += scratch.steps[copy]
         for number in range(forest.trees.shape[1]):
             for copy in range(COPIES):
-                forest.leaves[column, number, room.reached[column, number], copy] += room.steps[
-                    copy
-                ]
+                forest.leaves[column, number, scratch.reached[column, number], copy] += (
+                    scratch.steps[copy]
+                )
     return wrong
 
 
 @lean_kernel
-def follow(rows: Rows, inputs: Inputs, forest: Forest, room: Room, answers: Answers) -> None:
+def follow(
+    rows: TreeRows, inputs: Inputs, forest: Forest, scratch: TreeScratch, answers: TreeAnswers
+) -> None:
     """Predicts each row with the copy that has erred least of late, then steps every copy."""
     for row in range(len(rows.learn)):
-        load_row(rows, row, inputs, room)
-        _predict(rows, row, forest, room)
+        load_row(rows, row, inputs, scratch)
+        _predict(rows, row, forest, scratch)
         chosen = place_of_least(forest.errors)
         for column in range(len(forest.trees)):
-            answers.outputs[row, column] = room.outputs[column, chosen]
+            answers.outputs[row, column] = scratch.outputs[column, chosen]
         if rows.learn[row]:
-            answers.errors[row] = _learn(rows, row, forest, room, chosen)
+            answers.errors[row] = _learn(rows, row, forest, scratch, chosen)

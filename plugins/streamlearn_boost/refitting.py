@@ -38,23 +38,26 @@ class Refitting(abc.ABC):
         self._refit_at = min(self._refit_at, self._seen + _ROWS_AFTER_NEW_CLASS)
 
     def _follow_and_refit(self, batch: Batch) -> BatchResult:
-        learned = np.flatnonzero(batch.learn)
+        learned = batch.learn.nonzero()[0]
+        size = batch.learn.size
         start = 0
         results: list[BatchResult] = []
-        while start < len(batch) or not results:
+        while start < size or not results:
             until_refit = self._refit_at - self._seen
-            stop = int(learned[until_refit - 1]) + 1 if until_refit <= len(learned) else len(batch)
-            results.append(self._follow(batch.slice(start, stop)))
-            self._seen += min(until_refit, len(learned))
+            taken, learned = learned[:until_refit], learned[until_refit:]
+            stop = int(taken[-1]) + 1 if taken.size == until_refit else size
+            results += [self._follow(batch.slice(start, stop))]
+            self._seen += taken.size
             start = stop
-            learned = learned[until_refit:]
             if self._seen == self._refit_at:
                 self._refit()
                 self._refit_at += self._rows_to_next_refit()
-        if len(results) == 1:
+        if not results[1:]:
             return results[0]
         parts = zip(*(vars(result).values() for result in results), strict=True)
-        return BatchResult(*(None if own[0] is None else np.concatenate(own) for own in parts))
+        return BatchResult(
+            *(None if arrays[0] is None else np.concatenate(arrays) for arrays in parts)
+        )
 
 
 def check_ranges(model: object, ranges: Mapping[str, tuple[float, float]]) -> None:

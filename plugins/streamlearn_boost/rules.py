@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import Array, Feature, Rule, rounded
-from streamlearn_boost.window import Columns
+from streamlearn_boost.window import FeatureColumns
 
 _MOST_OVERLAP = 0.6
 
@@ -27,7 +27,7 @@ class Range(NamedTuple):
         )
 
 
-class Claim(NamedTuple):
+class CandidateRule(NamedTuple):
     ranges: tuple[Range, ...]
     label: int | None
     """The class that it speaks for. None in a regression."""
@@ -39,20 +39,24 @@ class _Condition(NamedTuple):
 
 
 def spoken_rules(
-    claims: Iterable[Claim],
-    columns: Columns,
+    claims: Iterable[CandidateRule],
+    columns: FeatureColumns,
     stands_for: Array,
     classes: Sequence[Hashable],
     top: int,
 ) -> list[Rule]:
     """The claims that the rows bear out best, less those that cover much the same rows."""
     conditions: dict[Range, _Condition] = {}
-    found = []
+    scored = []
     for claim in dict.fromkeys(claims):
-        for own in claim.ranges:
-            if own not in conditions:
-                conditions[own] = _condition(own, columns)
-        parts = [conditions[own] for own in claim.ranges if not conditions[own].is_met.all()]
+        for interval in claim.ranges:
+            if interval not in conditions:
+                conditions[interval] = _condition(interval, columns)
+        parts = [
+            conditions[interval]
+            for interval in claim.ranges
+            if not conditions[interval].is_met.all()
+        ]
         is_met = np.all([part.is_met for part in parts], axis=0)
         if not parts or not is_met.any():
             continue
@@ -65,9 +69,9 @@ def spoken_rules(
             float(np.average(outcomes, weights=stands_for)),
         )
         if claim.label is None or rule.outcome > rule.usual:
-            found.append((_evidence(rule) * 0.85 ** len(parts), rule, is_met))
+            scored.append((_evidence(rule) * 0.85 ** len(parts), rule, is_met))
     chosen: list[tuple[Rule, Array]] = []
-    for _, rule, is_met in sorted(found, key=lambda item: -item[0]):
+    for _, rule, is_met in sorted(scored, key=lambda item: -item[0]):
         if len(chosen) == top:
             break
         if all((is_met & rows).sum() < _MOST_OVERLAP * (is_met | rows).sum() for _, rows in chosen):
@@ -80,18 +84,20 @@ def _evidence(rule: Rule) -> float:
     if rule.label is None:
         return abs(rule.outcome - rule.usual) * math.sqrt(rule.rows)
     sides = ((rule.outcome, rule.usual), (1 - rule.outcome, 1 - rule.usual))
-    return rule.rows * sum(own * math.log(own / usual) for own, usual in sides if own > 0 < usual)
+    return rule.rows * sum(
+        share * math.log(share / usual) for share, usual in sides if share > 0 < usual
+    )
 
 
-def _condition(own: Range, columns: Columns) -> _Condition:
-    feature = columns.features[own.slot]
-    rows, values = columns.of(own.slot)
-    is_met = np.full(len(columns.labels), own.or_missing)
+def _condition(interval: Range, columns: FeatureColumns) -> _Condition:
+    feature = columns.features[interval.slot]
+    rows, values = columns.of(interval.slot)
+    is_met = np.full(len(columns.labels), interval.or_missing)
     if feature.type not in ("number", "flag"):
-        is_met[rows] = is_held = own.high == math.inf
+        is_met[rows] = is_held = interval.high == math.inf
         return _Condition(_holding(feature, is_held), is_met)
-    low = _rounded_cut(own.low, values)
-    high = _rounded_cut(own.high, values)
+    low = _rounded_cut(interval.low, values)
+    high = _rounded_cut(interval.high, values)
     is_met[rows] = inside = (values > low) & (values <= high)
     if not inside.any():
         return _Condition(f"{feature.column} is missing", is_met)
@@ -103,7 +109,7 @@ def _condition(own: Range, columns: Columns) -> _Condition:
         bounds = [f"above {rounded(low, 15)}"] * (low > -math.inf)
         bounds += [f"at most {rounded(high, 15)}"] * (high < math.inf)
         text = " but ".join(bounds) or "given"
-    is_ever_missing = own.or_missing and len(rows) < len(is_met)
+    is_ever_missing = interval.or_missing and len(rows) < len(is_met)
     return _Condition(f"{feature.column} is {text}{' or missing' * is_ever_missing}", is_met)
 
 
@@ -123,5 +129,10 @@ def _rounded_cut(cut: float, values: Array) -> float:
         cut = float(values[values <= cut].max())
     shorter = (float(f"{cut:.{digits}g}") for digits in range(2, 16))
     return next(
-        (own for own in shorter if abs(np.count_nonzero(values > own) - above) <= allowed), cut
+        (
+            candidate
+            for candidate in shorter
+            if abs(np.count_nonzero(values > candidate) - above) <= allowed
+        ),
+        cut,
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamlearn import Array, Batch, State
-from streamlearn_boost.window import Columns, Window
+from streamlearn_boost.window import FeatureColumns, TrainingWindow
 
 _NOTE = np.dtype(
     [
@@ -23,7 +23,7 @@ _LONGEST_REACH = 100
 _COMMON_ROWS = 1.5
 
 
-class SampledWindow(Window):
+class SampledTrainingWindow(TrainingWindow):
     """Reaches back `size` rows, or until a quarter that many are not of the commonest class.
 
     That class is then thinned by priority sampling (Duffield, Lund and Thorup, 2007). The rows
@@ -35,16 +35,18 @@ class SampledWindow(Window):
         self._notes = [np.zeros(0, _NOTE)]
         self._seen = 0
 
-    def add(self, batch: Batch, slots: Array, errors: Array) -> None:
-        if count := np.count_nonzero(batch.learn):
-            notes = np.empty(count, _NOTE)
-            notes["serial"] = self._seen + np.arange(count)
-            notes["target"] = batch.labels[batch.learn]
+    def add(self, batch: Batch, cell_slots: Array, errors: Array) -> None:
+        targets = batch.labels[batch.learn]
+        if targets.size:
+            notes = np.empty(targets.size, _NOTE)
+            notes["serial"] = np.arange(self._seen, self._seen + targets.size)
+            notes["target"] = targets
             notes["error"] = errors[batch.learn]
             notes["chance"] = 1
-            self._notes.append(notes)
-            self._seen += int(count)
-            self.extend(batch if batch.classes else replace(batch, labels=~batch.learn), slots)
+            self._notes += [notes]
+            self._seen += targets.size
+            classes = batch.labels if batch.classes else ~batch.learn
+            self.extend(batch, cell_slots, np.asarray(classes, np.int32))
 
     def _choose(self, labels: Array) -> Array:
         notes = np.concatenate(self._notes)
@@ -62,16 +64,16 @@ class SampledWindow(Window):
                     True
                 )
         self._notes = [notes.compress(kept)]
-        found: Array = kept
-        return found
+        is_kept: Array = kept
+        return is_kept
 
     @property
     def stands_for(self) -> Array:
         """How many rows of the stream each row of `columns` stands for."""
-        found: Array = np.reciprocal(self._notes[0]["chance"])
-        return found
+        row_counts: Array = np.reciprocal(self._notes[0]["chance"])
+        return row_counts
 
-    def columns(self) -> Columns:
+    def columns(self) -> FeatureColumns:
         return replace(super().columns(), labels=self._notes[0]["target"].copy())
 
     def get_state(self) -> State:
@@ -86,11 +88,13 @@ class SampledWindow(Window):
 def _thin(notes: Array, kept: Array, rows: Array, most: int) -> None:
     if len(rows) <= most:
         return
-    own = notes[rows]
-    importance = own["error"] + np.average(own["error"], weights=1 / own["chance"]) + 1e-9
-    priority = importance / _luck(own["serial"])
+    row_notes = notes[rows]
+    importance = (
+        row_notes["error"] + np.average(row_notes["error"], weights=1 / row_notes["chance"]) + 1e-9
+    )
+    priority = importance / _luck(row_notes["serial"])
     bar = np.partition(priority, len(rows) - most - 1)[len(rows) - most - 1]
-    notes["chance"][rows] = np.minimum(own["chance"], importance / bar)
+    notes["chance"][rows] = np.minimum(row_notes["chance"], importance / bar)
     kept[rows] = priority > bar
 
 

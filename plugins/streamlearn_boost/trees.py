@@ -19,7 +19,7 @@ from streamlearn import (
 from streamlearn_boost.booster import Booster, Shape
 from streamlearn_boost.loss import HUBER, LOG_LOSS, SQUARED
 from streamlearn_boost.refitting import check_ranges
-from streamlearn_boost.rules import Claim, Range, spoken_rules
+from streamlearn_boost.rules import CandidateRule, Range, spoken_rules
 from streamlearn_boost.window import without_rows
 
 Loss = Literal["huber", "squared"]
@@ -226,13 +226,15 @@ def _describe(booster: Booster, classes: Sequence[Hashable], top: int) -> Descri
     trees = booster.forest.trees
     first = trees[:, : max(1, _MOST_TREES_READ // len(trees))]
     claims = []
-    for column, own in enumerate(first):
-        for ranges, rises in (path for tree in own for path in _paths(tree, booster.inputs.slots)):
+    for column, column_trees in enumerate(first):
+        for ranges, rises in (
+            path for tree in column_trees for path in _paths(tree, booster.inputs.slots)
+        ):
             if len(classes) <= 2 or rises:
                 label = None if not classes else column if len(classes) > 2 else int(rises)
                 # A path may hold a step that hardly matters, so it competes with shorter ones.
                 shorter = itertools.combinations(ranges, len(ranges) - 1)
-                claims += [Claim(each, label) for each in (*shorter, ranges) if each]
+                claims += [CandidateRule(each, label) for each in (*shorter, ranges) if each]
     stands_for = booster.window.stands_for
     rules = spoken_rules(claims, booster.window.columns(), stands_for, classes, top)
     count = np.count_nonzero(trees["left"][:, :, 0])
@@ -253,8 +255,8 @@ def _paths(tree: Array, slots: Array) -> Iterator[tuple[tuple[Range, ...], bool]
             if node["input"] >= len(slots):
                 continue
             slot = int(slots[node["input"]])
-            own = Range(slot, *bounds, or_missing=bool(node["missing_goes_right"] == side))
-            ranges[slot] = own.within(ranges.get(slot, own))
+            interval = Range(slot, *bounds, or_missing=bool(node["missing_goes_right"] == side))
+            ranges[slot] = interval.within(ranges.get(slot, interval))
             if len(ranges) <= _LONGEST_RULE:
                 yield (
                     tuple(sorted(ranges.values())),

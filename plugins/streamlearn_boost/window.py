@@ -41,8 +41,36 @@ def _keep_rows(lengths: Array, kept: Array, slots: Array, values: Array, is_used
     return count
 
 
+@kernel
+def _learned_rows(
+    indptr: Array, learn: Array, labels: Array, slots: Array, values: Array
+) -> tuple[Array, Array, Array, Array]:
+    """As a block of the window."""
+    rows = cells = 0
+    for row in range(len(learn)):
+        rows += learn[row]
+        cells += learn[row] * (indptr[row + 1] - indptr[row])
+    block = (
+        np.empty(rows, np.int64),
+        np.empty(rows, np.int32),
+        np.empty(cells, np.int32),
+        np.empty(cells),
+    )
+    rows = cells = 0
+    for row in range(len(learn)):
+        if learn[row]:
+            block[0][rows] = indptr[row + 1] - indptr[row]
+            block[1][rows] = labels[row]
+            rows += 1
+            for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                block[2][np.uint64(cells)] = slots[cell]
+                block[3][np.uint64(cells)] = values[cell]
+                cells += 1
+    return block
+
+
 @dataclass(frozen=True)
-class Columns:
+class FeatureColumns:
     """The window by feature: feature `f` is in `rows[starts[f]:starts[f + 1]]`."""
 
     features: list[Feature]
@@ -57,7 +85,7 @@ class Columns:
         return self.rows[span], self.values[span]
 
 
-class Window:
+class TrainingWindow:
     """Holds the last `size` rows, and older ones of any class with fewer than `reserve` there."""
 
     # Of the first rows. Any others weigh 1.
@@ -74,23 +102,21 @@ class Window:
         ]
 
     def slots(self, batch: Batch) -> Array:
-        """The slot of each cell's feature, or -1. Slots hold until the next `slide`."""
+        """The slot of each of the batch's features, or -1. Slots hold until the next `slide`."""
         slots = self._index.lookup(batch)
-        known = len(self.features)
-        new = np.flatnonzero(slots >= known)
-        self.features += [batch.features[number] for number in new[np.argsort(slots[new])].tolist()]
-        return slots.take(batch.indices)
+        if (new := (slots >= len(self.features)).nonzero()[0]).size:
+            # Two share a name, and so a slot, if their column has changed from flags to numbers.
+            firsts = new[np.unique(slots[new], return_index=True)[1]]
+            self.features += [batch.features[number] for number in firsts.tolist()]
+        return slots
 
-    def extend(self, batch: Batch, slots: Array) -> None:
-        if batch.learn.any():
-            lengths = np.diff(batch.indptr)
-            learn = batch.learn
-            cells = np.repeat(learn, lengths)
-            labels = batch.labels[learn].astype(np.int32)
-            if batch.weights is not None:
-                earlier = self._all_weights(sum(len(block[0]) for block in self._blocks))
-                self._weights = np.append(earlier, batch.weights[learn])
-            self._blocks.append((lengths[learn], labels, slots[cells], batch.values[cells]))
+    def extend(self, batch: Batch, cell_slots: Array, labels: Array) -> None:
+        block = _learned_rows(batch.indptr, batch.learn, labels, cell_slots, batch.values)
+        if block[0].size and batch.weights is not None:
+            earlier = self._all_weights(sum(len(lengths) for lengths, *_ in self._blocks))
+            self._weights = np.append(earlier, batch.weights[batch.learn])
+        if block[0].size:
+            self._blocks += [block]
 
     def _all_weights(self, count: int) -> Array:
         return np.append(self._weights[:count], np.ones(max(0, count - len(self._weights))))
@@ -127,7 +153,7 @@ class Window:
         self.features = features
         self._index = FeatureIndex(f.name for f in features)
 
-    def columns(self) -> Columns:
+    def columns(self) -> FeatureColumns:
         """The rows as of the last `slide`."""
         lengths, labels, slots, values = self._blocks[0]
         starts = np.append(0, np.cumsum(np.bincount(slots)))
@@ -135,7 +161,7 @@ class Window:
         _by_feature(lengths, slots, values, starts.copy(), out)
         weights = self._all_weights(len(labels))
         weights /= weights.mean() if len(weights) else 1
-        return Columns(self.features[: len(starts) - 1], starts, *out, labels, weights)
+        return FeatureColumns(self.features[: len(starts) - 1], starts, *out, labels, weights)
 
     @property
     def recent(self) -> slice:
@@ -144,8 +170,8 @@ class Window:
 
     def relative_weights(self, batch: Batch) -> Array:
         """Beside those of the last `slide`, and capped so that no one row upsets the model."""
-        if batch.weights is None and not len(self._weights):
-            return np.ones(len(batch))
+        if batch.weights is None and not self._weights.size:
+            return np.zeros(batch.learn.size) + 1
         fitted = self._all_weights(len(self._blocks[0][0]))
         if not len(fitted):
             return np.ones(len(batch))
@@ -175,7 +201,7 @@ class Window:
     def set_state(self, state: State) -> None:
         self._use([Feature(*feature) for feature in state["features"]])
         rows = state["fitted_rows"]
-        self._weights = state.get("weights", np.zeros(0)).copy()
+        self._weights = state["weights"].copy()
         cells = int(state["lengths"][:rows].sum())
         cuts = {"lengths": rows, "labels": rows, "slots": cells, "values": cells}
         halves = [np.split(state[name].copy(), [cut]) for name, cut in cuts.items()]

@@ -35,10 +35,11 @@ FEATURE = np.dtype(
 RUNNING = np.dtype([("rows", "f8"), ("weight", "f8"), ("error", "f8")])
 
 
-class Rows(NamedTuple):
+class LinearRows(NamedTuple):
     indptr: Array
     indices: Array
     values: Array
+    predict: Array
     learn: Array
     targets: Array
     weights: Array
@@ -48,7 +49,7 @@ class Rows(NamedTuple):
     """Whether two fields interact."""
 
 
-class Model(NamedTuple):
+class LinearModel(NamedTuple):
     weights: Array
     """By class, row and MEAN or CERTAINTY. Of two classes, the first keeps zeros."""
     pairs: Array
@@ -60,7 +61,7 @@ class Model(NamedTuple):
     drift: float
 
 
-class Room(NamedTuple):
+class RowScratch(NamedTuple):
     """For one row: its pairs, and each class's score with its variance."""
 
     digests: Array
@@ -71,13 +72,13 @@ class Room(NamedTuple):
     variances: Array
 
 
-class Answers(NamedTuple):
+class LinearAnswers(NamedTuple):
     outputs: Array
     contributions: Array
 
 
 @lean_kernel
-def _list_pairs(rows: Rows, row: int, room: Room) -> int:
+def _list_pairs(rows: LinearRows, row: int, scratch: RowScratch) -> int:
     count = 0
     for cell in range(rows.indptr[row], rows.indptr[row + 1] if len(rows.pairing) else 0):
         one = rows.features[rows.indices[cell]]
@@ -86,37 +87,44 @@ def _list_pairs(rows: Rows, row: int, room: Room) -> int:
             if other["field"] >= 0 and rows.pairing[one["field"], other["field"]]:
                 if count == MOST_PAIRS:
                     return count
-                room.digests[count] = one["digest"] * other["digest"]
-                room.products[count] = rows.values[cell] * rows.values[other_cell]
-                room.cells[count, 0] = cell
-                room.cells[count, 1] = other_cell
+                scratch.digests[count] = one["digest"] * other["digest"]
+                scratch.products[count] = rows.values[cell] * rows.values[other_cell]
+                scratch.cells[count, 0] = cell
+                scratch.cells[count, 1] = other_cell
                 count += 1
     return count
 
 
 @inlined
-def _place(model: Model, digest: int, column: int) -> int:
+def _place(model: LinearModel, digest: int, column: int) -> int:
     return ((digest + column) * 0x2545F4914F6CDD1D >> 32) & (len(model.pairs) - 1)
 
 
 @lean_kernel
-def _score(rows: Rows, row: int, model: Model, room: Room, pair_count: int, column: int) -> None:
+def _score(
+    rows: LinearRows,
+    row: int,
+    model: LinearModel,
+    scratch: RowScratch,
+    pair_count: int,
+    column: int,
+) -> None:
     table = model.weights[column]
     score = table[BIAS_ROW, MEAN]
     variance = model.bias_prior - table[BIAS_ROW, CERTAINTY]
     for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
         feature = rows.features[np.uint32(rows.indices[cell])]
-        own = np.uint32(feature["row"])
+        weight_row = np.uint32(feature["row"])
         value = rows.values[cell]
-        score += table[own, MEAN] * value
-        variance += _reach(table, own, feature["prior"], value) * value
+        score += table[weight_row, MEAN] * value
+        variance += _reach(table, weight_row, feature["prior"], value) * value
     for pair in range(pair_count):
-        place = _place(model, room.digests[pair], column)
-        value = room.products[pair]
+        place = _place(model, scratch.digests[pair], column)
+        value = scratch.products[pair]
         score += model.pairs[place, MEAN] * value
         variance += _reach(model.pairs, place, model.pair_prior, value) * value
-    room.scores[column] = score
-    room.variances[column] = variance
+    scratch.scores[column] = score
+    scratch.variances[column] = variance
 
 
 @inlined
@@ -134,10 +142,10 @@ def _move(
 
 @lean_kernel
 def _update(
-    rows: Rows,
+    rows: LinearRows,
     row: int,
-    model: Model,
-    room: Room,
+    model: LinearModel,
+    scratch: RowScratch,
     pair_count: int,
     column: int,
     pull: float,
@@ -147,24 +155,24 @@ def _update(
     _move(table, BIAS_ROW, _reach(table, BIAS_ROW, model.bias_prior, 1.0), pull, curve, model.drift)
     for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
         feature = rows.features[np.uint32(rows.indices[cell])]
-        own = np.uint32(feature["row"])
+        weight_row = np.uint32(feature["row"])
         _move(
             table,
-            own,
-            _reach(table, own, feature["prior"], rows.values[cell]),
+            weight_row,
+            _reach(table, weight_row, feature["prior"], rows.values[cell]),
             pull,
             curve,
             model.drift,
         )
     # Two pairs may share a weight, so all are measured before any moves: then their order is moot.
     for pair in range(pair_count):
-        place = _place(model, room.digests[pair], column)
-        room.reaches[pair] = _reach(model.pairs, place, model.pair_prior, room.products[pair])
+        place = _place(model, scratch.digests[pair], column)
+        scratch.reaches[pair] = _reach(model.pairs, place, model.pair_prior, scratch.products[pair])
     for pair in range(pair_count):
         _move(
             model.pairs,
-            _place(model, room.digests[pair], column),
-            room.reaches[pair],
+            _place(model, scratch.digests[pair], column),
+            scratch.reaches[pair],
             pull,
             curve,
             0.0,
@@ -173,10 +181,10 @@ def _update(
 
 @lean_kernel
 def _explain(
-    rows: Rows,
+    rows: LinearRows,
     row: int,
-    model: Model,
-    room: Room,
+    model: LinearModel,
+    scratch: RowScratch,
     pair_count: int,
     column: int,
     factor: float,
@@ -184,16 +192,18 @@ def _explain(
 ) -> None:
     """A pair's part is split between its two features."""
     for cell in range(rows.indptr[row], rows.indptr[row + 1]):
-        own = rows.features[rows.indices[cell]]["row"]
-        out[cell] = factor * model.weights[column, own, MEAN] * rows.values[cell]
+        weight_row = rows.features[rows.indices[cell]]["row"]
+        out[cell] = factor * model.weights[column, weight_row, MEAN] * rows.values[cell]
     for pair in range(pair_count):
-        push = model.pairs[_place(model, room.digests[pair], column), MEAN] * room.products[pair]
-        out[room.cells[pair, 0]] += factor * push / 2
-        out[room.cells[pair, 1]] += factor * push / 2
+        push = (
+            model.pairs[_place(model, scratch.digests[pair], column), MEAN] * scratch.products[pair]
+        )
+        out[scratch.cells[pair, 0]] += factor * push / 2
+        out[scratch.cells[pair, 1]] += factor * push / 2
 
 
 @lean_kernel
-def _weight_of(rows: Rows, row: int, model: Model) -> float:
+def _weight_of(rows: LinearRows, row: int, model: LinearModel) -> float:
     """Beside the mean weight so far, so that the unit does not matter."""
     running = model.running[0]
     running["rows"] += 1
@@ -206,29 +216,31 @@ def _weight_of(rows: Rows, row: int, model: Model) -> float:
 
 
 @lean_kernel
-def classify(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
+def classify(
+    rows: LinearRows, model: LinearModel, scratch: RowScratch, answers: LinearAnswers
+) -> None:
     classes = answers.outputs.shape[1]
     first = 0 if classes > 2 else 1
     for row in range(len(rows.learn)):
-        pair_count = _list_pairs(rows, row, room)
-        room.scores[0] = room.variances[0] = 0.0
+        pair_count = _list_pairs(rows, row, scratch)
+        scratch.scores[0] = scratch.variances[0] = 0.0
         highest = 0.0
         variance = 0.0
         for column in range(first, classes):
-            _score(rows, row, model, room, pair_count, column)
-            highest = max(highest, room.scores[column]) if column else room.scores[0]
-            variance += room.variances[column] / (classes - first)
+            _score(rows, row, model, scratch, pair_count, column)
+            highest = max(highest, scratch.scores[column]) if column else scratch.scores[0]
+            variance += scratch.variances[column] / (classes - first)
         # Uncertain weights make for a milder probability (MacKay, 1992).
         mildness = 1 / np.sqrt(1 + _CAUTION * variance)
         chances = answers.outputs[row]
         total = 0.0
         for column in range(classes):
-            gap = max(mildness * (room.scores[column] - highest), -_WIDEST_LOG_ODDS)
+            gap = max(mildness * (scratch.scores[column] - highest), -_WIDEST_LOG_ODDS)
             chances[column] = np.exp(gap) if gap else 1.0
             total += chances[column]
         for column in range(classes):
             chances[column] /= total
-        if len(answers.contributions) and classes > 1:
+        if len(answers.contributions) and rows.predict[row] and classes > 1:
             # numba's own `argmax` would make each start import SciPy.
             predicted = 0
             for column in range(classes):
@@ -238,7 +250,7 @@ def classify(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
                 rows,
                 row,
                 model,
-                room,
+                scratch,
                 pair_count,
                 max(predicted, first),
                 factor,
@@ -249,34 +261,36 @@ def classify(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
         weight = _weight_of(rows, row, model)
         for column in range(first, classes):
             curve = mildness * mildness * chances[column] * (1 - chances[column])
-            worth = weight / (1 + weight * curve * room.variances[column])
+            worth = weight / (1 + weight * curve * scratch.variances[column])
             pull = mildness * ((rows.targets[row] == column) - chances[column])
-            _update(rows, row, model, room, pair_count, column, worth * pull, worth * curve)
+            _update(rows, row, model, scratch, pair_count, column, worth * pull, worth * curve)
 
 
 @lean_kernel
-def regress(rows: Rows, model: Model, room: Room, answers: Answers) -> None:
+def regress(
+    rows: LinearRows, model: LinearModel, scratch: RowScratch, answers: LinearAnswers
+) -> None:
     """Variances are in units of the noise's, so the target's own unit does not matter."""
     running = model.running[0]
     for row in range(len(rows.learn)):
-        pair_count = _list_pairs(rows, row, room)
-        _score(rows, row, model, room, pair_count, 0)
-        answers.outputs[row, 0] = room.scores[0] if running["rows"] else np.nan
-        if len(answers.contributions):
-            _explain(rows, row, model, room, pair_count, 0, 1.0, answers.contributions)
+        pair_count = _list_pairs(rows, row, scratch)
+        _score(rows, row, model, scratch, pair_count, 0)
+        answers.outputs[row, 0] = scratch.scores[0] if running["rows"] else np.nan
+        if len(answers.contributions) and rows.predict[row]:
+            _explain(rows, row, model, scratch, pair_count, 0, 1.0, answers.contributions)
         if not rows.learn[row]:
             continue
         weight = _weight_of(rows, row, model)
-        error = min(max(rows.targets[row], -1e150), 1e150) - room.scores[0]
+        error = min(max(rows.targets[row], -1e150), 1e150) - scratch.scores[0]
         if running["rows"] == 1:
             model.weights[0, BIAS_ROW, MEAN] = error
             continue
         # A wild target counts as no more than a few usual errors, which then grow if it was right.
         if running["error"] and running["rows"] > 10:
-            widest = _WIDEST_ERROR * running["error"] * np.sqrt(1 + room.variances[0])
+            widest = _WIDEST_ERROR * running["error"] * np.sqrt(1 + scratch.variances[0])
             error = min(max(error, -widest), widest)
         running["error"] += (abs(error) - running["error"]) / min(
             running["rows"] - 1, _ERROR_MEMORY
         )
-        curve = 1 / (1 / weight + room.variances[0])
-        _update(rows, row, model, room, pair_count, 0, curve * error, curve)
+        curve = 1 / (1 / weight + scratch.variances[0])
+        _update(rows, row, model, scratch, pair_count, 0, curve * error, curve)

@@ -143,7 +143,9 @@ def _centred(names: Sequence[str], table: Array) -> Array:
     means = table[..., MEAN].copy()
     columns = [name.partition("=")[0] for name in names]
     _, groups, sizes = np.unique(columns, return_inverse=True, return_counts=True)
-    for own, certainty in zip(means, table[..., CERTAINTY], strict=True):
-        shared = np.bincount(groups, own * certainty) / (np.bincount(groups, certainty) + 1e-9)
-        own -= np.where(sizes > 1, shared, 0)[groups]
+    for class_means, certainty in zip(means, table[..., CERTAINTY], strict=True):
+        shared = np.bincount(groups, class_means * certainty) / (
+            np.bincount(groups, certainty) + 1e-9
+        )
+        class_means -= np.where(sizes > 1, shared, 0)[groups]
     return means

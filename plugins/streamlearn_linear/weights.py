@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from streamlearn_linear.kernels import MEAN, MOST_PAIRS
 Interactions = Literal["pairs"] | Sequence[Sequence[str]] | None
 # After the bias comes a row that stays zero, for any feature that has not been learned.
 _FIRST_ROW = 2
+_NO_WEIGHTS = np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,28 @@ class Priors:
     """What a feature's variance regains with each row, so that learning never stops."""
 
 
+class _BoundFeatures(NamedTuple):
+    """What has been worked out for one list of features."""
+
+    named: Sequence[Feature]
+    slots: bytes
+    width: int
+    features: Array
+    pairing: Array
+    has_numbers: bool
+    number_slots: Array
+    is_new_number: Array | None
+    """Those that have not been learned, and so have no scale. None if there are none."""
+    scratch: kernels.RowScratch
+
+    def holds_for(self, batch: Batch, slots: Array) -> bool:
+        is_as_wide = self.width == (len(batch.classes) or 1)
+        return self.named is batch.features and self.slots == slots.tobytes() and is_as_wide
+
+
 class Weights:
+    _bound: _BoundFeatures | None = None
+
     def __init__(
         self, priors: Priors, interactions: Interactions, bits: int, is_regression: bool
     ) -> None:
@@ -41,7 +64,7 @@ class Weights:
         self._named_pairs = set() if self._pairs_all else _checked_pairs(interactions)
         self._index = FeatureIndex()
         self._scaler = Scaler()
-        self._model = kernels.Model(
+        self._model = kernels.LinearModel(
             np.zeros((1, _FIRST_ROW, 2)),
             np.zeros((1 << bits if interactions else 1, 2)),
             np.zeros(1, kernels.RUNNING),
@@ -51,45 +74,69 @@ class Weights:
             priors.drift,
         )
 
-    def run(self, batch: Batch) -> kernels.Answers:
+    def run(self, batch: Batch) -> kernels.LinearAnswers:
+        bound = self._bound
         slots = self._index.lookup(batch)
-        width = max(1, len(batch.classes))
-        self._make_room(width)
-        is_number = np.array([own.type == "number" for own in batch.features], np.bool_)
+        if not (bound and bound.holds_for(batch, slots)):
+            bound = self._bind(batch, slots)
+            self._bound = bound if isinstance(batch.features, tuple) else None
         values = batch.values
-        if is_number.any():
-            values = self._scaler.apply(
-                batch, np.where(is_number, slots, -1).astype(np.int32)
-            ).values
-            values = np.where((is_number & (slots < 0)).take(batch.indices), 0.0, values)
-        features = np.zeros(len(slots), kernels.FEATURE)
-        by_type = {"number": self._priors.number, "token": self._priors.token}
-        features["prior"] = [by_type.get(own.type, self._priors.category) for own in batch.features]
-        features["row"] = _FIRST_ROW + slots
-        rows = kernels.Rows(
+        if bound.has_numbers:
+            values = self._scaler.scale(batch, bound.number_slots)
+        if bound.is_new_number is not None:
+            values = np.where(bound.is_new_number.take(batch.indices), 0.0, values)
+        rows = kernels.LinearRows(
             batch.indptr,
             batch.indices,
             values,
+            batch.predict,
             batch.learn,
             batch.labels.astype(np.float64),
-            np.zeros(0) if batch.weights is None else batch.weights,
-            features,
-            self._pair_up(batch.features, features),
+            _NO_WEIGHTS if batch.weights is None else batch.weights,
+            bound.features,
+            bound.pairing,
         )
-        room = kernels.Room(
-            np.empty(MOST_PAIRS, np.int64),
-            np.empty(MOST_PAIRS),
-            np.empty(MOST_PAIRS),
-            np.empty((MOST_PAIRS, 2), np.int64),
-            np.empty(width),
-            np.empty(width),
-        )
-        answers = kernels.Answers(
-            np.empty((len(batch), width)), np.zeros(len(values) * batch.explain)
+        answers = kernels.LinearAnswers(
+            np.empty((batch.learn.size, bound.width)), np.zeros(values.size * batch.explain)
         )
         run = kernels.regress if self._model.is_regression else kernels.classify
-        run(rows, self._model, room, answers)
+        run(rows, self._model, bound.scratch, answers)
         return answers
+
+    def _bind(self, batch: Batch, slots: Array) -> _BoundFeatures:
+        width = max(1, len(batch.classes))
+        self._make_room(width)
+        types = [feature.type for feature in batch.features]
+        is_number = np.array([type == "number" for type in types], np.bool_)
+        is_new_number = is_number & (slots < 0)
+        features = np.zeros(len(slots), kernels.FEATURE)
+        by_type = {"number": self._priors.number, "token": self._priors.token}
+        features["prior"] = list(map(by_type.get, types, itertools.repeat(self._priors.category)))
+        features["row"] = _FIRST_ROW + slots
+        pairing = self._pair_up(batch.features, features)
+        pairs = MOST_PAIRS if len(pairing) else 0
+        scratch = kernels.RowScratch(
+            np.empty(pairs, np.int64),
+            np.empty(pairs),
+            np.empty(pairs),
+            np.empty((pairs, 2), np.int64),
+            np.empty(width),
+            np.empty(width),
+        )
+        return _BoundFeatures(
+            named=batch.features,
+            slots=slots.tobytes(),
+            width=width,
+            features=features,
+            pairing=pairing,
+            has_numbers="number" in types,
+            number_slots=np.where(is_number, slots, np.int32(-1)),
+            is_new_number=is_new_number if is_new_number.any() else None,
+            scratch=scratch,
+        )
+
+    def __getstate__(self) -> State:
+        return vars(self) | {"_bound": None}
 
     def _make_room(self, width: int) -> None:
         weights = self._model.weights
@@ -106,12 +153,12 @@ class Weights:
         wanted = {name for pair in self._named_pairs for name in pair}
         fields: dict[str, int] = {}
         features["field"] = [
-            fields.setdefault(own.column.casefold(), len(fields))
-            if own.column.casefold() in wanted or (self._pairs_all and own.type != "token")
+            fields.setdefault(feature.column.casefold(), len(fields))
+            if feature.column.casefold() in wanted or (self._pairs_all and feature.type != "token")
             else -1
-            for own in named
+            for feature in named
         ]
-        features["digest"] = [_digest(own.name) for own in named]
+        features["digest"] = [_digest(feature.name) for feature in named]
         pairing = (
             np.eye(len(fields), dtype=np.bool_) ^ True
             if self._pairs_all
@@ -147,6 +194,7 @@ class Weights:
         }
 
     def set_state(self, state: State) -> None:
+        self._bound = None
         self._index = FeatureIndex(state["features"])
         self._scaler.set_state(state["scaler"])
         pairs = np.zeros(self._model.pairs.shape)
@@ -170,5 +218,5 @@ def _checked_pairs(interactions: Interactions) -> set[tuple[str, str]]:
 @functools.lru_cache(1 << 17)
 def _digest(name: str) -> int:
     """Odd, so that the product of two is as good a digest."""
-    found = hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(found, "little", signed=True) | 1
+    digest = hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True) | 1

@@ -165,18 +165,20 @@ def _find(name: str) -> type:
     if package not in _PACKAGES or not path:
         hint = _nearest(package, _PACKAGES) or " Write it like tree.HoeffdingTreeClassifier."
         raise ValueError(f"`model`: {name!r} is not in one of river's model packages.{hint}")
-    found: Any = importlib.import_module(f"river.{package}")
+    resolved: Any = importlib.import_module(f"river.{package}")
     for part in path:
-        public = [member for member in dir(found) if not member.startswith("_")]
-        if part not in public or not inspect.ismodule(found):
+        public = [member for member in dir(resolved) if not member.startswith("_")]
+        if part not in public or not inspect.ismodule(resolved):
             raise ValueError(f"`model`: river has no {name!r}.{_nearest(part, public)}")
-        found = getattr(found, part)
-        home = found.__name__ if inspect.ismodule(found) else getattr(found, "__module__", "")
+        resolved = getattr(resolved, part)
+        home = (
+            resolved.__name__ if inspect.ismodule(resolved) else getattr(resolved, "__module__", "")
+        )
         if not any(f"{home}.".startswith(f"river.{allowed}.") for allowed in _PACKAGES):
             raise ValueError(f"`model`: {name!r} is not one of river's estimators or helpers")
-    if not inspect.isclass(found):
+    if not inspect.isclass(resolved):
         raise ValueError(f"`model`: {name!r} is not a class")
-    return found
+    return resolved
 
 
 def _nearest(name: str, choices: Iterable[str]) -> str:

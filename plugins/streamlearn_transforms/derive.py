@@ -32,7 +32,9 @@ class Derive(BatchTransform):
                     reads.setdefault(field, expression.place_of(field))
             self._expressions[name] = expression
         self.reads = reads
-        self.gives = {name: Derived(own.type, own.text) for name, own in self._expressions.items()}
+        self.gives = {
+            name: Derived(parsed.type, parsed.text) for name, parsed in self._expressions.items()
+        }
 
     def peek(self, events: Events) -> dict[str, Series]:
         made: dict[str, Series] = {}

@@ -1,5 +1,6 @@
 """The events that a window holds, the room for them, and when they are let go."""
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,15 @@ import numpy as np
 
 from streamlearn import Array, State
 from streamlearn_transforms import kernels, layout
-from streamlearn_transforms.layout import BLOCK_SIZE, NONE, Rules, Slots, Steps, Trees, ValueCounts
+from streamlearn_transforms.layout import (
+    BLOCK_SIZE,
+    NONE,
+    Slots,
+    Trees,
+    ValueCounts,
+    WindowRules,
+    WindowSteps,
+)
 from streamlearn_transforms.slots import fill_table
 
 _FEWEST = 1024
@@ -21,7 +30,7 @@ _SWEEPS_IN_A_WINDOW = 16
 _ROOM_TO_GROW = 1.25
 
 
-class Span(NamedTuple):
+class WindowSpan(NamedTuple):
     name: str
     length: float
     in_time: bool
@@ -53,13 +62,13 @@ def _no_slots() -> Slots:
     return _slots(np.array([(0, 0, NONE)], layout.SLOTS_HEAD), np.zeros((0, 2), np.int64))
 
 
-class History:
+class EventHistory:
     """Holds events past their spans, so that a late one still finds those of its time."""
 
     def __init__(
-        self, spans: Sequence[Span], stats: Sequence[int], holds_labels: bool, max_events: int
+        self, spans: Sequence[WindowSpan], stats: Sequence[int], holds_labels: bool, max_events: int
     ) -> None:
-        self._rules = Rules(
+        self._rules = WindowRules(
             np.array([span.length for span in spans], np.float64),
             np.array([span.in_time for span in spans]),
             np.array(stats, np.int64),
@@ -89,10 +98,10 @@ class History:
         self._counts = ValueCounts(counted, _no_slots(), np.zeros(0, np.int32))
         self._make_room()
 
-    def run(self, steps: Steps) -> Array:
-        """The statistics, by span, statistic and step."""
+    def run(self, steps: WindowSteps) -> Array:
+        """The statistics, with a row for each span and statistic, and a column for each step."""
         rules = self._rules
-        out = np.full((len(rules.lengths), len(rules.stats), len(steps.now)), np.nan)
+        out = np.zeros((rules.lengths.size * rules.stats.size, steps.now.size)) + np.nan
         done = 0
         while True:
             done = kernels.run(
@@ -111,7 +120,7 @@ class History:
                 self._sweep()
             if head["held"] > rules.max_events:
                 self._drop_excess()
-            if done == len(steps.now):
+            if done == steps.now.size:
                 return out
             self._make_room()
 
@@ -158,16 +167,20 @@ class History:
             _resized(identities, room * self._has_identities),
         )
 
+    @property
+    def dropped(self) -> int:
+        return int(self._trees.head["dropped"][0])
+
     def counts(self) -> dict[str, int]:
         head = self._trees.head[0]
         return {
             "events": int(head["held"]),
             "keys": int(self._keys.head[0]["live"]),
-            "dropped": int(head["dropped"]),
+            "dropped": self.dropped,
         }
 
     def bytes_held(self) -> int:
-        return sum(array.nbytes for array in (*self._trees, *self._keys))
+        return sum(map(operator.attrgetter("nbytes"), (*self._trees, *self._keys)))
 
     def bytes_at(self, events_a_second: float) -> float:
         """For the events in its spans of time. Each key takes up to a block more."""

@@ -3,17 +3,17 @@
 import numpy as np
 
 from streamlearn import Frozen, State
-from streamlearn_transforms.history import History
-from streamlearn_transforms.layout import Steps
+from streamlearn_transforms.history import EventHistory
+from streamlearn_transforms.layout import WindowSteps
 
 _WORTH_FREEZING = 1 << 20
 _ARRAY_OVERHEAD = 128
 
 
-class Journal:
+class HistoryLog:
     """A new snapshot is taken once the steps outweigh the history twice over."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: EventHistory) -> None:
         self._history = history
         self._forget()
 
@@ -21,13 +21,13 @@ class Journal:
         self._snapshot: Frozen | None = None
         self._frozen: list[Frozen] = []
         self._frozen_bytes = 0
-        self._recent: list[Steps] = []
+        self._recent: list[WindowSteps] = []
         self._recent_bytes = 0
 
-    def note(self, steps: Steps) -> None:
+    def note(self, steps: WindowSteps) -> None:
         """The history has just run them."""
         if self._snapshot:
-            steps = Steps._make(column[steps.adds] for column in steps)
+            steps = WindowSteps(*[column[steps.adds] for column in steps])
             steps.reads[:] = False
             self._recent.append(steps)
             self._recent_bytes += _size(steps)
@@ -40,7 +40,7 @@ class Journal:
                 return self._history.get_state()
             self._snapshot = Frozen(self._history.get_state())
         if self._recent:
-            joined = Steps(*map(np.concatenate, zip(*self._recent, strict=True)))
+            joined = WindowSteps(*map(np.concatenate, zip(*self._recent, strict=True)))
             self._recent = [joined]
             self._recent_bytes = _size(joined)
         if self._recent_bytes >= _WORTH_FREEZING:
@@ -63,13 +63,13 @@ class Journal:
         self._snapshot = state["snapshot"]
         self._frozen = list(state["frozen_steps"])
         for frozen in self._frozen:
-            steps = Steps(**frozen.get())
+            steps = WindowSteps(**frozen.get())
             self._history.run(steps)
             self._frozen_bytes += _size(steps)
         for recent in state["steps"]:
-            self._history.run(Steps(**recent))
-            self.note(Steps(**recent))
+            self._history.run(WindowSteps(**recent))
+            self.note(WindowSteps(**recent))
 
 
-def _size(steps: Steps) -> int:
-    return sum(array.nbytes + _ARRAY_OVERHEAD for array in steps)
+def _size(steps: WindowSteps) -> int:
+    return sum([array.nbytes + _ARRAY_OVERHEAD for array in steps])

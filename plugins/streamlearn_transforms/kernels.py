@@ -14,11 +14,11 @@ from streamlearn_transforms.layout import (
     NONE,
     STD,
     SUM,
-    Rules,
     Slots,
-    Steps,
     Trees,
     ValueCounts,
+    WindowRules,
+    WindowSteps,
 )
 from streamlearn_transforms.slots import claim, is_full, place_of, release
 from streamlearn_transforms.tree import (
@@ -51,9 +51,9 @@ def _of_values(stat: int, total: Array) -> float:
 def _read(
     trees: Trees,
     counts: ValueCounts,
-    rules: Rules,
+    rules: WindowRules,
     slot: int,
-    steps: Steps,
+    steps: WindowSteps,
     step: int,
     stack: Array,
     total: Array,
@@ -92,13 +92,13 @@ def _read(
             else:
                 node, place = locate(trees, root, stop - 1)
                 value = time - trees.blocks[node]["times"][place]
-            out[span, column, step] = value
+            out[span * len(rules.stats) + column, step] = value
     return True
 
 
 @lean_kernel
 def _add(
-    trees: Trees, counts: ValueCounts, slot: int, steps: Steps, step: int, total: Array
+    trees: Trees, counts: ValueCounts, slot: int, steps: WindowSteps, step: int, total: Array
 ) -> None:
     head = trees.head[0]
     key = trees.keys[slot]
@@ -120,8 +120,8 @@ def run(
     trees: Trees,
     keys: Slots,
     counts: ValueCounts,
-    rules: Rules,
-    steps: Steps,
+    rules: WindowRules,
+    steps: WindowSteps,
     start: int,
     stack: Array,
     totals: Array,

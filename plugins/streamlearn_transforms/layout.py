@@ -86,7 +86,7 @@ class ValueCounts(NamedTuple):
     """For each slot: how often its value stands among the counted events of its key and span."""
 
 
-class Rules(NamedTuple):
+class WindowRules(NamedTuple):
     lengths: Array
     in_time: Array
     stats: Array
@@ -95,7 +95,7 @@ class Rules(NamedTuple):
     max_events: int
 
 
-class Steps(NamedTuple):
+class WindowSteps(NamedTuple):
     keys: Array
     values: Array
     identities: Array

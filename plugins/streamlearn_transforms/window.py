@@ -14,11 +14,13 @@ from streamlearn import (
     Series,
     State,
     Strings,
+    kernel,
+    lean_kernel,
     parse_duration,
 )
-from streamlearn_transforms.history import History, Span
-from streamlearn_transforms.journal import Journal
-from streamlearn_transforms.layout import STATS, Steps
+from streamlearn_transforms.history import EventHistory, WindowSpan
+from streamlearn_transforms.journal import HistoryLog
+from streamlearn_transforms.layout import STATS, WindowSteps
 
 log = logging.getLogger("streamlearn")
 Stat = Literal[
@@ -28,8 +30,7 @@ _OF_NUMBERS = {"sum", "mean", "rate", "min", "max", "std", "last"}
 _OF_VALUES = {"distinct", "is_new"}
 _DAY = 86400.0
 _UNLIMITED = 1 << 62
-_KEY_BYTES = 16
-_LATENESS_BYTES = 8
+_WORD = 8
 _MEANINGS = {
     "count": "the number of {what}",
     "sum": "the sum of {of}",
@@ -101,9 +102,15 @@ class Window(BatchTransform):
         self.needs_numeric_label = self._is_of_label and bool(_OF_NUMBERS.intersection(self._stats))
         self._clock = Clock(min(durations, default=_DAY))
         codes = [STATS.index("mean" if stat == "rate" else stat) for stat in self._stats]
-        self._history = History(self._spans, codes, self._is_of_label, max_events or _UNLIMITED)
-        self._journal = Journal(self._history)
+        self._history = EventHistory(
+            self._spans, codes, self._is_of_label, max_events or _UNLIMITED
+        )
+        self._journal = HistoryLog(self._history)
         self.learns_from_labels = self._is_of_label
+        self._needs_numbers = bool(_OF_NUMBERS.intersection(self._stats))
+        self._needs_values = bool(_OF_VALUES.intersection(self._stats))
+        self._is_bounded = max_events is not None
+        self._types = [derived.type for derived in self.gives.values()]
 
     def _check(self, max_events: int | None) -> None:
         if not self._spans or not self._stats:
@@ -119,24 +126,25 @@ class Window(BatchTransform):
         if "is_new" in self._stats and self._is_of_label:
             raise ValueError("`stats`: is_new would need the event's own label")
 
-    def _name(self, stat: str, span: Span) -> str:
+    def _name(self, stat: str, span: WindowSpan) -> str:
         return "_".join([*self._prefix, stat, span.name])
 
-    def _meaning(self, stat: str, span: Span) -> str:
+    def _meaning(self, stat: str, span: WindowSpan) -> str:
         what = _MEANINGS[stat].format(of=self._of, what="labels" if self._is_of_label else "events")
         whose = f" for this {' and '.join(self.keys)}" if self.keys else ""
         return f"{what}{whose}, in the last {span.name}{'' if span.in_time else ' events'}"
 
     def run(self, events: Events) -> dict[str, Series]:
-        steps = self._steps(events, self._clock.advance(events.times).now)
+        keys = self._key_digests(events)
+        times = events.times
         if self._is_of_label:
-            steps = _with_labels(steps, events)
-        else:
-            steps = steps._replace(adds=events.predict)
-        dropped = self.counts()["dropped"]
+            keys, times = _with_their_events(keys, events)
+        adds = events.learn if self._is_of_label else events.predict
+        steps = self._steps(events, keys, times, self._clock.advance(events.times).now, adds)
+        dropped = self._history.dropped if self._is_bounded else 0
         columns = self._named(self._history.run(steps))
         self._journal.note(steps)
-        if self.counts()["dropped"] > dropped:
+        if self._is_bounded and self._history.dropped > dropped:
             log.warning(
                 "The window for %s is full, so its oldest events leave early. Remove or raise its "
                 "`max_events`.",
@@ -145,40 +153,35 @@ class Window(BatchTransform):
         return columns
 
     def peek(self, events: Events) -> dict[str, Series]:
-        steps = self._steps(events, self._clock.peek(events.times).now)
+        now = self._clock.peek(events.times).now
+        steps = self._steps(
+            events, self._key_digests(events), events.times, now, events.predict & False
+        )
         return self._named(self._history.run(steps))
 
-    def _steps(self, events: Events, now: Array) -> Steps:
-        """None of them adds anything yet."""
-        values = np.zeros(len(events))
-        identities = np.zeros(len(events), np.int64)
-        of = None
-        if self._is_of_label:
-            of = Series.of_numbers(events.labels)
-        elif self._of:
-            of = events.column(self._of)
-        if of is not None and _OF_VALUES.intersection(self._stats):
-            identities = of.digests()[:, 0].copy()
-        if of is not None and _OF_NUMBERS.intersection(self._stats):
-            values = of.numbers()
-        elif of is not None and not self._is_of_label:
-            values = np.where(of.coded()[1] < 0, np.nan, 0.0)
-        keys = self._key_digests(events)
-        adds = np.zeros(len(events), np.bool_)
-        return Steps(keys, values, identities, events.times, now, events.predict, adds)
+    def _steps(
+        self, events: Events, keys: Array, times: Array, now: Array, adds: Array
+    ) -> WindowSteps:
+        values = np.zeros(now.size)
+        identities = np.zeros(now.size, np.int64)
+        if self._of:
+            of = Series("number", events.labels) if self._is_of_label else events.column(self._of)
+            if self._needs_values:
+                identities = of.digests()[:, 0].copy()
+            if self._needs_numbers:
+                values = of.numbers()
+            elif not self._is_of_label:
+                values = np.where(of.coded()[1] < 0, np.nan, 0.0)
+        return WindowSteps(keys, values, identities, times, now, events.predict, adds)
 
     def _key_digests(self, events: Events) -> Array:
-        keys = np.ones((len(events), 2), np.int64)
+        keys = np.zeros((events.times.size, 2), np.int64) + 1
         for name in self.keys or ():
-            part = events.column(name).digests()
-            is_present = (keys[:, 1] != 0) & (part[:, 1] != 0)
-            keys = keys * 0x2545F4914F6CDD1D + part
-            keys[:, 1] = np.where(is_present, keys[:, 1] | 1, 0)
+            _mix_into(keys, events.column(name).digests())
         return keys
 
-    def _named(self, by_span: Array) -> dict[str, Series]:
-        columns = zip(self.gives.items(), by_span.reshape(len(self.gives), -1), strict=True)
-        return {name: Series(derived.type, values) for (name, derived), values in columns}
+    def _named(self, by_column: Array) -> dict[str, Series]:
+        return dict(zip(self.gives, map(Series, self._types, by_column), strict=True))
 
     def counts(self) -> dict[str, int]:
         return self._history.counts()
@@ -197,13 +200,13 @@ class Window(BatchTransform):
         self._journal.set_state(state["history"])
 
 
-def _span(given: int | str) -> Span:
+def _span(given: int | str) -> WindowSpan:
     text = "".join(str(given).split())
     try:
         span = (
-            Span(text, int(text), False)
+            WindowSpan(text, int(text), False)
             if text.isdecimal()
-            else Span(text, parse_duration(text), True)
+            else WindowSpan(text, parse_duration(text), True)
         )
     except ValueError as error:
         raise ValueError(f"`over`: {error}, or give a number of events") from None
@@ -212,19 +215,48 @@ def _span(given: int | str) -> Span:
     return span
 
 
-def _with_labels(steps: Steps, events: Events) -> Steps:
-    """Files each label under its event's key, and as early as it would be had that been on time.
+@lean_kernel
+def _mix_into(keys: Array, part: Array) -> None:
+    """A key is missing, with 0 for its second number, if any of its parts is."""
+    for row in range(len(keys)):
+        is_present = keys[row, 1] != 0 and part[row, 1] != 0
+        keys[row, 0] = keys[row, 0] * 0x2545F4914F6CDD1D + part[row, 0]
+        keys[row, 1] = (keys[row, 1] * 0x2545F4914F6CDD1D + part[row, 1]) | 1 if is_present else 0
 
-    An event's note is its key, followed by its lateness if it was late.
-    """
-    lateness = np.zeros(len(events)) if events.lateness is None else events.lateness
-    fields = np.column_stack((steps.keys, lateness.view(np.int64)))
-    starts = (_KEY_BYTES + _LATENESS_BYTES) * np.arange(len(fields))
-    ends = starts + _KEY_BYTES + _LATENESS_BYTES * (lateness > 0)
-    notes = events.carry(Strings.of_spans(fields.ravel().view(np.uint8), starts, ends))
-    words = np.append(notes.data.view(np.int64), [0, 0, 0])
-    firsts = notes.offsets[:-1] // 8
-    sizes = np.diff(notes.offsets)
-    keys = np.column_stack((words[firsts], words[firsts + 1])) * (sizes > 0)[:, None]
-    lateness = np.where((sizes > _KEY_BYTES) & ~events.predict, words[firsts + 2].view(float), 0)
-    return steps._replace(keys=keys, times=steps.times - lateness, adds=events.learn)
+
+@kernel
+def _notes_of(keys: Array, lateness: Array) -> tuple[Array, Array]:
+    """An event's note is its key, followed by its lateness if it was late."""
+    words = np.empty(3 * len(keys), np.int64)
+    offsets = np.zeros(len(keys) + 1, np.int64)
+    count = 0
+    for step in range(len(keys)):
+        words[count], words[count + 1] = keys[step, 0], keys[step, 1]
+        words[count + 2] = np.float64(lateness[step]).view(np.int64)
+        count += 3 if lateness[step] > 0 else 2
+        offsets[step + 1] = _WORD * count
+    return words[:count], offsets
+
+
+@kernel
+def _read_notes(
+    words: Array, offsets: Array, is_predicted: Array, times: Array
+) -> tuple[Array, Array]:
+    keys = np.zeros((len(times), 2), np.int64)
+    filed_at = times.copy()
+    for step in range(len(times)):
+        first, stop = offsets[step] // _WORD, offsets[step + 1] // _WORD
+        if stop > first:
+            keys[step, 0], keys[step, 1] = words[first], words[first + 1]
+        if stop > first + 2 and not is_predicted[step]:
+            filed_at[step] -= np.int64(words[first + 2]).view(np.float64)
+    return keys, filed_at
+
+
+def _with_their_events(keys: Array, events: Events) -> tuple[Array, Array]:
+    """A label goes under its event's key, and as early as it would be had that been on time."""
+    words, offsets = _notes_of(
+        keys, np.zeros(events.times.size) if events.lateness is None else events.lateness
+    )
+    notes = events.carry(Strings(words.view(np.uint8), offsets))
+    return _read_notes(notes.data.view(np.int64), notes.offsets, events.predict, events.times)

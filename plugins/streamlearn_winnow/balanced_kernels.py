@@ -48,10 +48,10 @@ def _weight(label: int | np.int64, fit: Array, per_class: Array) -> float:
 @lean_kernel
 def _stride(label: int | np.int64, fit: Array, per_class: Array) -> int:
     """How many steps an update takes. A weighty class's few rows must outlast the many others."""
-    lightest = own = _weight(label, fit, per_class)
+    lightest = label_weight = _weight(label, fit, per_class)
     for other in range(per_class.shape[1]):
         lightest = min(lightest, _weight(other, fit, per_class))
-    return int(min(np.sqrt(own / lightest), _LONGEST_STRIDE))
+    return int(min(np.sqrt(label_weight / lightest), _LONGEST_STRIDE))
 
 
 @lean_kernel
@@ -98,7 +98,7 @@ def one(
             curve = chance * (1 - chance)
             _calibrate(fit, error * score, error, curve * score * score, curve * score, curve)
     else:
-        own = scores[max(label, 0)]
+        label_score = scores[max(label, 0)]
         total = 0.0
         mean = 0.0
         square = 0.0
@@ -110,7 +110,9 @@ def one(
             square = square + odds * score * score
         if label != PREDICT_ONLY:
             mean /= total
-            _calibrate(fit, own - mean, 0.0, max(square / total - mean * mean, 0.0), 0.0, 0.0)
+            _calibrate(
+                fit, label_score - mean, 0.0, max(square / total - mean * mean, 0.0), 0.0, 0.0
+            )
 
     total = 0.0
     predicted = 0
@@ -144,17 +146,19 @@ def many(
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             active[np.uint64(count)] = slots[np.uint32(indices[cell])]
             count += values[cell] > 0
-        own = active[:count]
+        active_slots = active[:count]
         chances = probabilities[row]
         if len(contributions):
-            predicted = one(own, np.int64(PREDICT_ONLY), exponents, powers, fit, per_class, chances)
+            predicted = one(
+                active_slots, np.int64(PREDICT_ONLY), exponents, powers, fit, per_class, chances
+            )
             column, sign = (0, 2 * predicted - 1) if exponents.shape[1] == 1 else (predicted, 1)
             gross = powers[exponents[BIAS_ROW, column] + bound, 1]
-            for slot in own:
+            for slot in active_slots:
                 gross += powers[exponents[slot + FIRST_ROW, column] + bound, 1]
             for at in range(indptr[row], indptr[row + 1]):
                 net = powers[exponents[slots[indices[at]] + FIRST_ROW, column] + bound, 0]
                 contributions[at] = sign * fit[SLOPE] * net / gross * (values[at] > 0)
         predictions[row] = one(
-            own, np.int64(labels[row]), exponents, powers, fit, per_class, chances
+            active_slots, np.int64(labels[row]), exponents, powers, fit, per_class, chances
         )

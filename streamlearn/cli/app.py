@@ -37,7 +37,7 @@ app = typer.Typer(
 )
 
 
-class Task(enum.StrEnum):
+class TaskName(enum.StrEnum):
     classification = "classification"
     regression = "regression"
 
@@ -60,13 +60,13 @@ def _common(
     ] = False,
 ) -> None:
     """Online learning on Kafka and files: predict each event, then learn from its label."""
-    from streamlearn.cli.log_setup import set_up_logs
+    from streamlearn.cli.arguments import set_up_logs
 
     set_up_logs()
 
 
 TaskOption = Annotated[
-    Task | None, Option(help="With a data file: what the label is. By default, as it looks.")
+    TaskName | None, Option(help="With a data file: what the label is. By default, as it looks.")
 ]
 
 
@@ -97,7 +97,7 @@ def run(
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False,
 ) -> None:
     """Run a pipeline, or try the built-in learners on a data file."""
-    from streamlearn.cli.log_setup import set_up_logs
+    from streamlearn.cli.arguments import set_up_logs
     from streamlearn.cli.terminal_run import run_in_terminal
     from streamlearn.config.loader import load
 
@@ -217,7 +217,7 @@ def evaluate(
     protocol = method.Protocol(
         holdout, epochs, target_accuracy, limit, seed, repeats, shuffle, drop_missing
     )
-    with logs.limited():
+    with logs.Limited():
         result = method.evaluate(load(config, overrides or ()), protocol)
     (print_json if as_json else show_holdout)(result)
 

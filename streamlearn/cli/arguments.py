@@ -1,12 +1,15 @@
-"""The arguments that several commands share."""
+"""The arguments that several commands share, and the logging that they ask for."""
 
 import json
+import logging
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from streamlearn.aliases import JsonObject
+from streamlearn.runtime.logs import JsonFormatter, TextFormatter
 
 ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML config.")]
 DataFile = Annotated[
@@ -37,3 +40,20 @@ def file_options(columns: str | None, **options: str | None) -> JsonObject:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
+
+
+class _ToStderr(logging.Handler):
+    """Looks the stream up each time, since the progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def set_up_logs(as_json: bool = False, quiet: bool = False) -> None:
+    handler = _ToStderr()
+    handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("streamlearn").setLevel(logging.WARNING if quiet else logging.INFO)
+    # The clients log each retry. What matters of that reaches the user through our own messages.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)

@@ -75,7 +75,9 @@ def checkpoints(config: ConfigFile, overrides: Overrides = None, as_json: AsJson
     from streamlearn.commands.rollback import list_checkpoints
     from streamlearn.config.loader import load
 
-    listed = [own.as_json() for own in list_checkpoints(load(config, overrides or ()))]
+    listed = [
+        checkpoint.as_json() for checkpoint in list_checkpoints(load(config, overrides or ()))
+    ]
     (print_json if as_json else show_checkpoints)(listed)
 
 
@@ -93,10 +95,10 @@ def rollback(
 
     pairs = roll_back(load(config, overrides or ()), to, partition)
     for target, newest in pairs:
-        lessons = newest.figures["learned"] - target.figures["learned"]
+        examples = newest.figures["learned"] - target.figures["learned"]
         print(
             f"Back to checkpoint {target.id}, from {target.as_json()['time'][:19]} UTC, which is "
-            f"{lessons:,} lessons before checkpoint {newest.id}."
+            f"{examples:,} examples before checkpoint {newest.id}."
         )
     print("A run takes this up as it starts, or at its next checkpoint.")
     print("To undo it, roll back to the last checkpoint before it, which is kept for that.")
@@ -118,8 +120,7 @@ def export(
     deployment = deploy(document, connected=True)
     check_targets(deployment, to, config=config)
     pipeline = saved_pipeline(deployment, partition)
+    champion = pipeline.snapshot().score.champion
     contents = write_model(pipeline, document, to)
-    print(
-        f"Wrote {pipeline.score.champion_name}, as of {pipeline.counts.learned:,} lessons, to {to}."
-    )
+    print(f"Wrote {champion}, as of {pipeline.counts.learned:,} examples, to {to}.")
     print("It holds:", *contents, sep="\n  - ")

@@ -12,10 +12,9 @@ from rich.table import Table
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.catalogue import entries, type_name
-from streamlearn.config.registry import Registry
+from streamlearn.config.registry import PluginRegistry
 from streamlearn.contracts.description import Description
-from streamlearn.evaluation.assessment import early_events, is_rare, judge
-from streamlearn.evaluation.totals import add_up
+from streamlearn.pipeline.assessment import add_up, early_events, is_rare, judge
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
 from streamlearn.text.wording import percent, quote, rounded
@@ -101,11 +100,11 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
 
 
 def _show_changes(features: Iterable[JsonObject], console: Console) -> None:
-    changed = [own for own in features if own["changes"]]
-    changed.sort(key=lambda own: -own["last_change"]["predicted"])
+    changed = [feature for feature in features if feature["changes"]]
+    changed.sort(key=lambda feature: -feature["last_change"]["predicted"])
     named = [
-        f"{quote(own['name'])} by event {own['last_change']['predicted']:,}"
-        for own in changed[:_NAMED_CHANGES]
+        f"{quote(feature['name'])} by event {feature['last_change']['predicted']:,}"
+        for feature in changed[:_NAMED_CHANGES]
     ]
     if others := len(changed) - len(named):
         named.append(f"and {others} more")
@@ -127,9 +126,9 @@ def _show_thresholds(published: JsonObject, console: Console) -> None:
 
 def show_models(models: Mapping[str, Description], stream: TextIO, prefix: str = "") -> None:
     console = _console(stream)
-    for name, found in models.items():
-        console.print(printable(f"\n{prefix}{name}: {found.summary}"), style="bold")
-        for finding in (*found.findings, *found.rules):
+    for name, description in models.items():
+        console.print(printable(f"\n{prefix}{name}: {description.summary}"), style="bold")
+        for finding in (*description.findings, *description.rules):
             console.print("  " + printable(str(finding)).replace("\n", "\\n"), soft_wrap=True)
 
 
@@ -139,7 +138,7 @@ def show_inspection(pipelines: Mapping[int | None, Pipeline], top: int) -> None:
         silent = Description("this learner has no `describe` method")
         models = dict.fromkeys(pipeline.names, silent) | pipeline.describe(top)
         show_models(models, sys.stdout, "" if partition is None else f"partition {partition}, ")
-    if derived := next(iter(pipelines.values())).derive.gives:
+    if derived := next(iter(pipelines.values())).snapshot().derive.columns:
         console = _console(sys.stdout)
         console.print("\nDerived columns", style="bold")
         for name, column in derived.items():
@@ -151,14 +150,14 @@ def show_checkpoints(listed: Sequence[Mapping[str, Json]]) -> None:
     table = _table(
         "id", ("time (UTC)", "read", "learned", f"recent {_HEADINGS.get(metric, metric)}")
     )
-    for own in listed:
-        time = own["time"][:19].replace("T", " ")
-        counts = (f"{own[key]:,}" for key in ("read", "learned"))
-        if "rolled_back_to" in own:
-            table.add_row("", f"rolled back to {own['rolled_back_to']}", style="bold")
-        table.add_row(own["id"], time, *counts, _figure(metric, own["score"]))
-        if "will_roll_back_to" in own:
-            table.add_row("", f"will roll back to {own['will_roll_back_to']}", style="bold")
+    for checkpoint in listed:
+        time = checkpoint["time"][:19].replace("T", " ")
+        counts = (f"{checkpoint[key]:,}" for key in ("read", "learned"))
+        if "rolled_back_to" in checkpoint:
+            table.add_row("", f"rolled back to {checkpoint['rolled_back_to']}", style="bold")
+        table.add_row(checkpoint["id"], time, *counts, _figure(metric, checkpoint["score"]))
+        if "will_roll_back_to" in checkpoint:
+            table.add_row("", f"will roll back to {checkpoint['will_roll_back_to']}", style="bold")
     _console(sys.stdout).print(table)
 
 
@@ -189,7 +188,7 @@ def show_holdout(result: Mapping[str, Json]) -> None:
         console.print("One split can mislead. --repeats 100 shows the spread.", style="dim")
 
 
-def show_plugins(registry: Registry) -> None:
+def show_plugins(registry: PluginRegistry) -> None:
     console = _console(sys.stdout)
     kind = None
     for entry in entries(registry):

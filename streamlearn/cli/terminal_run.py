@@ -14,7 +14,7 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.config.own_files import check_targets
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.runtime.loop import RunOptions
-from streamlearn.runtime.status import Board
+from streamlearn.runtime.status import Statuses
 
 log = logging.getLogger("streamlearn")
 _SHOWN_FINDINGS = 5
@@ -31,37 +31,37 @@ def run_in_terminal(
     config_path: Path,
 ) -> None:
     options = RunOptions(fresh, seed_place(from_state))
-    board = Board()
-    outputs = [recipe.options.get("path") for recipe in deployment.sinks.values()]
+    statuses = Statuses()
+    outputs = [factory.options.get("path") for factory in deployment.sinks.values()]
     uses_stdout = "-" in (*outputs, str(summary_path))
     check_targets(deployment, summary_path, report_path, config=config_path)
     _stop_on_signals(options.stopping)
     shows_progress = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
-    with _progress(board) if shows_progress else contextlib.nullcontext():
-        summary = execute(deployment, options, board)
+    with _progress(statuses) if shows_progress else contextlib.nullcontext():
+        summary = execute(deployment, options, statuses)
     if summary_path:
         _write(summary_path, json.dumps(summary, indent=2) + "\n")
     if report_path:
         from streamlearn.web.pages import report_page
 
-        _write(report_path, report_page(deployment, board, summary))
+        _write(report_path, report_page(deployment, statuses, summary))
     if is_plain:
         from streamlearn.cli.tables import show_models, show_summary
 
         stream = sys.stderr if uses_stdout else sys.stdout
         show_summary(summary, stream)
-        if None in board and (pipeline := board[None].pipeline):
+        if None in statuses and (pipeline := statuses[None].pipeline):
             show_models(pipeline.describe(_SHOWN_FINDINGS), stream)
     else:
         log.info("Done: %d records read, %d rejected.", summary["read"], summary["rejected"])
     if report_path:
         log.info("The report is in %s", report_path)
-    _fail_if_many_were_rejected(board)
+    _fail_if_many_were_rejected(statuses)
 
 
-def _fail_if_many_were_rejected(board: Board) -> None:
+def _fail_if_many_were_rejected(statuses: Statuses) -> None:
     """Of what this process read, and only if the input has ended."""
-    ended = [(s, s.pipeline) for s in board.values() if s.pipeline and s.has_ended]
+    ended = [(s, s.pipeline) for s in statuses.values() if s.pipeline and s.has_ended]
     counts = [status.since_start(pipeline) for status, pipeline in ended]
     read, rejected = (sum(each[name] for each in counts) for name in ("read", "rejected"))
     if rejected > _MOST_REJECTED * read:
@@ -97,7 +97,7 @@ def _stop_on_signals(stopping: threading.Event) -> None:
 
 
 @contextlib.contextmanager
-def _progress(board: Board) -> Iterator[None]:
+def _progress(statuses: Statuses) -> Iterator[None]:
     from rich import progress
     from rich.console import Console
 
@@ -111,9 +111,9 @@ def _progress(board: Board) -> Iterator[None]:
 
     def refresh() -> None:
         while not done.wait(0.1):
-            statuses = list(board.values())
-            read = sum(s.pipeline.counts.read for s in statuses if s.pipeline)
-            share = statuses[0].source.progress() if statuses and statuses[0].source else None
+            running = list(statuses.values())
+            read = sum(s.pipeline.counts.read for s in running if s.pipeline)
+            share = running[0].source.progress() if running and running[0].source else None
             total = None if share is None else 1
             bar.update(task, description=f"{read:,} records", completed=share or 0, total=total)
 

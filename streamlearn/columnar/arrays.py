@@ -1,7 +1,7 @@
 """Array types, and the arithmetic of rows stored end to end."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,14 @@ Ints = NDArray[np.int64]
 Codes = NDArray[np.int32]
 Array = NDArray[Any]
 """Of whichever type the caller has."""
+as_int64 = cast(Callable[[object], int], np.int64)
+"""For kernels, where it widens a number. mypy takes the result for a plain int."""
 NEVER = np.iinfo(np.int64).max
+NO_FLAGS: Flags = np.zeros(0, np.bool_)
+NO_FLOATS: Floats = np.zeros(0)
+NO_INTS: Ints = np.zeros(0, np.int64)
+NO_CODES: Codes = np.zeros(0, np.int32)
+"""Empty arrays, which stand for None where a kernel takes an array."""
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Ints:
@@ -33,7 +40,7 @@ def take_rows(indptr: Ints, rows: Ints) -> tuple[Ints, Ints]:
 
 
 def join_offsets(parts: list[Ints]) -> Ints:
-    return offsets_of(np.concatenate([np.diff(part) for part in parts]))
+    return offsets_of(np.concatenate([part[1:] - part[:-1] for part in parts]))
 
 
 def row_of_cells(indptr: Ints) -> Ints:
@@ -57,7 +64,7 @@ def first_rows(indptr: Ints, cells: Codes, is_counted: Flags, entry_count: int) 
 
 def grown(array: Array, rows: int, fill: float = 0) -> Array:
     """`array` with room for at least `rows` rows. Doubling keeps repeated growth linear."""
-    if rows <= len(array):
+    if rows <= array.shape[0]:
         return array
     larger = np.full((max(rows, 2 * len(array)), *array.shape[1:]), fill, array.dtype)
     larger[: len(array)] = array

@@ -9,14 +9,26 @@ import pyarrow as pa
 
 from streamlearn.columnar.arrays import Codes, Ints, offsets_of, row_of_cells
 from streamlearn.columnar.flatten import text_of_bytes
-from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
+from streamlearn.columnar.kinds import (
+    BOOL,
+    FLOAT,
+    INTEGER,
+    ITEM,
+    NUMBER,
+    STRING,
+    TIME,
+    TIME_SPELLINGS,
+)
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
 from streamlearn.text.wording import quote
 
+# Microseconds, for the years from 1 to 9999.
+_EARLIEST, _LATEST = -62e15, 253e15
 
-class _Field(NamedTuple):
+
+class _ArrowColumn(NamedTuple):
     """Value `i` belongs to the row `rows[i]`."""
 
     name: str
@@ -24,6 +36,12 @@ class _Field(NamedTuple):
     rows: Ints
     depth: int = 1
     is_listed: bool = False
+
+
+class _Cells(NamedTuple):
+    values: Strings
+    """Empty for a null."""
+    kinds: Codes
 
 
 def records_of_arrow(batch: pa.RecordBatch, limits: RecordLimits) -> Records:
@@ -34,13 +52,14 @@ def records_of_arrow(batch: pa.RecordBatch, limits: RecordLimits) -> Records:
         if pa.types.is_nested(values.type) and (too_much := _beyond_the_limits(values, limits)):
             beyond |= too_much
             kept = np.setdiff1d(everything, list(too_much))
-            columns.append(_Field(name, values.take(kept), kept))
+            columns.append(_ArrowColumn(name, values.take(kept), kept))
         else:
-            columns.append(_Field(name, values, everything))
+            columns.append(_ArrowColumn(name, values, everything))
     leaves = [leaf for column in columns for leaf in _leaves(column)]
     if not leaves:
         return replace(Records.decode([{}] * len(batch), limits), faults=beyond)
-    pool = Strings.concat([_texts(leaf.values) for leaf in leaves])
+    parts = [_binary(leaf.values) or _spelled(leaf) for leaf in leaves]
+    pool = Strings.concat([part.values for part in parts])
     rows = np.concatenate([leaf.rows for leaf in leaves])
     sizes = np.diff(pool.offsets)
     cells = np.flatnonzero(sizes)
@@ -55,7 +74,7 @@ def records_of_arrow(batch: pa.RecordBatch, limits: RecordLimits) -> Records:
         pool.offsets[cells].astype(np.int32),
         pool.offsets[cells + 1].astype(np.int32),
         np.repeat(np.array(fields, np.int32), [len(leaf.rows) for leaf in leaves])[cells],
-        np.concatenate([_kinds(leaf) for leaf in leaves])[cells],
+        np.concatenate([part.kinds for part in parts])[cells],
     )
     faults: dict[int, str] = {}
     for leaf in leaves:
@@ -94,20 +113,20 @@ def _totals(values: pa.Array, bounds: Ints) -> tuple[Ints, Ints]:
     return nothing, nothing
 
 
-def _leaves(field: _Field) -> Iterator[_Field]:
+def _leaves(field: _ArrowColumn) -> Iterator[_ArrowColumn]:
     values = field.values
     kind = values.type
     if pa.types.is_dictionary(kind):
         yield from _leaves(field._replace(values=values.dictionary_decode()))
     elif isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "arrow.uuid":
-        spelled = [None if own is None else str(own) for own in values.to_pylist()]
+        spelled = [None if uuid is None else str(uuid) for uuid in values.to_pylist()]
         yield field._replace(values=pa.array(spelled, pa.large_string()))
     elif isinstance(kind, pa.BaseExtensionType):
         yield from _leaves(field._replace(values=values.storage))
     elif pa.types.is_struct(kind):
         for part, child in zip(kind, values.flatten(), strict=True):
             yield from _leaves(
-                _Field(f"{field.name}.{part.name}", child, field.rows, field.depth + 1)
+                _ArrowColumn(f"{field.name}.{part.name}", child, field.rows, field.depth + 1)
             )
     elif pa.types.is_map(kind):
         pairs = values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
@@ -118,7 +137,9 @@ def _leaves(field: _Field) -> Iterator[_Field]:
         items = values.flatten()
         owners = _owners(values)
         if _is_text(items.type):
-            yield _Field(field.name, items, field.rows[owners], field.depth + 1, is_listed=True)
+            yield _ArrowColumn(
+                field.name, items, field.rows[owners], field.depth + 1, is_listed=True
+            )
         else:
             places = np.arange(len(owners)) - np.searchsorted(owners, owners)
             yield from _grouped(
@@ -136,21 +157,55 @@ def _owners(lists: pa.Array) -> Ints:
 
 
 def _grouped(
-    parent: _Field, items: pa.Array, owners: Ints, places: Ints, names: list[object]
-) -> Iterator[_Field]:
+    parent: _ArrowColumn, items: pa.Array, owners: Ints, places: Ints, names: list[object]
+) -> Iterator[_ArrowColumn]:
     order = np.argsort(places, kind="stable")
     items = items.take(order)
     rows = parent.rows[owners[order]]
     bounds = offsets_of(np.bincount(places)).tolist()
     for name, start, stop in zip(names, bounds, bounds[1:], strict=False):
         yield from _leaves(
-            _Field(f"{parent.name}.{name}", items[start:stop], rows[start:stop], parent.depth + 1)
+            _ArrowColumn(
+                f"{parent.name}.{name}", items[start:stop], rows[start:stop], parent.depth + 1
+            )
         )
 
 
 def _is_text(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _binary(values: pa.Array) -> _Cells | None:
+    """None for a type whose eight bytes would not give the same number, or the same spelling."""
+    kind = values.type
+    style = 0
+    if pa.types.is_float64(kind):
+        words, cell_kind = values.fill_null(0).to_numpy(), FLOAT
+        if not np.isfinite(words).all():
+            return None
+    elif pa.types.is_integer(kind) and not pa.types.is_uint64(kind):
+        words, cell_kind = values.fill_null(0).to_numpy().astype(np.int64), INTEGER
+    elif kind in TIME_SPELLINGS[:-1]:
+        try:
+            moments = values.cast(pa.timestamp("us", getattr(kind, "tz", None)))
+        except pa.ArrowInvalid:
+            return None
+        words, cell_kind = moments.cast(pa.int64()).fill_null(0).to_numpy(), TIME
+        style = TIME_SPELLINGS.index(kind)
+        if len(words) and not _EARLIEST < words.min() <= words.max() < _LATEST:
+            return None
+    else:
+        return None
+    is_given = values.is_valid().to_numpy(zero_copy_only=False)
+    data = np.full((np.count_nonzero(is_given), 8 + (cell_kind == TIME)), style, np.uint8)
+    data[:, :8] = words[is_given].view(np.uint8).reshape(-1, 8)
+    offsets = offsets_of(is_given) * data.shape[1]
+    return _Cells(Strings(data.ravel(), offsets), np.full(len(values), cell_kind, np.int32))
+
+
+def _spelled(leaf: _ArrowColumn) -> _Cells:
+    return _Cells(_texts(leaf.values), _kinds(leaf))
 
 
 def _texts(values: pa.Array) -> Strings:
@@ -166,11 +221,11 @@ def _texts(values: pa.Array) -> Strings:
             # Its zone is not known here, but the instant is.
             return _texts(values.cast(pa.timestamp(values.type.unit, "+00:00")))
         return Strings.of(
-            [text_of_bytes(own or b"") for own in values.cast(pa.large_binary()).to_pylist()]
+            [text_of_bytes(raw or b"") for raw in values.cast(pa.large_binary()).to_pylist()]
         )
 
 
-def _kinds(leaf: _Field) -> Codes:
+def _kinds(leaf: _ArrowColumn) -> Codes:
     kind = leaf.values.type
     if pa.types.is_floating(kind):
         # "nan" and "inf" are not JSON numbers, so they travel as text.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -13,6 +13,8 @@ from streamlearn.columnar.arrays import Array, Codes, Ints
 from streamlearn.columnar.kinds import NUMBER, STRING
 from streamlearn.columnar.records import json_value
 from streamlearn.columnar.strings import Strings
+
+_IMMUTABLE = (str, int, float, bool, type(None))
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Coded:
     text: Strings
     kinds: Codes
     index: Codes
+    values: Sequence[Json] | None = field(default=None, repr=False, compare=False)
+    """The same as Python has them, if they are at hand."""
 
     @classmethod
     def of(cls, values: Sequence[Json], index: Array | None = None) -> Coded:
@@ -40,16 +44,19 @@ class Coded:
             Strings.of_bytes(text),
             np.where(plain, STRING, NUMBER).astype(np.int32),
             np.where(is_null.take(index), -1, index).astype(np.int32),
+            list(values) if all(type(value) in _IMMUTABLE for value in values) else None,
         )
+
+    def at(self, index: Codes) -> Coded:
+        """The same values, for other rows."""
+        return Coded(self.text, self.kinds, index, self.values)
 
     @classmethod
     def of_text(cls, texts: Sequence[str], index: Ints) -> Coded:
         return cls(Strings.of(texts), np.full(len(texts), STRING, np.int32), index.astype(np.int32))
 
     def tolist(self) -> list[Json]:
-        index = self.index.tolist()
-        used = [entry for entry in dict.fromkeys(index) if entry >= 0]
-        entries = np.array(used, np.int64)
-        texts = self.text.take(entries).tolist() if used else []
-        values = dict(zip(used, map(json_value, self.kinds[entries].tolist(), texts), strict=True))
-        return list(map(values.get, index))
+        values = self.values
+        if values is None:
+            values = list(map(json_value, self.kinds.tolist(), self.text.tolist()))
+        return [None if entry < 0 else values[entry] for entry in self.index.tolist()]

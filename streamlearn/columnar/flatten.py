@@ -10,6 +10,8 @@ from streamlearn.columnar.limits import RecordLimits
 from streamlearn.text.wording import quote
 
 Cell = tuple[str, int, str]
+_PLAIN_KINDS = {str: STRING, int: NUMBER, float: NUMBER, type(None): NUMBER}
+_INFINITE = (float("inf"), float("-inf"))
 
 
 class Numeral(str):
@@ -18,8 +20,37 @@ class Numeral(str):
 
 def flatten(record: object, limits: RecordLimits) -> list[Cell]:
     """Raises ValueError with the reason for rejecting the record."""
-    if not isinstance(record, Mapping):
+    if type(record) is dict and _is_flat(record, limits):
+        cells = [
+            (name, STRING if value in _INFINITE else _PLAIN_KINDS[type(value)], str(value))
+            for name, value in record.items()
+            if value is not None and value == value
+        ]
+    elif isinstance(record, Mapping):
+        cells = _nested(record, limits)
+    else:
         raise ValueError("the record is not an object of named fields")
+    try:
+        size = len("".join([name + text for name, _, text in cells]).encode())
+    except UnicodeEncodeError:
+        raise ValueError("the record holds half of a surrogate pair, which is not text") from None
+    # Dotted names repeat their prefix, so a small record could otherwise become a huge one.
+    if size > 16 * limits.record_bytes:
+        raise ValueError(limits.too_large)
+    return cells
+
+
+def _is_flat(record: dict[object, object], limits: RecordLimits) -> bool:
+    """Most are, and need no walk."""
+    kinds = {*map(type, record.values())}
+    return (
+        kinds <= _PLAIN_KINDS.keys()
+        and {*map(type, record)} <= {str}
+        and len(record) <= limits.fields
+    )
+
+
+def _nested(record: Mapping[object, object], limits: RecordLimits) -> list[Cell]:
     cells: list[Cell] = []
     names: set[str] = set()
 
@@ -48,13 +79,6 @@ def flatten(record: object, limits: RecordLimits) -> list[Cell]:
 
     for key, value in record.items():
         visit(str(key), value, 1)
-    try:
-        size = len("".join([name + text for name, _, text in cells]).encode())
-    except UnicodeEncodeError:
-        raise ValueError("the record holds half of a surrogate pair, which is not text") from None
-    # Dotted names repeat their prefix, so a small record could otherwise become a huge one.
-    if size > 16 * limits.record_bytes:
-        raise ValueError(limits.too_large)
     return cells
 
 

@@ -1,4 +1,4 @@
-"""Merges ordered lanes of records by time."""
+"""Merges ordered inputs of records by time."""
 
 from collections.abc import Sequence
 
@@ -14,32 +14,33 @@ LOOKAHEAD = _DISTANCES[-1] + _IN_A_ROW
 
 
 def interleave(times: Sequence[Floats], held_back: Sequence[int], limit: int) -> Ints:
-    """The lane of each next record, for as long as no unread record could come first.
+    """The input of each next record, for as long as no unread record could come first.
 
-    A lane keeps its own order, and a tie goes to the earlier lane. `held_back` is how many of its
-    last records wait for those after them. It is 0 for a lane that has ended or caught up, which
-    then holds no other back.
+    An input keeps its own order, and a tie goes to the earlier input. `held_back` is how many of
+    its last records wait for those after them. It is 0 for an input that has ended or caught up,
+    which then holds no other back.
     """
     keys = []
     horizon = (np.inf, len(times))
-    for lane, (own, count) in enumerate(zip(times, held_back, strict=True)):
-        key = _sort_keys(own[: limit + LOOKAHEAD])[: max(0, len(own) - count)][:limit]
+    for input_index, (input_times, count) in enumerate(zip(times, held_back, strict=True)):
+        key = _sort_keys(input_times[: limit + LOOKAHEAD])
+        key = key[: max(0, len(input_times) - count)][:limit]
         if count:
-            horizon = min(horizon, (key[-1] if len(key) else -np.inf, lane))
+            horizon = min(horizon, (key[-1] if len(key) else -np.inf, input_index))
         keys.append(key)
-    lanes = np.repeat(np.arange(len(keys)), [len(key) for key in keys])
+    inputs = np.repeat(np.arange(len(keys)), [len(key) for key in keys])
     merged = np.concatenate(keys)
     order = np.argsort(merged, kind="stable")[:limit]
     merged = merged[order]
-    lanes = lanes[order]
-    is_safe = (merged < horizon[0]) | ((merged == horizon[0]) & (lanes <= horizon[1]))
-    return lanes.compress(is_safe)
+    inputs = inputs[order]
+    is_safe = (merged < horizon[0]) | ((merged == horizon[0]) & (inputs <= horizon[1]))
+    return inputs.compress(is_safe)
 
 
 def _sort_keys(times: Floats) -> Floats:
     """A record goes at once if it has no time, or if several that follow it are all earlier.
 
-    Otherwise a wrong time far in the future would stall its lane until every other had ended.
+    Otherwise a wrong time far in the future would stall its input until every other had ended.
     """
     if (times[1:] >= times[:-1]).all() and not np.isnan(times[:1]).any():
         return times

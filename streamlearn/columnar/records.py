@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import msgspec
 import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
@@ -23,7 +26,16 @@ from streamlearn.columnar.arrays import (
 )
 from streamlearn.columnar.flatten import Cell, flatten
 from streamlearn.columnar.interning import intern, padded
-from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
+from streamlearn.columnar.kinds import (
+    BOOL,
+    INTEGER,
+    ITEM,
+    JSON_KINDS,
+    KIND_BITS,
+    NUMBER,
+    STRING,
+    spelled,
+)
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import kernel
@@ -45,7 +57,8 @@ class Records:
     """Rows of cells. A cell points at an entry: a field, a kind and a text, shared by many rows.
 
     Row `r` holds `cells[indptr[r]:indptr[r + 1]]`. A null has no cell, or is a number with no
-    text. The cells of a row that is in `faults` or `skipped` mean nothing.
+    text. A typed format gives numbers and times in binary: `texts` spells them. The cells of a
+    row that is in `faults` or `skipped` mean nothing.
 
     >>> records = Records.decode([{"size": 3, "user": {"city": "Oslo"}}, "junk"], RecordLimits())
     >>> records.dicts()[0], list(records.faults)
@@ -62,9 +75,11 @@ class Records:
     skipped: frozenset[int] = frozenset()
     repeated: frozenset[int] = frozenset()
     """Those of the skipped that the host found to repeat a recent record."""
+    has_binary: bool = False
+    """Must be set if any entry is of the kind INTEGER, FLOAT or TIME."""
 
     def __len__(self) -> int:
-        return len(self.indptr) - 1
+        return self.indptr.size - 1
 
     @classmethod
     def decode(
@@ -74,7 +89,7 @@ class Records:
         to_dict: Callable[[Item], object] | None = None,
     ) -> Records:
         """From Python records. An item for which `to_dict` raises ValueError is rejected."""
-        entries: dict[Cell, int] = {}
+        entries: dict[Cell, int] = collections.defaultdict(itertools.count().__next__)
         cells: list[int] = []
         lengths: list[int] = []
         faults: dict[int, str] = {}
@@ -84,16 +99,16 @@ class Records:
             except (ValueError, ArithmeticError, TypeError) as error:
                 flat = []
                 faults[row] = NOT_UTF8 if isinstance(error, UnicodeDecodeError) else str(error)
-            cells.extend([entries.setdefault(cell, len(entries)) for cell in flat])
+            cells += map(entries.__getitem__, flat)
             lengths.append(len(flat))
-        fields: dict[str, int] = {}
-        entry_field = [fields.setdefault(name, len(fields)) for name, _, _ in entries]
+        names, kinds, texts = zip(*entries, strict=True) if entries else ((), (), ())
+        fields = dict(zip(dict.fromkeys(names), itertools.count()))
         return cls(
             list(fields),
-            np.array(entry_field, np.int32),
-            np.array([kind for _, kind, _ in entries], np.int32),
-            Strings.of([text for _, _, text in entries]),
-            offsets_of(lengths),
+            np.fromiter(map(fields.__getitem__, names), np.int32),
+            np.array(kinds, np.int32),
+            Strings.of_bytes(list(map(str.encode, texts))),
+            np.fromiter(itertools.accumulate(lengths, initial=0), np.int64),
             np.array(cells, np.int32),
             faults,
         )
@@ -115,14 +130,19 @@ class Records:
         """
         starts, ends, tags = (
             np.ascontiguousarray(array, np.int32)
-            for array in (starts, ends, np.asarray(cell_fields) << 2 | kinds)
+            for array in (starts, ends, np.asarray(cell_fields) << KIND_BITS | kinds)
         )
         indptr = np.ascontiguousarray(indptr, np.int64)
         is_inside = (starts >= 0) & (starts <= ends) & (ends <= len(data))
-        if not (is_inside & (tags >= 0) & (tags >> 2 < len(fields))).all():
+        if not (is_inside & (tags >= 0) & (tags >> KIND_BITS < len(fields))).all():
             raise IndexError("a cell lies outside the data, or in a field that is not listed")
         cells, tags, text = intern(padded(data), starts, ends, tags)
-        return cls(fields, tags >> 2, tags & 3, text, indptr, cells).without_bad_text()
+        entry_kind = tags & (1 << KIND_BITS) - 1
+        has_binary = bool((entry_kind >= INTEGER).any())
+        records = cls(
+            fields, tags >> KIND_BITS, entry_kind, text, indptr, cells, has_binary=has_binary
+        )
+        return records.without_bad_text()
 
     @classmethod
     def concat(cls, parts: Sequence[Records]) -> Records:
@@ -149,6 +169,7 @@ class Records:
             np.concatenate(cells),
             faults,
             frozenset(skipped),
+            has_binary=any(part.has_binary for part in parts),
         )
 
     def take(self, rows: Ints) -> Records:
@@ -168,6 +189,7 @@ class Records:
             {new: self.faults[old] for new, old in moved if old in self.faults},
             frozenset(new for new, old in moved if old in self.skipped),
             frozenset(new for new, old in moved if old in self.repeated),
+            self.has_binary,
         )
 
     def with_constants(self, values: Mapping[str, str]) -> Records:
@@ -196,8 +218,10 @@ class Records:
         both = Records.concat([self, other])
         rows = row_of_cells(both.indptr) % max(1, len(self))
         pairs = rows.astype(np.int64) * len(both.fields) + both.entry_field[both.cells]
-        own = len(self.cells)
-        kept = np.flatnonzero(np.append(np.ones(own, np.bool_), ~np.isin(pairs[own:], pairs[:own])))
+        split = len(self.cells)
+        kept = np.flatnonzero(
+            np.append(np.ones(split, np.bool_), ~np.isin(pairs[split:], pairs[:split]))
+        )
         kept = kept[np.argsort(rows[kept], kind="stable")]
         indptr = offsets_of(np.bincount(rows[kept], minlength=len(self)))
         return replace(
@@ -208,15 +232,38 @@ class Records:
             skipped=self.skipped,
         )
 
+    def texts(self, entries: Ints | None = None) -> Strings:
+        """Of those entries, or of all."""
+        if entries is None:
+            values, kinds = self.entry_text, self.entry_kind
+        else:
+            values, kinds = self.entry_text.take(entries), self.entry_kind[entries]
+        return spelled(values, kinds) if self.has_binary else values
+
+    def with_texts(self, of_field: Flags) -> Records:
+        """With the binary values of some fields spelled."""
+        is_spelled = of_field[self.entry_field] & (self.entry_kind >= INTEGER)
+        if not is_spelled.any():
+            return self
+        return replace(
+            self,
+            entry_kind=np.where(is_spelled, JSON_KINDS[self.entry_kind], self.entry_kind),
+            entry_text=spelled(self.entry_text, np.where(is_spelled, self.entry_kind, STRING)),
+        )
+
     def find(self, marked: Flags) -> Codes:
         """For each row, one of its entries that is `marked`, or -1."""
-        found = np.full(len(self), -1, np.int32)
-        _last_marked(self.indptr, self.cells, marked, found)
-        return found
+        entries = np.full(len(self), -1, np.int32)
+        _last_marked(self.indptr, self.cells, marked, entries)
+        return entries
 
     def without_bad_text(self) -> Records:
         """Rejects the rows that hold text which is not UTF-8, and drops that text."""
-        bad = self.entry_text.not_utf8()
+        if self.has_binary:
+            texts = np.flatnonzero(self.entry_kind < INTEGER)
+            bad = texts[self.entry_text.take(texts).not_utf8()].tolist()
+        else:
+            bad = self.entry_text.not_utf8()
         if not bad:
             return self
         marked = np.zeros(len(self.entry_field), np.bool_)
@@ -229,10 +276,10 @@ class Records:
 
     def dicts(self) -> list[JsonObject]:
         """Each row as a flat dict of JSON values."""
-        kinds = self.entry_kind.tolist()
+        kinds = JSON_KINDS[self.entry_kind].tolist()
         cells = self.cells.tolist()
         names = [self.fields[number] for number in self.entry_field.tolist()]
-        values = list(map(json_value, kinds, self.entry_text.tolist()))
+        values = list(map(json_value, kinds, self.texts().tolist()))
         rows: list[JsonObject] = []
         for start, end in zip(self.indptr[:-1].tolist(), self.indptr[1:].tolist(), strict=True):
             row: JsonObject = {}
@@ -249,6 +296,10 @@ def json_value(kind: int, text: str) -> Json:
     """The Python value of an entry. A number that Python cannot hold stays text."""
     if kind not in (NUMBER, BOOL):
         return text
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        pass
     try:
         value = json.loads(text or "null")
     except ValueError:

@@ -8,30 +8,16 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from streamlearn.columnar.arrays import Array, Bytes, Floats, Ints
-from streamlearn.columnar.keys import canonical_keys
+from streamlearn.columnar.arrays import Array, Floats, Ints
+from streamlearn.columnar.keys import key_digests
 from streamlearn.columnar.strings import Strings
-from streamlearn.kernels.decorators import lean_kernel
 
 SeriesType = Literal["number", "flag", "category"]
 LARGEST_EXACT = 2**53
 """Of the whole numbers, in a float."""
 LIST_MARK = "\x1f"
 """Stands before and after each item, in the text of a list."""
-
-
-@lean_kernel
-def _digest(data: Bytes, offsets: Ints, out: Ints) -> None:
-    for number in range(len(out)):
-        one = np.uint64(0xCBF29CE484222325)
-        other = np.uint64(0x9E3779B97F4A7C15)
-        for byte in data[offsets[number] : offsets[number + 1]]:
-            one = (one ^ np.uint64(byte)) * np.uint64(0xFF51AFD7ED558CCD)
-            one ^= one >> np.uint64(32)
-            other = (other + np.uint64(byte) + np.uint64(1)) * np.uint64(0xC4CEB9FE1A85EC53)
-            other ^= other >> np.uint64(29)
-        out[number, 0] = one
-        out[number, 1] = other | np.uint64(1)
+_NONE: dict[int, int] = {}
 
 
 class Series:
@@ -52,7 +38,7 @@ class Series:
         index: Array | None = None,
         large: Mapping[int, int] | None = None,
     ) -> None:
-        self._large = large or {}
+        self._large: dict[int, int] = dict(large) if large else _NONE
         self.type = type
         self._numbers = numbers
         self._texts = texts
@@ -109,10 +95,7 @@ class Series:
     def digests(self) -> Ints:
         """Two numbers for each value, which stand for it as a key. Both are 0 if it is missing."""
         texts, index = self.coded()
-        keys = canonical_keys(texts)
-        digests = np.zeros((len(keys) + 1, 2), np.int64)
-        _digest(keys.data, keys.offsets, digests[:-1])
-        return digests.take(index, axis=0)
+        return key_digests(texts, index.astype(np.int32))
 
     def tolist(self) -> list[float | bool | str | None]:
         if self.type == "category":

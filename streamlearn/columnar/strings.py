@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from streamlearn.columnar.arrays import Bytes, Ints, join_offsets, offsets_of
-from streamlearn.kernels.decorators import kernel
+from streamlearn.columnar.arrays import Bytes, Ints, join_offsets
+from streamlearn.kernels.decorators import kernel, lean_kernel
+
+
+@lean_kernel
+def copy_bytes(source: Bytes, start: int, stop: int, target: Bytes, at: int) -> int:
+    """Returns where the copy ends."""
+    for place in range(stop - start):
+        target[np.uint64(at + place)] = source[np.uint64(start + place)]
+    return at + stop - start
 
 
 @kernel
-def _copy_spans(data: Bytes, starts: Ints, offsets: Ints, out: Bytes) -> None:
-    for i in range(len(starts)):
-        source = data[starts[i] :]
-        target = out[offsets[i] : offsets[i + 1]]
-        for j in range(len(target)):
-            target[j] = source[j]
+def _gather(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    for number in range(len(starts)):
+        offsets[number + 1] = offsets[number] + ends[number] - starts[number]
+    out = np.empty(offsets[-1], np.uint8)
+    for number in range(len(starts)):
+        copy_bytes(data, starts[number], ends[number], out, offsets[number])
+    return out, offsets
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +45,9 @@ class Strings:
 
     @classmethod
     def of_bytes(cls, items: Sequence[bytes]) -> Strings:
-        lengths = np.fromiter(map(len, items), np.int64, len(items))
+        offsets = np.fromiter(itertools.accumulate(map(len, items), initial=0), np.int64)
         # A bytearray, since numba would compile every kernel again for a read-only buffer.
-        return cls(np.frombuffer(bytearray().join(items), np.uint8), offsets_of(lengths))
+        return cls(np.frombuffer(bytearray().join(items), np.uint8), offsets)
 
     @classmethod
     def of(cls, items: Sequence[str] | Strings) -> Strings:
@@ -46,10 +57,7 @@ class Strings:
 
     @classmethod
     def of_spans(cls, data: Bytes, starts: Ints, ends: Ints) -> Strings:
-        offsets = offsets_of(ends - starts)
-        out = np.empty(offsets[-1], np.uint8)
-        _copy_spans(data, starts, offsets, out)
-        return cls(out, offsets)
+        return cls(*_gather(data, starts, ends))
 
     @classmethod
     def of_arrow(cls, array: pa.Array) -> Strings:
@@ -61,11 +69,11 @@ class Strings:
 
     @classmethod
     def concat(cls, parts: Sequence[Strings]) -> Strings:
-        data = np.concatenate([part.data for part in parts])
+        data = np.concatenate([part.data[: part.offsets[-1]] for part in parts])
         return cls(data, join_offsets([part.offsets for part in parts]))
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return self.offsets.size - 1
 
     def __getitem__(self, index: int) -> str:
         return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes().decode()
@@ -82,10 +90,11 @@ class Strings:
         return pa.Array.from_buffers(kind, len(self), buffers)
 
     def tolist(self) -> list[str]:
-        return self.arrow(pa.large_string()).to_pylist()  # type: ignore[no-any-return]
+        return list(map(bytes.decode, self.bytes_list()))
 
     def bytes_list(self) -> list[bytes]:
-        return self.arrow(pa.large_binary()).to_pylist()  # type: ignore[no-any-return]
+        content = self.data[: self.offsets[-1]].tobytes()
+        return [content[start:stop] for start, stop in itertools.pairwise(self.offsets.tolist())]
 
     def not_utf8(self) -> list[int]:
         """The indices of the strings that are not valid UTF-8."""
@@ -95,3 +104,6 @@ class Strings:
             items = enumerate(self.bytes_list())
             return [i for i, item in items if item.decode(errors="ignore").encode() != item]
         return []
+
+
+NO_STRINGS = Strings.of_bytes([])

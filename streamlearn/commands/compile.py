@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.run import run
 from streamlearn.commands.session import Session
 from streamlearn.connectors.kafka import chunks, whole_batches
+from streamlearn.formats.avro_cells import CellReader
 
 log = logging.getLogger("streamlearn")
 
@@ -21,6 +23,12 @@ def _warm_up_kafka() -> None:
     whole_batches.warm_up()
     first = np.zeros(1, np.int64)
     chunks.default_ids(Strings.of(["topic:0:"]), first, first)
+
+
+def _warm_up_avro() -> None:
+    schema = {"type": "record", "fields": [{"name": "size", "type": "long"}]}
+    body = Strings.of_bytes([b"\2"])
+    CellReader(schema, {}, RecordLimits()).read(body.data, body.offsets[:-1], body.offsets[1:])
 
 
 def warm_up() -> None:
@@ -70,13 +78,15 @@ def warm_up() -> None:
         "over": "5s",
         "stats": "mean",
     }
-    # Past this many, it has to forget some.
-    window["max_events"] = 3
     session = Session(classify | {"time": "id", "transforms": [window]})
-    session.push(rows)
+    # Enough for the window to forget some.
+    session.push(
+        [row | {"id": number, "day": "5 Jan 2025"} for number, row in enumerate(20 * rows)]
+    )
     session.predict(rows[0])
     for learner in Session(classify).learners.values():
         learner.learn_one({"size": 1.0}, True)
         learner.predict_one({"size": 1.0})
     _warm_up_kafka()
+    _warm_up_avro()
     log.info("The fast paths are compiled.")

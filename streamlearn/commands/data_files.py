@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamlearn.aliases import Json
-from streamlearn.config.registry import Registry as Plugins
+from streamlearn.config.registry import PluginRegistry
 from streamlearn.connectors.files.source import FileSource
 from streamlearn.connectors.kafka.registry import Registry
 from streamlearn.connectors.kafka.sampling import TopicSample
@@ -44,7 +44,7 @@ def reading_of(sample: TopicSample, context: Context) -> dict[str, str]:
 
 
 def plain_context(expected: Expectations) -> Context:
-    formats = {name: offers[0].spec for name, offers in Plugins().offers["format"].items()}
+    formats = {name: offers[0].spec for name, offers in PluginRegistry().offers["format"].items()}
     return Context(expected=expected, formats=formats, is_sample=True)
 
 

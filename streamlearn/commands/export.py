@@ -14,10 +14,10 @@ from streamlearn.config.loader import deploy
 from streamlearn.config.stored import INPUT_SECTIONS, as_stored, as_typed, with_label_source
 from streamlearn.contracts.description import Description, Finding, Rule
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.contracts.estimator import Exportable
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.pipeline.questions import answers
+from streamlearn.pipeline.predicting import predict_records
 from streamlearn.state import archive, compatibility
+from streamlearn.state.saved import Export, opened
 
 VERSION = 2
 _MOST_DESCRIBED = 20
@@ -47,12 +47,14 @@ class Model:
         Raises `StreamlearnError`, naming the record and the field, if one cannot be read.
         """
         with self._lock:
-            return answers(self._pipeline, records_in(records), self._pipeline.deployment.extras)
+            return predict_records(
+                self._pipeline, records_in(records), self._pipeline.deployment.extras
+            )
 
     def describe(self, top: int = 10) -> Description | None:
         """Its strongest weights or rules, up to 20 of them, if it can tell."""
-        found = self._description
-        return found and replace(found, findings=found.findings[:top], rules=found.rules[:top])
+        full = self._description
+        return full and replace(full, findings=full.findings[:top], rules=full.rules[:top])
 
 
 def load(
@@ -88,10 +90,11 @@ def load(
     if plugins is not None:
         document.tree["plugins"] = list(plugins)
     pipeline = Pipeline(deploy(document, connected=False), ("predictions",))
-    compatibility.restore(saved, pipeline, path, models_only=True)
-    if "description" not in saved:
+    export = opened(saved, Export, pipeline.deployment, models_only=True)
+    compatibility.restore(export, pipeline, path, models_only=True)
+    if export.description is None:
         return Model(pipeline, _description_of(pipeline))
-    return Model(pipeline, saved["description"] and _as_description(saved["description"]))
+    return Model(pipeline, _as_description(export.description))
 
 
 def _description_of(pipeline: Pipeline) -> Description | None:
@@ -104,19 +107,22 @@ def _as_description(saved: State) -> Description:
     return Description(saved["summary"], findings, rules)
 
 
-def _contents_of(pipeline: Pipeline) -> list[str]:
+def _contents_of(pipeline: Pipeline, export: Export) -> list[str]:
     """The kinds of value that an export of it holds, in words."""
     kinds = [
         "column names, classes, weights and cut points",
         "digests of the categories and words that it knows",
         f"its {_MOST_DESCRIBED} strongest weights or rules, with the values that they name",
     ]
-    if any(transform.get_state() for transform in pipeline.derive.transforms.values()):
+    if any(
+        transform.model.state or transform.model.pickled
+        for transform in export.pipeline.derive.values()
+    ):
         kinds.append("the transforms' history: recent times, amounts and labels for each key")
     return kinds + [
         f"the whole state of {name!r}, which may include records and categories"
-        for name, learner in pipeline.learn.learners.items()
-        if not isinstance(learner.model, Exportable)
+        for name, learner in pipeline.snapshot().learn.items()
+        if learner.exports_all
     ]
 
 
@@ -128,20 +134,20 @@ def _holds_a_pickle(value: object) -> bool:
 
 def write_model(pipeline: Pipeline, document: Document, path: Path) -> list[str]:
     """Returns the kinds of value that it holds."""
-    own = Document(document.name, document.folder)
-    own.tree = _for_the_champion(document.tree, pipeline)
-    alone = Pipeline(deploy(own, connected=False), ("predictions",))
+    champion_config = Document(document.name, document.folder)
+    champion_config.tree = _for_the_champion(document.tree, pipeline)
+    alone = Pipeline(deploy(champion_config, connected=False), ("predictions",))
     alone.set_state(pipeline.get_state(), models_only=True)
     description = _description_of(alone)
-    state: State = {
-        "export": VERSION,
-        "tree": as_stored(own.tree),
-        "config": compatibility.fingerprint(alone.deployment),
-        "description": description and asdict(description),
-        "pipeline": alone.state_for_export(),
-    }
+    export = Export(
+        VERSION,
+        {key: as_stored(section) for key, section in champion_config.tree.items()},
+        compatibility.fingerprint(alone.deployment),
+        alone.state_for_export(),
+        asdict(description) if description else None,
+    )
     content = io.BytesIO()
-    archive.write(content, state)
+    archive.write(content, export)
     draft = path.with_name(f".{path.name}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -150,12 +156,13 @@ def write_model(pipeline: Pipeline, document: Document, path: Path) -> list[str]
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise StreamlearnError(f"Cannot write {path}: {error.strerror}.") from None
-    return _contents_of(alone)
+    return _contents_of(alone, export)
 
 
 def _for_the_champion(tree: JsonObject, pipeline: Pipeline) -> JsonObject:
     deployment = pipeline.deployment
-    members = {number: deployment.learners[number] for number in pipeline.score.champion.current}
+    numbers = map(pipeline.names.index, pipeline.snapshot().score.champion_learners)
+    members = {number: deployment.learners[number] for number in numbers}
     kept = {key: tree[key] for key in INPUT_SECTIONS if key in tree}
     if "label" in kept:
         kept["label"] = with_label_source(kept["label"], None)
@@ -165,7 +172,7 @@ def _for_the_champion(tree: JsonObject, pipeline: Pipeline) -> JsonObject:
     ]
     extras = deployment.extras.model_dump(exclude={"learners"})
     kept["sinks"] = {"predictions": extras}
-    codes = [learner.recipe.code for learner in members.values()]
+    codes = [learner.factory.code for learner in members.values()]
     if any(codes) or any(transform.code for transform in deployment.transforms):
         kept["plugins"] = tree.get("plugins")
     return kept

@@ -6,7 +6,7 @@ from streamlearn.aliases import Json
 
 
 def records_in(records: Iterable[object]) -> list[Json]:
-    if isinstance(records, Mapping):
+    if isinstance(records, (dict, Mapping)):
         return [records]
     # The data frames of polars, pyarrow and pandas, none of which need be installed.
     for method, arguments in (("to_dicts", ()), ("to_pylist", ()), ("to_dict", ("records",))):

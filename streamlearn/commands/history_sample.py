@@ -17,12 +17,12 @@ from streamlearn.commands.sample import Sample
 from streamlearn.config.settings import Features
 from streamlearn.connectors.files.ordering import is_plainly_out_of_order
 from streamlearn.contracts.format import Expectations
-from streamlearn.evaluation.leaks import Input, Leak, find_leaks
-from streamlearn.features.schema.column_types import A_SERIAL, IN_BASE64, KEY_NAME, TIME_NAME
-from streamlearn.features.schema.date_formats import DateFormats
-from streamlearn.features.schema.fields import Field, Fields
-from streamlearn.features.schema.words import MAYBE_MISSING, Words
 from streamlearn.text.folding import class_key, fold
+from streamlearn.values.column_types import A_SERIAL, IN_BASE64, KEY_NAME, TIME_NAME
+from streamlearn.values.date_formats import DateFormats
+from streamlearn.values.fields import Field, Fields
+from streamlearn.values.leaks import Input, Leak, find_leaks
+from streamlearn.values.words import MAYBE_MISSING, Words
 
 _MOST_RECORDS = 50_000
 _MOST_CELLS = 2_000_000
@@ -52,25 +52,25 @@ class HistorySample:
     leaks: list[Leak] = field(default_factory=list)
 
 
-def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
+def sample_history(data: Path, sample: Sample, **options: Json) -> HistorySample:
     """Takes more records than typing needs, since an id may repeat only among thousands."""
     if str(data) == "-" or data.is_fifo():
-        return HistorySample(found.records, found.classes)
-    limit = max(found.records, min(_MOST_RECORDS, _MOST_CELLS // (1 + len(found.types))))
-    context = plain_context(Expectations(required={found.label: "--label"}))
+        return HistorySample(sample.records, sample.classes)
+    limit = max(sample.records, min(_MOST_RECORDS, _MOST_CELLS // (1 + len(sample.types))))
+    context = plain_context(Expectations(required={sample.label: "--label"}))
     records = Records.concat(
-        [own.records for own in chunks_of(file_source(data, **options), context, limit)]
+        [chunk.records for chunk in chunks_of(file_source(data, **options), context, limit)]
     )
     rows = np.setdiff1d(np.arange(len(records)), [*records.faults, *records.skipped]).astype(
         np.int64
     )
-    types = found.types
-    formats = {name: reading.format for name, reading in found.readings.items()}
-    dates = DateFormats(Features.model_validate(found.style | {"date_formats": formats}))
+    types = sample.types
+    formats = {name: reading.format for name, reading in sample.readings.items()}
+    dates = DateFormats(Features.model_validate(sample.style | {"date_formats": formats}))
     dates.note(records, [name for name in types if types[name] == "date" or TIME_NAME.search(name)])
     fields = Fields(records, rows, dates, Words())
-    history = HistorySample(len(rows), _classes(fields(found.label)))
-    history.leaks = _leaks(found, fields)
+    history = HistorySample(len(rows), _classes(fields(sample.label)))
+    history.leaks = _leaks(sample, fields)
     candidates = {
         name: fields(name).seconds()
         for name, kind in types.items()
@@ -83,13 +83,13 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
     times = candidates[history.time]
     history.seconds = float(np.nanpercentile(times, 99) - np.nanpercentile(times, 1))
     history.is_out_of_order = is_plainly_out_of_order(times)
-    history.shares_labels = _shares_labels(times, fields(found.label))
+    history.shares_labels = _shares_labels(times, fields(sample.label))
     others = [
         name
         for name, kind in types.items()
         if name != history.time
         and kind in ("number", "category", "ignore")
-        and found.columns[name] not in (A_SERIAL, IN_BASE64)
+        and sample.columns[name] not in (A_SERIAL, IN_BASE64)
         and not any(name in leak.columns for leak in history.leaks if leak.is_certain)
     ]
     keys = {
@@ -101,18 +101,18 @@ def sample_history(data: Path, found: Sample, **options: Json) -> HistorySample:
     return history
 
 
-def _leaks(found: Sample, fields: Fields) -> list[Leak]:
+def _leaks(sample: Sample, fields: Fields) -> list[Leak]:
     """Where leaving them out would leave nothing to learn from, none is certain."""
-    label = fields(found.label)
-    labels = label.numbers() if found.is_regression else _codes(label, class_key)
+    label = fields(sample.label)
+    labels = label.numbers() if sample.is_regression else _codes(label, class_key)
     is_labelled = ~np.isnan(labels)
     inputs = []
-    for name, kind in found.types.items():
+    for name, kind in sample.types.items():
         if kind != "ignore":
             is_number = kind in ("number", "flag")
             values = fields(name).numbers() if is_number else _codes(fields(name), fold)
             inputs.append(Input(name, values[is_labelled], is_number))
-    leaks = find_leaks(inputs, labels[is_labelled], found.is_regression)
+    leaks = find_leaks(inputs, labels[is_labelled], sample.is_regression)
     left_out = {name for leak in leaks if leak.is_certain for name in leak.columns}
     if left_out.issuperset(each.name for each in inputs):
         return [leak._replace(is_certain=False) for leak in leaks]

@@ -5,7 +5,7 @@ import re
 import string
 from pathlib import Path
 
-from streamlearn.config.registry import Registry
+from streamlearn.config.registry import PluginRegistry
 from streamlearn.contracts.errors import ConfigError
 
 _TEMPLATES = Path(__file__).parent / "plugin_template"
@@ -25,7 +25,7 @@ def write_plugin(given: str, parent: Path) -> Path:
     class_name = name.title().replace("_", "")
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or keyword.iskeyword(class_name):
         raise ConfigError(f"{folder.name!r} cannot be a name. Use letters, digits and dashes.")
-    if name in Registry().offers["learner"]:
+    if name in PluginRegistry().offers["learner"]:
         raise ConfigError(f"A learner called {name!r} is already installed. Choose another name.")
     if folder.exists():
         raise ConfigError(f"{folder} already exists. Choose another name, or remove it.")

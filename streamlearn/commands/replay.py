@@ -24,12 +24,16 @@ _PACING_SECONDS = 0.01
 
 
 def connection_for(brokers: str | None, config: Path | None) -> Connection:
-    found = getattr(load(config).sources()["source"][1], "connection", None) if config else None
-    if brokers is None and not isinstance(found, Connection):
+    configured = (
+        getattr(load(config).sources()["source"][1], "connection", None) if config else None
+    )
+    if brokers is None and not isinstance(configured, Connection):
         raise ConfigError("Give --brokers, or --config with a config whose source is Kafka.")
     try:
-        if found:
-            return Connection.of(brokers or str(found), found.library, found.security)
+        if configured:
+            return Connection.of(
+                brokers or str(configured), configured.library, configured.security
+            )
         return Connection.of(brokers or "", "kafka-python", None)
     except ValueError as error:
         raise ConfigError(f"{error}.") from None

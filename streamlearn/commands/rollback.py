@@ -4,26 +4,24 @@ import itertools
 import logging
 from dataclasses import dataclass, field
 
-from streamlearn.aliases import JsonObject, State
+from streamlearn.aliases import JsonObject
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.saved_models import saved_checkpoints
 from streamlearn.config.deployment import Deployment
+from streamlearn.config.settings import Settings
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
-from streamlearn.evaluation.tasks import task_of
-from streamlearn.features.schema.dates import looks_like_date, parse_dates
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state import archive, compatibility
 from streamlearn.state.checkpoints import Checkpoints
-from streamlearn.state.migrations import migrate
 from streamlearn.state.rollback import (
-    Request,
-    Rollback,
     checkpoint_id,
     file_request,
     pending_request,
     spelled_time,
 )
+from streamlearn.state.saved import Checkpoint, Rollback, RollbackRequest, opened
 from streamlearn.text.wording import quote
+from streamlearn.values.dates import looks_like_date, parse_dates
 
 log = logging.getLogger("streamlearn")
 _ROUNDING = 1e-6
@@ -58,46 +56,39 @@ class Listed:
 
 def list_checkpoints(deployment: Deployment) -> list[Listed]:
     """The oldest first."""
-    found = []
+    all_listed = []
     for partition, checkpoints in saved_checkpoints(deployment).items():
         listed: list[Listed] = []
         for name in reversed(checkpoints.names()):
             try:
-                saved = checkpoints.read(name)
+                stored = checkpoints.read(name)
             except archive.Damaged as error:
                 log.warning("%s/%s is damaged (%s).", checkpoints.location, name, error)
                 continue
-            if saved:
-                figures = _figures(saved, deployment)
-                rollback = Rollback.of(saved)
+            if stored:
+                saved = opened(stored, Checkpoint, deployment, models_only=True)
+                figures = _figures(saved, deployment.settings)
                 listed.append(
-                    Listed(checkpoints, partition, name, saved["time"], rollback, figures)
+                    Listed(checkpoints, partition, name, saved.time, saved.rollback, figures)
                 )
         for before, after in itertools.pairwise(listed):
             if after.rollback.number != before.rollback.number:
                 after.notes["rolled_back_to"] = after.rollback.target or "an earlier one"
         if listed and (request := pending_request(checkpoints, listed[-1].rollback)):
             listed[-1].notes["will_roll_back_to"] = request.checkpoint
-        found += listed
-    return sorted(found, key=lambda own: own.time)
+        all_listed += listed
+    return sorted(all_listed, key=lambda checkpoint: checkpoint.time)
 
 
-def _figures(saved: State, deployment: Deployment) -> JsonObject:
-    migrate(saved, deployment, models_only=True)
-    settings = deployment.settings
-    pipeline = saved["pipeline"]
-    task = task_of(settings)
-    metric = settings.champion.metric or task.headline_metric
+def _figures(saved: Checkpoint, settings: Settings) -> JsonObject:
+    metric = settings.champion.metric or settings.task.headline_metric
     score = None
-    if saved["config"]["models"]["task"] == settings.task:
-        state = pipeline["scoreboard"]["cards"]["published"]
-        card = task.scorecard(settings.metrics.window)
-        card.set_state(state)
-        recent = card.report(list(map(str, range(len(state.get("confusion", ()))))), True)["window"]
-        metric = metric if metric in recent else task.headline_metric
+    if saved.config.models["task"] == settings.task.name:
+        recent = saved.pipeline.recent_figures(settings)
+        metric = metric if metric in recent else settings.task.headline_metric
         score = recent[metric]
-    counts = pipeline["counts"]
-    return {"read": counts["read"], "learned": counts["learned"], "metric": metric, "score": score}
+    counts = saved.pipeline.counts
+    return {"read": counts.read, "learned": counts.learned, "metric": metric, "score": score}
 
 
 def roll_back(
@@ -109,14 +100,23 @@ def roll_back(
         by_partition.setdefault(listed.partition, []).append(listed)
     if partition is not None and partition not in by_partition:
         raise ConfigError(f"There is no checkpoint of partition {partition}.")
-    named = [own for each in by_partition.values() for own in each if own.id == to.strip().lower()]
+    named = [
+        checkpoint
+        for history in by_partition.values()
+        for checkpoint in history
+        if checkpoint.id == to.strip().lower()
+    ]
     moment = named[-1].time if named else _moment(to, deployment)
     is_undo = bool(named) and named[-1].name == by_partition[named[-1].partition][-1].rollback.undo
     pairs = []
-    for number, own in by_partition.items():
+    for number, history in by_partition.items():
         if partition in (None, number):
-            undo = [each for each in own if is_undo and each.name == own[-1].rollback.undo]
-            pairs.append((undo[0] if undo else _last_before(own, moment), own[-1]))
+            undo = [
+                checkpoint
+                for checkpoint in history
+                if is_undo and checkpoint.name == history[-1].rollback.undo
+            ]
+            pairs.append((undo[0] if undo else _last_before(history, moment), history[-1]))
     # All are read before any is filed, so that a refusal leaves every partition as it was.
     requests = [_request(target, newest, deployment) for target, newest in pairs]
     for (target, _), request in zip(pairs, requests, strict=True):
@@ -136,20 +136,23 @@ def _moment(text: str, deployment: Deployment) -> float:
     )
 
 
-def _last_before(own: list[Listed], moment: float) -> Listed:
-    earlier = [each for each in own if each.time <= moment + _ROUNDING]
+def _last_before(history: list[Listed], moment: float) -> Listed:
+    earlier = [checkpoint for checkpoint in history if checkpoint.time <= moment + _ROUNDING]
     if not earlier:
         raise ConfigError(
-            f"--to: the oldest checkpoint in {own[0].checkpoints.location} is from "
-            f"{spelled_time(own[0].time)}. `state.keep` says how far back they are kept."
+            f"--to: the oldest checkpoint in {history[0].checkpoints.location} is from "
+            f"{spelled_time(history[0].time)}. `state.keep` says how far back they are kept."
         )
     return earlier[-1]
 
 
-def _request(target: Listed, newest: Listed, deployment: Deployment) -> Request:
-    saved = target.checkpoints.read(target.name)
-    if saved is None:
+def _request(target: Listed, newest: Listed, deployment: Deployment) -> RollbackRequest:
+    stored = target.checkpoints.read(target.name)
+    if stored is None:
         raise StreamlearnError(f"The run has just let checkpoint {target.id} go. Choose another.")
     pipeline = Pipeline(deployment, (), target.partition)
+    saved = opened(stored, Checkpoint, deployment, models_only=True)
     compatibility.restore(saved, pipeline, f"checkpoint {target.id}", models_only=True)
-    return Request(newest.rollback.number + 1, target.id, target.time, pipeline.learned_state())
+    return RollbackRequest(
+        newest.rollback.number + 1, target.id, target.time, pipeline.learned_state()
+    )

@@ -15,12 +15,12 @@ from streamlearn.config.loader import Config, load
 from streamlearn.config.operation import StatePlace, state_place
 from streamlearn.config.own_files import check_targets, output_files
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
-from streamlearn.evaluation.totals import add_up
+from streamlearn.pipeline.assessment import add_up
 from streamlearn.runtime import logs
 from streamlearn.runtime.loop import RunOptions, run_pipeline
 from streamlearn.runtime.partitions import run_partitions
 from streamlearn.runtime.rejected_file import rejected_path
-from streamlearn.runtime.status import Board, Status
+from streamlearn.runtime.status import Status, Statuses
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.storage import locked
 
@@ -40,7 +40,7 @@ def run(
     config, and `StreamlearnError` for a failure while running.
     """
     options = RunOptions(fresh, seed_place(from_state), stop or threading.Event())
-    return execute(load(config), options, Board())
+    return execute(load(config), options, Statuses())
 
 
 def seed_place(from_state: str | os.PathLike[str] | None) -> StatePlace | None:
@@ -50,7 +50,7 @@ def seed_place(from_state: str | os.PathLike[str] | None) -> StatePlace | None:
         raise ConfigError(f"--from-state: {error}.") from None
 
 
-def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonObject:
+def execute(deployment: Deployment, options: RunOptions, statuses: Statuses) -> JsonObject:
     settings = deployment.settings
     follows = deployment.source and deployment.source.options.get("follow")
     if (settings.state or settings.http or follows) and not hasattr(os, "pwrite"):
@@ -60,7 +60,7 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
     is_shared = settings.scale == "per_partition"
     checkpoints = Checkpoints.of(settings.state, is_shared) if settings.state else None
     with contextlib.ExitStack() as stack:
-        stack.enter_context(logs.limited(board.warnings))
+        stack.enter_context(logs.Limited(statuses.warnings))
         for note in deployment.notes:
             log.info("%s", note)
         if settings.state and isinstance(settings.state.path, Path) and not is_shared:
@@ -68,7 +68,7 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
         if settings.http:
             from streamlearn.web.server import serving
 
-            stack.enter_context(serving(settings.http, deployment, board, options.stopping))
+            stack.enter_context(serving(settings.http, deployment, statuses, options.stopping))
         if checkpoints and options.fresh:
             name = f"set-aside-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
             _set_outputs_aside(deployment, checkpoints, name)
@@ -77,36 +77,40 @@ def execute(deployment: Deployment, options: RunOptions, board: Board) -> JsonOb
         if checkpoints:
             checkpoints.check_layout(is_shared)
         if checkpoints and is_shared:
-            run_partitions(deployment, options, checkpoints, board)
+            run_partitions(deployment, options, checkpoints, statuses)
         else:
-            board[None] = Status()
-            run_pipeline(deployment, options, checkpoints, board[None])
-    return _timed_summary(board, time.perf_counter() - began)
+            statuses[None] = Status()
+            run_pipeline(deployment, options, checkpoints, statuses[None])
+    return _timed_summary(statuses, time.perf_counter() - began)
 
 
 def _set_outputs_aside(deployment: Deployment, checkpoints: Checkpoints, name: str) -> None:
     """Each goes to a folder of that name beside it, with the hidden files that belong to it."""
     states = [(None, checkpoints), *checkpoints.partitions().items()]
-    rejected = [rejected_path(deployment, state.shelf.folder, number) for number, state in states]
+    rejected = [rejected_path(deployment, state.store.folder, number) for number, state in states]
     for path in filter(Path.exists, [*output_files(deployment).values(), *rejected]):
         aside = path.with_name(name)
-        hidden = [own for own in path.parent.iterdir() if own.name.startswith(f".{path.name}.")]
+        hidden = [
+            sibling
+            for sibling in path.parent.iterdir()
+            if sibling.name.startswith(f".{path.name}.")
+        ]
         try:
             aside.mkdir(exist_ok=True)
-            for own in (*hidden, path):
-                own.rename(aside / own.name)
+            for file in (*hidden, path):
+                file.rename(aside / file.name)
         except OSError as error:
             raise StreamlearnError(f"Cannot set {path} aside: {error.strerror}.") from None
         log.info("The old %s is now in %s.", path.name, aside)
 
 
-def _timed_summary(board: Board, seconds: float) -> JsonObject:
+def _timed_summary(statuses: Statuses, seconds: float) -> JsonObject:
     summaries = {}
     read = 0
-    for partition, status in board.items():
+    for partition, status in statuses.items():
         if pipeline := status.pipeline:
             summary = summaries[partition] = pipeline.summary()
             read += summary["read"] - (status.read_at_start or 0)
-            for name, learner in pipeline.learn.learners.items():
+            for name, learner in pipeline.snapshot().learn.items():
                 summary["learners"][name]["seconds"] = learner.seconds
     return add_up(summaries) | {"seconds": seconds, "records_per_second": read / seconds}

@@ -14,19 +14,25 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
-from streamlearn.features.schema import column_types
-from streamlearn.features.schema.column_types import ColumnType, Form, Values
-from streamlearn.features.schema.date_formats import (
+from streamlearn.text.folding import class_key, fold
+from streamlearn.text.wording import quote, suggest
+from streamlearn.values import column_types
+from streamlearn.values.column_types import (
+    STRETCH,
+    ColumnType,
+    Form,
+    Values,
+    stretch_for,
+    values_in,
+)
+from streamlearn.values.date_formats import (
     Reading,
     is_ambiguous,
     likeliest_reading,
     numbers_in,
 )
-from streamlearn.features.schema.dates import needs_an_order, order_shown_by
-from streamlearn.features.schema.first_values import STRETCH, cells_of, stretch_for
-from streamlearn.features.schema.words import Words
-from streamlearn.text.folding import class_key, fold
-from streamlearn.text.wording import quote, suggest
+from streamlearn.values.dates import needs_an_order, order_shown_by
+from streamlearn.values.words import Words
 
 _MOST = 0.9
 _MOST_NUMBERED_CLASSES = 20
@@ -77,20 +83,20 @@ def sample(data: Path, label: str, task: str | None = None, **options: Json) -> 
     if not labels:
         hint = suggest(label, [quote(column)[1:-1] for column in columns])
         raise ConfigError(f"{data}: there is no field {label!r} for `--label`. {hint}")
-    found = _with_label(len(rows), name, labels, task)
-    parsed = [labels] if found.is_regression else []
+    sampled = _with_label(len(rows), name, labels, task)
+    parsed = [labels] if sampled.is_regression else []
     for column, values in columns.items():
         empty = ColumnType("auto", "empty in the sample")
-        found.columns[column] = column_types.type_of(column, values, True) if values else empty
-        if found.columns[column].type in ("number", "date"):
+        sampled.columns[column] = column_types.type_of(column, values, True) if values else empty
+        if sampled.columns[column].type in ("number", "date"):
             parsed.append(values)
-        is_date = found.columns[column].type == "date" or column_types.TIME_NAME.search(column)
+        is_date = sampled.columns[column].type == "date" or column_types.TIME_NAME.search(column)
         if is_date and (reading := _reading_of(values)):
-            found.readings[column] = reading
-    found.style = column_types.style_of(parsed)
-    if "date_order" not in found.style:
-        found.style |= _later_date_order(data, columns, options)
-    return found
+            sampled.readings[column] = reading
+    sampled.style = column_types.style_of(parsed)
+    if "date_order" not in sampled.style:
+        sampled.style |= _later_date_order(data, columns, options)
+    return sampled
 
 
 def _usable_rows(records: Records) -> Ints:
@@ -99,7 +105,7 @@ def _usable_rows(records: Records) -> Ints:
 
 def _values_by_column(records: Records, rows: Ints) -> dict[str, Values]:
     columns = {name: Values() for name in records.fields}
-    for cell in cells_of(records, rows, np.ones(len(records.fields), np.bool_), Words()):
+    for cell in values_in(records, rows, np.ones(len(records.fields), np.bool_), Words()):
         columns[cell.name].texts.append(cell.text)
         columns[cell.name].forms.append(cell.form)
     return columns
@@ -142,7 +148,7 @@ def _all_values(data: Path, name: str, **options: Json) -> Iterator[Values]:
     for chunk in chunks_of(file_source(data, **options), plain_context(Expectations(known=[name]))):
         records = chunk.records
         is_wanted = np.array([fold(field) == fold(name) for field in records.fields], np.bool_)
-        cells = list(cells_of(records, _usable_rows(records), is_wanted, Words()))
+        cells = list(values_in(records, _usable_rows(records), is_wanted, Words()))
         yield Values([cell.text for cell in cells], [cell.form for cell in cells])
 
 

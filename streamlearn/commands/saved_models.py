@@ -13,11 +13,13 @@ from streamlearn.connectors.files.sink import FileSink
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
-from streamlearn.evaluation.totals import add_up
+from streamlearn.pipeline.assessment import add_up
+from streamlearn.pipeline.config_warnings import warn_of_lacking
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.state import compatibility
 from streamlearn.state.checkpoints import Checkpoints
-from streamlearn.state.rollback import Rollback, pending_request
+from streamlearn.state.rollback import pending_request
+from streamlearn.state.saved import Checkpoint, opened
 
 log = logging.getLogger("streamlearn")
 
@@ -28,21 +30,22 @@ def saved_checkpoints(deployment: Deployment) -> dict[int | None, Checkpoints]:
     if settings.state is None:
         raise ConfigError("The config saves no model. Add `state: {path: state}`, and run it.")
     root = Checkpoints.of(settings.state, settings.scale == "per_partition")
-    found: dict[int | None, Checkpoints] = {None: root} if root.names() else {}
-    found.update(root.partitions().items())
-    if not found:
+    by_partition: dict[int | None, Checkpoints] = {None: root} if root.names() else {}
+    by_partition.update(root.partitions().items())
+    if not by_partition:
         raise ConfigError(f"There is no checkpoint in {root.location} yet. Run the config first.")
-    return found
+    return by_partition
 
 
 def saved_pipelines(deployment: Deployment) -> dict[int | None, Pipeline]:
     """The pipeline in each newest checkpoint, after any rollback that is yet to be carried out."""
     pipelines = {}
     for partition, checkpoints in saved_checkpoints(deployment).items():
-        if saved := checkpoints.load():
+        if stored := checkpoints.load():
+            saved = opened(stored, Checkpoint, deployment)
             pipeline = pipelines[partition] = Pipeline(deployment, ("predictions",), partition)
             compatibility.restore(saved, pipeline, checkpoints.location)
-            if request := pending_request(checkpoints, Rollback.of(saved)):
+            if request := pending_request(checkpoints, saved.rollback):
                 pipeline.take_back(request.learned)
     return pipelines
 
@@ -60,7 +63,12 @@ def inspection(pipelines: dict[int | None, Pipeline], top: int) -> JsonObject:
     return add_up(
         {
             partition: pipeline.summary()
-            | {"models": {name: asdict(found) for name, found in pipeline.describe(top).items()}}
+            | {
+                "models": {
+                    name: asdict(description)
+                    for name, description in pipeline.describe(top).items()
+                }
+            }
             for partition, pipeline in pipelines.items()
         }
     )
@@ -69,7 +77,7 @@ def inspection(pipelines: dict[int | None, Pipeline], top: int) -> JsonObject:
 def score_file(pipeline: Pipeline, data: Path, output: Path, **options: Json) -> None:
     """Writes a prediction for each record, and logs each rejection."""
     deployment = pipeline.deployment
-    columns = pipeline.columns
+    columns = pipeline.snapshot().read
     if str(output) != "-" and is_same_file(output, data):
         raise ConfigError(f"--output would overwrite the input, {data}.")
     check_targets(deployment, output)
@@ -80,8 +88,8 @@ def score_file(pipeline: Pipeline, data: Path, output: Path, **options: Json) ->
         sink.open(context, None)
         for chunk in chunks_of(file_source(data, **options), context):
             if not read:
-                compatibility.warn_of_lacking(columns.in_use(), chunk.records.fields)
-            for role, result, *_ in pipeline.ask(chunk, deployment.extras, read):
+                warn_of_lacking(columns.types_in_use, chunk.records.fields)
+            for role, result, *_ in pipeline.predict(chunk, deployment.extras, read):
                 if role == "predictions":
                     sink.write(result)
                 else:

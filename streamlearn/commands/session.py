@@ -1,5 +1,6 @@
 """A pipeline that is fed by hand, for notebooks and tests."""
 
+import itertools
 import logging
 import os
 import time
@@ -14,11 +15,12 @@ from streamlearn.config.loader import Config, deploy, document_of, state_of
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
 from streamlearn.contracts.errors import ConfigError
-from streamlearn.pipeline.pipeline import Outputs, Pipeline
+from streamlearn.pipeline.pipeline import Addressed, Outputs, Pipeline
 from streamlearn.runtime import logs
 from streamlearn.state import compatibility
 from streamlearn.state.checkpoints import Checkpoints
-from streamlearn.state.rollback import Rollback, pending_request
+from streamlearn.state.rollback import carry_out, pending_request
+from streamlearn.state.saved import Checkpoint, Rollback, opened
 
 log = logging.getLogger("streamlearn")
 
@@ -39,6 +41,8 @@ class Session:
         self._document = document_of(config)
         self._deployment = deploy(self._document, connected=False)
         self._pipeline = Pipeline(self._deployment, ("predictions", "metrics"))
+        self._limits = self._deployment.settings.limits.for_records()
+        self._limited_warnings = logs.Limited()
         self._states: dict[str, Checkpoints] = {}
         self._rollback = Rollback()
         _warn_of_unused(self._document.tree, resumes=bool(resume))
@@ -54,13 +58,13 @@ class Session:
         """Predict, then learn from, a dict, dicts or a data frame. Returns the predictions."""
         rows = records_in(records)
         size = self._deployment.settings.batch.size
-        chunks = (self._chunk(rows[at : at + size]) for at in range(0, len(rows), size))
-        return self._collect(output for chunk in chunks for output in self._pipeline.process(chunk))
+        batches = [rows[at : at + size] for at in range(0, len(rows), size)]
+        return self._collect(itertools.chain.from_iterable(map(self._process, batches)))
 
     def predict(self, records: Iterable[object]) -> list[JsonObject]:
         """Like `push`, but nothing is learned or counted."""
         chunk = self._chunk(records_in(records))
-        return self._collect(self._pipeline.ask(chunk, self._deployment.extras))
+        return self._collect(self._pipeline.predict(chunk, self._deployment.extras))
 
     def save(self, path: str | os.PathLike[str] | None = None) -> None:
         """Write a checkpoint, by default to the config's `state`. `--from-state` can use it too."""
@@ -71,14 +75,8 @@ class Session:
                 f"{checkpoints.location} holds the state of a run, whose place in its source would "
                 "be lost. Save to another path."
             )
-        state = {
-            "time": time.time(),
-            "config": compatibility.fingerprint(self._deployment),
-            "source": None,
-            "sinks": {},
-            "rollback": list(self._rollback),
-            "pipeline": self._pipeline.get_state(),
-        }
+        config = compatibility.fingerprint(self._deployment)
+        state = Checkpoint(time.time(), config, self._pipeline.get_state(), rollback=self._rollback)
         checkpoints.save(checkpoints.draft(state), checkpoints.next_name(checkpoints.names(), 0))
         checkpoints.thin(spared=[self._rollback.undo] if self._rollback.undo else [])
 
@@ -89,20 +87,21 @@ class Session:
     def _resume(self, path: str | os.PathLike[str] | None) -> None:
         checkpoints = self._checkpoints(path)
         checkpoints.check_layout(per_partition=False)
-        saved = checkpoints.load()
-        if saved is None and path is not None:
+        stored = checkpoints.load()
+        if stored is None and path is not None:
             raise ConfigError(f"There is no checkpoint in {checkpoints.location}.")
-        if saved:
-            stream = saved["config"]["stream"]
-            saved["config"]["stream"] = {k: v for k, v in stream.items() if "source." not in k}
-            compatibility.restore(saved, self._pipeline, checkpoints.location)
-            self._pipeline.schedule.scheduler.open()
-            self._rollback = Rollback.of(saved)
-            if request := pending_request(checkpoints, self._rollback):
-                self._rollback = Rollback(
-                    request.number, checkpoints.names()[0], request.checkpoint
-                )
-                request.carry_out(self._pipeline, self._rollback.undo)
+        if stored is None:
+            return
+        saved = opened(stored, Checkpoint, self._deployment)
+        saved.config.stream = {
+            key: value for key, value in saved.config.stream.items() if "source." not in key
+        }
+        compatibility.restore(saved, self._pipeline, checkpoints.location)
+        self._pipeline.open()
+        self._rollback = saved.rollback
+        if request := pending_request(checkpoints, self._rollback):
+            self._rollback = Rollback(request.number, checkpoints.names()[0], request.checkpoint)
+            carry_out(request, self._pipeline, self._rollback.undo)
 
     def _checkpoints(self, path: str | os.PathLike[str] | None) -> Checkpoints:
         state = state_of(self._document)
@@ -126,29 +125,29 @@ class Session:
     def learners(self) -> dict[str, Any]:
         """The live estimators, by name."""
         self._has_lent_models = True
-        return {name: learner.model for name, learner in self._pipeline.learn.learners.items()}
+        return self._pipeline.models()
+
+    def _process(self, rows: list[Json]) -> Outputs:
+        return self._pipeline.process(self._chunk(rows))
 
     def _chunk(self, rows: list[Json]) -> Chunk:
-        read = self._pipeline.counts.read
-        limits = self._deployment.settings.limits
-        origins = [f"record {read + row}" for row in range(len(rows))]
-        return Chunk.of(rows, None, origins, limits.for_records())
+        return Chunk.of(rows, limits=self._limits, first=self._pipeline.counts.read)
 
-    def _collect(self, outputs: Outputs) -> list[JsonObject]:
-        found: dict[str, list[JsonObject]] = {
+    def _collect(self, outputs: Iterable[Addressed]) -> list[JsonObject]:
+        by_role: dict[str, list[JsonObject]] = {
             "predictions": [],
             "metrics": [],
             "dead_letters": [],
         }
         # The caller may have changed a live model since it was last copied.
-        for learner in self._pipeline.learn.learners.values() if self._has_lent_models else ():
-            learner.forget_copies()
-        with logs.limited():
-            for role, output, *_ in outputs:
-                found[role] += output.dicts()
-        self.rejected = found["dead_letters"]
-        self.metrics = found["metrics"]
-        return found["predictions"]
+        if self._has_lent_models:
+            self._pipeline.forget_copies()
+        with self._limited_warnings:
+            for addressed in outputs:
+                by_role[addressed.role] += addressed.output.dicts()
+        self.rejected = by_role["dead_letters"]
+        self.metrics = by_role["metrics"]
+        return by_role["predictions"]
 
 
 def _warn_of_unused(tree: JsonObject, resumes: bool) -> None:

@@ -7,7 +7,6 @@ from streamlearn.connectors.files.source import FileSource
 from streamlearn.connectors.kafka.source import KafkaSource
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
-from streamlearn.pipeline.filter import Filter
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime import logs
 from streamlearn.runtime.looking_ahead import look_ahead
@@ -24,12 +23,7 @@ def check_needed_fields(deployment: Deployment) -> None:
     context = Context(
         deployment.folder, expected=deployment.expectations(), formats=deployment.formats
     )
-    fields = Filter(deployment)
-    read = 0
-    for chunk in chunks_of(source, context, _RECORDS):
-        fields.note_fields(chunk, read)
-        read += len(chunk)
-    fields.finish(read)
+    Pipeline(deployment, ()).check_fields(chunks_of(source, context, _RECORDS))
 
 
 def check_sample(deployment: Deployment) -> str:
@@ -45,15 +39,15 @@ def check_sample(deployment: Deployment) -> str:
     pipeline = Pipeline(deployment, ())
     look_ahead(pipeline, context)
     try:
-        with logs.limited():
+        with logs.Limited():
             sample = source.sample() if isinstance(source, KafkaSource) else source
             for chunk in chunks_of(sample, context, _RECORDS):
                 list(pipeline.process(chunk))
             pipeline.stop_if_nothing_came_of_it()
     except StreamlearnError as error:
-        found = reading_of(source.sample(), context) if isinstance(source, KafkaSource) else {}
-        settings = ", ".join(f"`{key}: {value}`" for key, value in found.items())
-        raise ConfigError(f"{error}" + f"\nThe topic needs {settings}." * bool(found)) from None
+        reading = reading_of(source.sample(), context) if isinstance(source, KafkaSource) else {}
+        settings = ", ".join(f"`{key}: {value}`" for key, value in reading.items())
+        raise ConfigError(f"{error}" + f"\nThe topic needs {settings}." * bool(reading)) from None
     counts = pipeline.counts
     fates = ", ".join(
         f"{getattr(counts, name):,} {name}"
@@ -68,5 +62,7 @@ def connection_options(deployment: Deployment) -> JsonObject:
     if not isinstance(source, KafkaSource):
         raise ConfigError("--config needs a config whose source is Kafka.")
     sections = {"security": source.connection.security, "registry": source.registry}
-    given = {key: own.model_dump(exclude_unset=True) for key, own in sections.items() if own}
+    given = {
+        key: section.model_dump(exclude_unset=True) for key, section in sections.items() if section
+    }
     return {"brokers": str(source.connection), **given}

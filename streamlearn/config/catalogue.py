@@ -8,8 +8,8 @@ from pydantic import BaseModel, PydanticUserError
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.options import REQUIRED, Option, Options
-from streamlearn.config.registry import Registry
-from streamlearn.config.settings import LearnerKeys, PredictionKeys, Settings
+from streamlearn.config.registry import PluginRegistry
+from streamlearn.config.settings import LearnerOptions, PredictionOptions, Settings
 
 Schema = JsonObject
 # Any scalar may be a `${VARIABLE}`, and YAML reads some names as numbers or booleans.
@@ -18,7 +18,7 @@ _ANY_SCALAR = ["string", "number", "boolean"]
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     kind: str
     name: str
     variant: str | None
@@ -30,7 +30,7 @@ class Entry:
     takes_any: bool
 
 
-def entries(registry: Registry) -> Iterator[Entry]:
+def entries(registry: PluginRegistry) -> Iterator[CatalogueEntry]:
     for kind, known in registry.offers.items():
         for name, offers in sorted(known.items()):
             for offer in offers:
@@ -45,7 +45,7 @@ def entries(registry: Registry) -> Iterator[Entry]:
                         _add_regressor(schemas, Options(regressor))
                     required = [option.name for option in listed if option.default is REQUIRED]
                     about = offer.plugin, summary, schemas, required, options.takes_any
-                    yield Entry(kind, name, variant, number == 0, *about)
+                    yield CatalogueEntry(kind, name, variant, number == 0, *about)
 
 
 def _add_regressor(schemas: dict[str, Schema], regressor: Options) -> None:
@@ -54,9 +54,13 @@ def _add_regressor(schemas: dict[str, Schema], regressor: Options) -> None:
         if name not in regressor.by_name:
             schema["description"] += " Not for a regression."
     for name, option in regressor.by_name.items():
-        own = _option_schema(option, f"For a regression: {described.get(name, '')}")
-        if schemas.setdefault(name, own).get("default") != own.get("default"):
-            schemas[name]["description"] += f" For a regression, {own.get('default')} by default."
+        regressor_schema = _option_schema(option, f"For a regression: {described.get(name, '')}")
+        if schemas.setdefault(name, regressor_schema).get("default") != regressor_schema.get(
+            "default"
+        ):
+            schemas[name]["description"] += (
+                f" For a regression, {regressor_schema.get('default')} by default."
+            )
 
 
 def _option_schema(option: Option, description: str) -> Schema:
@@ -101,7 +105,7 @@ def type_name(schema: Schema) -> str:
     return words.get(kind, str(kind))
 
 
-def config_schema(registry: Registry) -> Schema:
+def config_schema(registry: PluginRegistry) -> Schema:
     listed = list(entries(registry))
     schema = section_schema(Settings)
     top = schema["properties"]
@@ -113,12 +117,14 @@ def config_schema(registry: Registry) -> Schema:
     }
 
     def component(kind: str, host: type[BaseModel] | None = None) -> Schema:
-        own = section_schema(host)["properties"] if host else {}
-        if drift := own.get("drift"):
+        host_properties = section_schema(host)["properties"] if host else {}
+        if drift := host_properties.get("drift"):
             drift["anyOf"].append({"type": ["string", "boolean"]})
         return {
             "anyOf": [
-                _entry_schema(entry, own, for_formats) for entry in listed if entry.kind == kind
+                _entry_schema(entry, host_properties, for_formats)
+                for entry in listed
+                if entry.kind == kind
             ]
         }
 
@@ -130,8 +136,10 @@ def config_schema(registry: Registry) -> Schema:
         top["label"]["properties"]["join"]["anyOf"][0]["properties"], "source", component("source")
     )
     for role in (sinks := top["sinks"]["properties"]):
-        replace(sinks, role, component("sink", PredictionKeys if role == "predictions" else None))
-    top["learners"]["items"] = {"anyOf": [component("learner", LearnerKeys), {"type": "string"}]}
+        replace(
+            sinks, role, component("sink", PredictionOptions if role == "predictions" else None)
+        )
+    top["learners"]["items"] = {"anyOf": [component("learner", LearnerOptions), {"type": "string"}]}
     top["transforms"]["items"] = component("transform")
     # `task: anomaly` needs no label.
     schema["required"].remove("label")
@@ -144,7 +152,7 @@ def config_schema(registry: Registry) -> Schema:
     return heading | dict(_as_typed_in_yaml(schema))
 
 
-def _entry_schema(entry: Entry, host_keys: Schema, for_formats: Schema) -> Schema:
+def _entry_schema(entry: CatalogueEntry, host_keys: Schema, for_formats: Schema) -> Schema:
     """`for_formats` are the options of plugins' formats, which a source or a sink passes on."""
     passes_on = entry.takes_any and "format" in entry.options
     chooses = {"type": {"const": entry.name, "description": entry.summary}}

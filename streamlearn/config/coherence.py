@@ -7,9 +7,8 @@ from typing import Any
 
 from streamlearn.config.document import Place
 from streamlearn.config.settings import Settings
-from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.sink import Sink
-from streamlearn.contracts.source import Partitioned, Source
+from streamlearn.contracts.source import HostedSource, Partitioned, Source
 from streamlearn.text.folding import class_key, fold
 from streamlearn.text.wording import suggest
 
@@ -26,7 +25,7 @@ def of_labels(settings: Settings) -> Problems:
     if join:
         named |= {("label", "join", key): getattr(join, key) for key in ("value", "otherwise")}
     given = {place: text for place, text in named.items() if text is not None}
-    if settings.task == "regression":
+    if not settings.task.has_classes:
         for key in ("positive", "classes", "threshold", "alert_rate"):
             if getattr(label, key) is not None:
                 yield ("label", key), "has no meaning with `task: regression`."
@@ -47,11 +46,11 @@ def of_labels(settings: Settings) -> Problems:
             yield ("label", key), "applies to `score`, so it needs label.positive."
     if label.threshold is not None and label.alert_rate is not None:
         yield ("label", "alert_rate"), "takes the place of `threshold`. Remove one of them."
-    if settings.task == "anomaly" and label.positive is None:
+    if not settings.task.is_supervised and label.positive is None:
         yield ("label",), "needs `positive`, the class that marks an anomaly. Or leave `label` out."
     if join and label.delay is not None:
         yield ("label", "delay"), "back-tests a labelled file, so it cannot be used with `join`."
-    if join and join.value is not None and join.otherwise is None and settings.task != "anomaly":
+    if join and join.value is not None and join.otherwise is None and settings.task.is_supervised:
         yield (
             ("label", "join", "value"),
             f"makes every label {join.value!r}, which is all that the model would ever predict. "

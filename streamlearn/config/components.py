@@ -1,4 +1,4 @@
-"""Turns the sections that name a `type` into recipes."""
+"""Turns the sections that name a `type` into factories."""
 
 import copy
 import functools
@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from streamlearn.aliases import Json, JsonObject
-from streamlearn.config.deployment import LearnerRecipe, Recipe
+from streamlearn.config.deployment import Factory, LearnerConfig
 from streamlearn.config.document import Document, Place, natural
 from streamlearn.config.options import Options
-from streamlearn.config.registry import Registry
-from streamlearn.config.settings import Drift, LearnerKeys
+from streamlearn.config.registry import PluginRegistry
+from streamlearn.config.settings import Drift, LearnerOptions
+from streamlearn.config.tasks import CLASSIFICATION, TASKS
 from streamlearn.config.validation import validated
 from streamlearn.contracts.format import Format
 from streamlearn.formats.choice import PLAIN_KEYS
@@ -32,15 +33,16 @@ _INPUTS = ("raw", "numeric", "binary")
 class Components:
     """Each method returns None after complaining. `trials` keeps one instance of everything."""
 
-    def __init__(self, document: Document, registry: Registry) -> None:
-        self._is_regression = str(document.tree.get("task")).strip().lower() == "regression"
+    def __init__(self, document: Document, registry: PluginRegistry) -> None:
+        task = TASKS.get(str(document.tree.get("task")).strip().lower(), CLASSIFICATION)
+        self._is_regression = not task.has_classes
         self._document = document
         self._registry = registry
         self.trials: dict[Place, Any] = {}
 
-    def recipe(
+    def factory(
         self, kind: str, section: Json, place: Place, host_keys: Iterable[str] = ()
-    ) -> Recipe[Any] | None:
+    ) -> Factory[Any] | None:
         if not isinstance(section, dict):
             return None
         complain = self._document.complain
@@ -91,11 +93,11 @@ class Components:
         def build() -> object:
             return factory(**copy.deepcopy(arguments))
 
-        return Recipe(offer.spec.name, build, variant | changed, offer.code(), defaults)
+        return Factory(offer.spec.name, build, variant | changed, offer.code(), defaults)
 
     def _of_instance(
         self, kind: str, instance: object, given: JsonObject, place: Place
-    ) -> Recipe[Any] | None:
+    ) -> Factory[Any] | None:
         """From Python, an object may stand in for a type's name."""
         needed = _NEEDED[kind]
         if given or not any(hasattr(instance, method) for method in needed):
@@ -105,7 +107,7 @@ class Components:
             return None
         self.trials[place] = instance
         is_copied = kind in ("learner", "transform")
-        return Recipe(
+        return Factory(
             type(instance).__name__, lambda: copy.deepcopy(instance) if is_copied else instance, {}
         )
 
@@ -137,14 +139,17 @@ class Components:
             return None
         return arguments
 
-    def learner(self, section: Json, place: Place) -> LearnerRecipe | None:
-        recipe = self.recipe("learner", section, place, LearnerKeys.model_fields)
+    def learner(self, section: Json, place: Place) -> LearnerConfig | None:
+        factory = self.factory("learner", section, place, LearnerOptions.model_fields)
         if not isinstance(section, dict):
             return None
-        own = {key: section.get(key) for key in LearnerKeys.model_fields}
-        own |= {"type": recipe.type if recipe else "", "drift": _drift_section(own["drift"])}
-        keys = validated(LearnerKeys, own, place, self._document)
-        if recipe is None or keys is None:
+        given_keys = {key: section.get(key) for key in LearnerOptions.model_fields}
+        given_keys |= {
+            "type": factory.type if factory else "",
+            "drift": _drift_section(given_keys["drift"]),
+        }
+        keys = validated(LearnerOptions, given_keys, place, self._document)
+        if factory is None or keys is None:
             return None
         wanted: Json = keys.input or "raw"
         if keys.input is None and isinstance(section["type"], str):
@@ -154,8 +159,8 @@ class Components:
             message = f"the plugin asks for the input {wanted!r}. {suggest(wanted, _INPUTS)}"
             self._document.complain(place, message)
         detector = self._detector(keys.drift, (*place, "drift")) if keys.drift else None
-        return LearnerRecipe(
-            keys.name or recipe.type, wanted, recipe, keys.drift, detector, keys.learn
+        return LearnerConfig(
+            keys.name or factory.type, wanted, factory, keys.drift, detector, keys.learn
         )
 
     def _detector(self, drift: Drift, place: Place) -> Callable[[], object] | None:

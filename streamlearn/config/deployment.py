@@ -1,4 +1,4 @@
-"""A checked config, as the recipes that the engine builds its parts from."""
+"""A checked config, as the factories that the engine builds its parts from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from streamlearn.aliases import Json, State
-from streamlearn.config.settings import NO_LABEL, Drift, PredictionKeys, Settings
+from streamlearn.config.settings import NO_LABEL, Drift, PredictionOptions, Settings
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.contracts.format import Expectations
 from streamlearn.contracts.hooks import FormatSpec
@@ -19,7 +19,7 @@ Component = TypeVar("Component")
 
 
 @dataclass(frozen=True)
-class Recipe(Generic[Component]):
+class Factory(Generic[Component]):
     type: str
     build: Callable[[], Component]
     options: Mapping[str, Json]
@@ -30,10 +30,10 @@ class Recipe(Generic[Component]):
 
 
 @dataclass(frozen=True)
-class LearnerRecipe:
+class LearnerConfig:
     name: str
     input: str
-    recipe: Recipe[Estimator]
+    factory: Factory[Estimator]
     drift: Drift | None = None
     build_detector: Callable[[], object] | None = None
     learns: bool = True
@@ -43,15 +43,15 @@ class LearnerRecipe:
 class Deployment:
     settings: Settings
     folder: Path
-    learners: list[LearnerRecipe]
-    extras: PredictionKeys
+    learners: list[LearnerConfig]
+    extras: PredictionOptions
     formats: Mapping[str, FormatSpec]
-    sinks: Mapping[str, Recipe[Sink]]
-    source: Recipe[Source] | None = None
+    sinks: Mapping[str, Factory[Sink]]
+    source: Factory[Source] | None = None
     """None where records are pushed in, not read."""
-    label_source: Recipe[Source] | None = None
+    label_source: Factory[Source] | None = None
     guarantee: str = "at_least_once"
-    transforms: Sequence[Recipe[object]] = ()
+    transforms: Sequence[Factory[object]] = ()
     where: Expression | None = None
     needed_fields: Mapping[str, str] = field(default_factory=dict)
     """The input fields that `where` and the transforms read, each with where it is named."""
@@ -67,12 +67,14 @@ class Deployment:
     """Makes the deployment that has such sections between this one's sources and sinks."""
 
     def build_sinks(self) -> dict[str, Sink]:
-        return {role: recipe.build() for role, recipe in self.sinks.items()}
+        return {role: factory.build() for role, factory in self.sinks.items()}
 
     def sources(self) -> dict[str, tuple[str, Source]]:
         """The type and a new instance of each source, by the setting that describes it."""
-        recipes = {"source": self.source, "label.join.source": self.label_source}
-        return {key: (recipe.type, recipe.build()) for key, recipe in recipes.items() if recipe}
+        factories = {"source": self.source, "label.join.source": self.label_source}
+        return {
+            key: (factory.type, factory.build()) for key, factory in factories.items() if factory
+        }
 
     def expectations(self, of_labels: bool = False) -> Expectations:
         settings = self.settings
@@ -116,5 +118,6 @@ class Deployment:
         named += [name for name, kind in types.items() if kind != "ignore"]
         within = (f"{fold(name)}." for name in named if name)
         return any(
-            own.startswith(f"{fold(column)}.") or fold(column).startswith(own) for own in within
+            prefix.startswith(f"{fold(column)}.") or fold(column).startswith(prefix)
+            for prefix in within
         )

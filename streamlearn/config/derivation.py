@@ -16,7 +16,9 @@ class Derivation:
         self._settings = settings
         self._document = document
         self._source = trials.get(("source",))
-        self._transforms = {place: own for place, own in trials.items() if place[0] == "transforms"}
+        self._transforms = {
+            place: trial for place, trial in trials.items() if place[0] == "transforms"
+        }
         self._made: dict[str, Place] = {}
         self.has_record_transform = False
         self.needed_fields: dict[str, str] = {}
@@ -58,11 +60,11 @@ class Derivation:
         ):
             complain(place, "needs a top-level `time` field, to measure event time.")
         if transform.needs_positive_class and settings.label.positive is None:
-            fix = "use `mean`" if settings.task == "regression" else "set label.positive"
+            fix = "use `mean`" if not settings.task.has_classes else "set label.positive"
             complain(place, f"a rate is the share of the positive class, so {fix}.")
         if (
             transform.needs_numeric_label
-            and settings.task != "regression"
+            and settings.task.has_classes
             and settings.label.positive is None
         ):
             complain(place, "classes cannot be added up. Set label.positive, and use `rate`.")
@@ -73,7 +75,7 @@ class Derivation:
                     f"transforms[{self._made[name][1]}] makes {name!r} too. Give one another name.",
                 )
             if fold(name) in (
-                fold(own or "") for own in (settings.label.column, settings.id, settings.time)
+                fold(column or "") for column in (settings.label.column, settings.id, settings.time)
             ):
                 complain(place, f"{name!r} is the name of the label, the id or the time.")
             self._made[name] = place

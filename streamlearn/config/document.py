@@ -162,7 +162,7 @@ class Document:
             return [self._convert(item, (*place, n)) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
-        text = _VARIABLE.sub(lambda found: self._substitute(found, place), node.value)
+        text = _VARIABLE.sub(lambda match: self._substitute(match, place), node.value)
         if isinstance(node, yaml.ScalarNode) and node.style:
             return text
         # In a list, `null` is one of the words that users declare as missing.
@@ -170,27 +170,27 @@ class Document:
         return None if not is_item and _bare(node.value) is None else Bare(text)
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> JsonObject:
-        own: JsonObject = {}
+        explicit: JsonObject = {}
         merged: JsonObject = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 self.complain(place, "a key must be plain text.")
             elif key.tag.endswith(":merge"):
-                found = self._convert(value, (*place, "<<"))
-                for other in found if isinstance(found, list) else [found]:
+                inherited = self._convert(value, (*place, "<<"))
+                for other in inherited if isinstance(inherited, list) else [inherited]:
                     merged = (other if isinstance(other, dict) else {}) | merged
             else:
                 inner = (*place, key.value)
-                if key.value in own:
+                if key.value in explicit:
                     self.complain(inner, f"this key is repeated from line {self._lines[inner]}.")
                 self._lines[inner] = key.start_mark.line + 1
-                own[key.value] = self._convert(value, inner)
-        return merged | own
+                explicit[key.value] = self._convert(value, inner)
+        return merged | explicit
 
-    def _substitute(self, found: re.Match[str], place: Place) -> str:
-        name, mode, fallback = found.groups()
+    def _substitute(self, match: re.Match[str], place: Place) -> str:
+        name, mode, fallback = match.groups()
         if name is None:
-            if found[0] == "${":
+            if match[0] == "${":
                 self.complain(place, "write ${NAME}, ${NAME:-default} or ${NAME:?why}; $$ is a $.")
             return "$"
         value = os.environ.get(name)

@@ -6,20 +6,15 @@ import copy
 from river import base
 
 from streamlearn.config.coherence import Problems, Trials
-from streamlearn.config.deployment import LearnerRecipe
+from streamlearn.config.deployment import LearnerConfig
 from streamlearn.config.document import Place
-from streamlearn.config.settings import RANKING_METRICS, PredictionKeys, Settings
+from streamlearn.config.settings import RANKING_METRICS, PredictionOptions, Settings
+from streamlearn.config.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from streamlearn.contracts.estimator import TakesBatches, takes_weights
 from streamlearn.text.wording import suggest
 
-_TO_DO = {
-    "classification": "choose a classifier",
-    "regression": "choose a regressor, such as tree_boost or linear",
-    "anomaly": "choose a detector, such as {type: river, model: anomaly.HalfSpaceTrees}",
-}
 
-
-def of_learners(settings: Settings, learners: list[LearnerRecipe], trials: Trials) -> Problems:
+def of_learners(settings: Settings, learners: list[LearnerConfig], trials: Trials) -> Problems:
     names = [learner.name for learner in learners]
     for number, learner in enumerate(learners):
         place: Place = ("learners", number)
@@ -36,14 +31,14 @@ def of_learners(settings: Settings, learners: list[LearnerRecipe], trials: Trial
     metric = settings.champion.metric
     if pin is not None and pin not in names:
         yield ("champion", "pin"), f"there is no learner {pin!r}. {suggest(pin, names)}"
-    if metric and (metric in ("mae", "rmse")) != (settings.task == "regression"):
+    if metric and metric not in settings.task.metrics:
         yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}."
     elif metric in RANKING_METRICS and settings.label.positive is None:
         yield ("champion", "metric"), f"{metric} ranks by `score`, so it needs label.positive."
 
 
-def of_extras(settings: Settings, extras: PredictionKeys) -> Problems:
-    if extras.interval is not None and settings.task != "regression":
+def of_extras(settings: Settings, extras: PredictionOptions) -> Problems:
+    if extras.interval is not None and settings.task.has_classes:
         yield ("sinks", "predictions", "interval"), "needs `task: regression`."
 
 
@@ -52,9 +47,13 @@ def _of_model(settings: Settings, name: str, place: Place, model: object) -> Pro
         yield place, "the plugin's factory did not return a learner with `learn_one`."
         return
     task = _task_of(model)
-    if task != settings.task and (task or settings.task == "anomaly"):
+    if task != settings.task and (task or not settings.task.is_supervised):
         other = f", or set `task: {task}`" if task else ""
-        yield place, f"{name!r} does not do {settings.task}: {_TO_DO[settings.task]}{other}."
+        yield (
+            place,
+            f"{name!r} does not do {settings.task}: choose "
+            f"{settings.task.suitable_learner}{other}.",
+        )
     if settings.weight and not takes_weights(model):
         yield (
             place,
@@ -63,21 +62,21 @@ def _of_model(settings: Settings, name: str, place: Place, model: object) -> Pro
         )
 
 
-def _task_of(model: object) -> str | None:
+def _task_of(model: object) -> Task | None:
     """None for a model that does not say."""
     if isinstance(model, base.Classifier):
-        return "classification"
+        return CLASSIFICATION
     if isinstance(model, base.Regressor):
-        return "regression"
-    return "anomaly" if hasattr(model, "score_one") else None
+        return REGRESSION
+    return ANOMALY if hasattr(model, "score_one") else None
 
 
-def _of_drift(settings: Settings, learner: LearnerRecipe, place: Place) -> Problems:
+def _of_drift(settings: Settings, learner: LearnerConfig, place: Place) -> Problems:
     if not learner.build_detector:
         return
-    if settings.task == "anomaly":
+    if not settings.task.is_supervised:
         yield place, "watches errors, and an anomaly detector learns nothing from labels."
-    if settings.task == "regression" and isinstance(
+    if not settings.task.has_classes and isinstance(
         learner.build_detector(), base.BinaryDriftDetector
     ):
         yield (
@@ -89,7 +88,7 @@ def _of_drift(settings: Settings, learner: LearnerRecipe, place: Place) -> Probl
 
 def _of_posted_classes(settings: Settings, names: list[str], trials: Trials) -> Problems:
     label = settings.label
-    is_open = settings.task == "classification" and label.positive is None
+    is_open = settings.task.gives_probabilities and label.positive is None
     if not (settings.takes_posts and is_open) or len(label.classes or ()) == 2:
         return
     if not any(getattr(trials["learners", n], "_multiclass", False) for n in range(len(names))):
@@ -104,7 +103,7 @@ def _of_probabilities(settings: Settings, names: list[str], trials: Trials) -> P
     metric = settings.champion.metric
     judges_them = metric in ("log_loss", *RANKING_METRICS) and settings.champion.pin is None
     cuts = [key for key in ("threshold", "alert_rate") if getattr(settings.label, key) is not None]
-    if settings.task != "classification" or not (judges_them or cuts):
+    if not settings.task.gives_probabilities or not (judges_them or cuts):
         return
     lacking = [
         name

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -11,18 +12,17 @@ from streamlearn.config.components import Components
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.derivation import Derivation
 from streamlearn.config.document import Document
-from streamlearn.config.message_fields import as_non_features, named_message_fields
 from streamlearn.config.operation import Http, StateSettings
-from streamlearn.config.registry import Registry
-from streamlearn.config.settings import DEFAULT_LEARNERS, PredictionKeys, Settings, Sinks
+from streamlearn.config.registry import PluginRegistry
+from streamlearn.config.settings import DEFAULT_LEARNERS, PredictionOptions, Settings, Sinks
 from streamlearn.config.stored import answering_sections, with_sections
 from streamlearn.config.validation import validated
 from streamlearn.contracts.errors import ConfigError
-from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.sink import Sink
-from streamlearn.contracts.source import Source
+from streamlearn.contracts.source import HostedSource, Source
 
 Config = str | os.PathLike[str] | Mapping[str, Json]
+_NAME = re.compile(r"_key(\..+)?|_timestamp|_headers\..+")
 
 
 def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) -> Deployment:
@@ -47,30 +47,36 @@ def deploy(document: Document, connected: bool) -> Deployment:
     settings = validated(Settings, tree | {"plugins": []}, (), document)
 
     listed = tree["learners"] if isinstance(tree.get("learners"), list) else []
-    found = [components.learner(section, ("learners", n)) for n, section in enumerate(listed)]
+    parsed_learners = [
+        components.learner(section, ("learners", n)) for n, section in enumerate(listed)
+    ]
     sections = tree["transforms"] if isinstance(tree.get("transforms"), list) else []
     transforms = [
-        components.recipe("transform", own, ("transforms", n)) for n, own in enumerate(sections)
+        components.factory("transform", step, ("transforms", n)) for n, step in enumerate(sections)
     ]
-    extras_section = {k: _at(tree, "sinks", "predictions", k) for k in PredictionKeys.model_fields}
-    extras = validated(PredictionKeys, extras_section, ("sinks", "predictions"), document)
+    extras_section = {
+        k: _at(tree, "sinks", "predictions", k) for k in PredictionOptions.model_fields
+    }
+    extras = validated(PredictionOptions, extras_section, ("sinks", "predictions"), document)
     source = labels = None
     sinks = {}
     if connected:
-        source = components.recipe("source", tree.get("source"), ("source",))
-        labels = components.recipe("source", _at(join, "source"), coherence.LABEL_SOURCE)
+        source = components.factory("source", tree.get("source"), ("source",))
+        labels = components.factory("source", _at(join, "source"), coherence.LABEL_SOURCE)
         for role in Sinks.model_fields:
             keys = extras_section if role == "predictions" else ()
-            if recipe := components.recipe("sink", _at(tree, "sinks", role), ("sinks", role), keys):
-                sinks[role] = recipe
+            if factory := components.factory(
+                "sink", _at(tree, "sinks", role), ("sinks", role), keys
+            ):
+                sinks[role] = factory
 
     if settings and source and HostedSource(components.trials["source",]).only_takes_posts:
         http = (settings.http or Http.model_validate({})).model_copy(update={"ingest": True})
         settings = settings.model_copy(update={"http": http})
-    learners = [learner for learner in found if learner]
+    learners = [learner for learner in parsed_learners if learner]
     if settings:
         problems = [*coherence.of_labels(settings)]
-        if len(learners) == len(found):
+        if len(learners) == len(parsed_learners):
             problems += learner_fit.of_learners(settings, learners, components.trials)
         if extras:
             problems += learner_fit.of_extras(settings, extras)
@@ -136,13 +142,13 @@ def _resolved(state: StateSettings, document: Document) -> StateSettings:
     return state.model_copy(update={"path": document.resolve(state.path, ("state", "path"))})
 
 
-def registry_of(config: Config | None) -> Registry:
+def registry_of(config: Config | None) -> PluginRegistry:
     """The installed plugins, and those that the config lists."""
     return _registry_for(Document.of(config or {}))
 
 
-def _registry_for(document: Document) -> Registry:
-    registry = Registry()
+def _registry_for(document: Document) -> PluginRegistry:
+    registry = PluginRegistry()
     listed = document.tree.get("plugins") or []
     for number, plugin in enumerate(listed if isinstance(listed, list) else [listed]):
         clashes = set(registry.clashes())
@@ -171,3 +177,24 @@ def _with_sections(tree: JsonObject) -> JsonObject:
         if isinstance(tree.get(key), list):
             tree[key] = [x if isinstance(x, dict) else {"type": x} for x in tree[key]]
     return tree
+
+
+def named_message_fields(
+    settings: Settings, needed: Iterable[str], extras: PredictionOptions
+) -> list[str]:
+    join = settings.label.join
+    named = [settings.id, settings.time, settings.label.column, *needed, *settings.features.columns]
+    named += [join.id, join.time] if join else []
+    named += extras.include
+    return list(dict.fromkeys(name for name in named if name and _NAME.fullmatch(name)))
+
+
+def as_non_features(settings: Settings, names: Iterable[str]) -> Settings:
+    """They are features only if `features.columns` lists them."""
+    ignored = {
+        "_key" if name.startswith("_key") else name: "ignore"
+        for name in names
+        if name not in (settings.id, settings.time) or "." in name
+    }
+    features = settings.features.model_copy(update={"columns": ignored | settings.features.columns})
+    return settings.model_copy(update={"features": features})

@@ -26,12 +26,12 @@ def state_place(value: object) -> StatePlace:
     """Raises ValueError."""
     if not isinstance(value, str | Path):
         raise ValueError("should be a folder, or s3://bucket/prefix")
-    if not (found := re.fullmatch(r"(?i)([a-z][a-z0-9+.-]+)://([^/]*)(.*)", str(value).strip())):
+    if not (match := re.fullmatch(r"(?i)([a-z][a-z0-9+.-]+)://([^/]*)(.*)", str(value).strip())):
         return Path(value)
-    if found[1].lower() not in ("s3", "s3a") or not found[2]:
+    if match[1].lower() not in ("s3", "s3a") or not match[2]:
         raise ValueError("should be a folder, or s3://bucket/prefix")
     require_extra("s3", "obstore")
-    return BucketAddress(found[2], "/".join(filter(None, found[3].split("/"))))
+    return BucketAddress(match[2], "/".join(filter(None, match[3].split("/"))))
 
 
 class StateSettings(Section):

@@ -123,18 +123,20 @@ def _checked(option: Option, value: Json, place: Place, document: Document) -> J
             return {option.name: option.default}
     adapter = option.adapter()
     try:
-        found = adapter.validate_python(value if section_in(option.annotation) else natural(value))
+        checked = adapter.validate_python(
+            value if section_in(option.annotation) else natural(value)
+        )
     except ValidationError:
         try:
-            found = adapter.validate_python(value)
+            checked = adapter.validate_python(value)
         except ValidationError as error:
             report(error, option.annotation, value, place, document)
             return {}
-    if isinstance(found, BaseModel):
+    if isinstance(checked, BaseModel):
         paths = {
             key: document.resolve(item, (*place, key))
-            for key, item in found
+            for key, item in checked
             if isinstance(item, Path)
         }
-        found = found.model_copy(update=paths)
-    return {option.name: document.resolve(found, place) if isinstance(found, Path) else found}
+        checked = checked.model_copy(update=paths)
+    return {option.name: document.resolve(checked, place) if isinstance(checked, Path) else checked}

@@ -16,7 +16,9 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 def output_files(deployment: Deployment) -> dict[str, Path]:
     """By role. A device or a pipe is none, since nothing in it can be lost."""
-    paths = {role: getattr(own.build(), "path", None) for role, own in deployment.sinks.items()}
+    paths = {
+        role: getattr(factory.build(), "path", None) for role, factory in deployment.sinks.items()
+    }
     return {role: path for role, path in paths.items() if _is_a_file(path) and path}
 
 

@@ -39,7 +39,7 @@ class Offer:
         return _digest(Path(package.__file__)) if package and package.__file__ else None
 
 
-class Registry:
+class PluginRegistry:
     """One for each pipeline. A plugin that fails is set aside, with the reason in `failures`."""
 
     def __init__(self) -> None:
@@ -71,8 +71,8 @@ class Registry:
             self._manager.register(module, f"{name}#{id(module)}")
             try:
                 self._manager.check_pending()
-                found = [(kind, spec) for kind in KINDS for spec in self._specs(kind, module)]
-                if not found:
+                specs = [(kind, spec) for kind in KINDS for spec in self._specs(kind, module)]
+                if not specs:
                     raise LookupError("it offers nothing; mark a hook with @streamlearn.hookimpl")
             except BaseException:
                 self._manager.unregister(module)
@@ -80,7 +80,7 @@ class Registry:
         except (Exception, SystemExit) as error:
             self.failures[name] = _described(error)
             return
-        for kind, spec in found:
+        for kind, spec in specs:
             offer = Offer(spec, name, None if is_built_in else module)
             self.offers[kind].setdefault(spec.name, []).append(offer)
 
@@ -114,14 +114,14 @@ class Registry:
         return offers[0]
 
     def clashes(self) -> list[str]:
-        found = []
+        messages = []
         for kind, known in self.offers.items():
             for name in known:
                 try:
                     self.find(kind, name)
                 except LookupError as error:
-                    found.append(str(error))
-        return found
+                    messages.append(str(error))
+        return messages
 
 
 def _described(error: BaseException) -> str:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     model_validator,
 )
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.config.operation import Http, StateSettings
+from streamlearn.config.tasks import ANOMALY, TASKS, Task
 from streamlearn.config.values import (
     AnyCase,
     DateFormat,
@@ -37,6 +39,10 @@ ChampionMetric = Literal[
     "mae",
     "rmse",
 ]
+if TYPE_CHECKING:
+    TaskSetting = Task
+else:
+    TaskSetting = Annotated[Literal[*TASKS], AfterValidator(TASKS.get), AnyCase]
 RANKING_METRICS = ("roc_auc", "average_precision")
 DEFAULT_LEARNERS = ("tree_boost", "linear")
 NO_LABEL = "\0"
@@ -138,7 +144,7 @@ class Drift(Section):
         return {"detector": value} if isinstance(value, str) else value
 
 
-class LearnerKeys(Section):
+class LearnerOptions(Section):
     type: Name = about("Which learner. `streamlearn plugins` lists them.")
     name: Name | None = about("Its name in outputs and state. By default, its type.", None)
     input: Annotated[Literal["raw", "numeric", "binary"] | None, AnyCase] = about(
@@ -148,7 +154,7 @@ class LearnerKeys(Section):
     drift: Drift | None = about("Watch its errors for drift. `true` takes the defaults.", None)
 
 
-class PredictionKeys(Section):
+class PredictionOptions(Section):
     include: Names = about("Input fields to pass through, under `fields`.", [])
     top: int = about("Add the N most probable classes, under `top`.", 0, ge=0)
     explain: int = about("Add the N largest contributions, under `explain`.", 0, ge=0)
@@ -222,11 +228,9 @@ class Settings(Section):
     source: JsonObject = about("Where events come from.")
     id: Name | None = about("The field that identifies an event. By default, its position.", None)
     time: Name | None = about("The field that holds event time.", None)
-    task: Annotated[Literal["classification", "regression", "anomaly"], AnyCase] = about(
-        "What is predicted.", "classification"
-    )
+    task: TaskSetting = about("What is predicted.", "classification")
     label: Label = about("What to learn. With `task: anomaly` it is optional, and only scores.")
-    weight: Name | None = about("The column that says how much a record's lesson counts.", None)
+    weight: Name | None = about("The column that says how much a record counts in learning.", None)
     where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
@@ -260,11 +264,16 @@ class Settings(Section):
     @model_validator(mode="before")
     @classmethod
     def _anomalies_need_no_label(cls, value: Json) -> Json:
-        if isinstance(value, dict) and as_keyword(value.get("task")) == "anomaly":
+        if isinstance(value, dict) and as_keyword(value.get("task")) == ANOMALY.name:
             label = value.get("label") or {}
             if isinstance(label, dict) and "column" not in label:
                 return value | {"label": {"column": NO_LABEL, "positive": True} | label}
         return value
+
+    @property
+    def has_score(self) -> bool:
+        """Whether a prediction has a `score`, for a positive class."""
+        return self.label.positive is not None or not self.task.is_supervised
 
     @property
     def takes_posts(self) -> bool:

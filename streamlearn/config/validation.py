@@ -32,27 +32,27 @@ def without_nulls(value: Json) -> Json:
 def report(
     error: ValidationError, kind: object, value: Json, place: Place, document: Document
 ) -> None:
-    for found in error.errors():
-        inner = _within(value, found["loc"], keeps_last=found["type"] == "missing")
-        message = found["msg"].removeprefix("Value error, ").rstrip(".")
-        if found["type"] == "extra_forbidden":
+    for details in error.errors():
+        inner = _within(value, details["loc"], keeps_last=details["type"] == "missing")
+        message = details["msg"].removeprefix("Value error, ").rstrip(".")
+        if details["type"] == "extra_forbidden":
             message = f"unknown key. {suggest(inner[-1], _keys(kind, inner[:-1]))}"
-        elif found["type"] == "missing":
+        elif details["type"] == "missing":
             message = "this key is required."
-        elif found["type"] in ("model_type", "dict_type"):
+        elif details["type"] in ("model_type", "dict_type"):
             message = "should be a mapping, such as {key: value}."
-        elif found["type"] == "value_error":
+        elif details["type"] == "value_error":
             message += "."
         else:
-            message = message.removeprefix("Input ") + _received(found, (*place, *inner))
+            message = message.removeprefix("Input ") + _received(details, (*place, *inner))
         document.complain((*place, *inner), message)
 
 
-def _received(found: ErrorDetails, place: Place) -> str:
-    given = found["input"]
+def _received(details: ErrorDetails, place: Place) -> str:
+    given = details["input"]
     if isinstance(given, dict | list) or any(word in str(place) for word in _SECRET_WORDS):
         return "."
-    choices = str(found.get("ctx", {}).get("expected", "")).split("'")[1::2]
+    choices = str(details.get("ctx", {}).get("expected", "")).split("'")[1::2]
     return f", not {quote(str(given))}. {did_you_mean(given, choices)}".rstrip()
 
 

@@ -4,18 +4,36 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from streamlearn.aliases import X
 from streamlearn.columnar.arrays import Array, Codes, Flags, Floats, Ints, offsets_of
-from streamlearn.contracts.text import Text, tokenize
+from streamlearn.columnar.strings import Strings
+from streamlearn.columnar.tokens import token_spans
+from streamlearn.text.folding import fold
 
 Input = Literal["raw", "numeric", "binary"]
 FeatureType = Literal["number", "flag", "category", "item", "token", "bin"]
 _ESCAPES = str.maketrans({mark: "\\" + mark for mark in "\\=:<>"})
+
+
+class Text(str):
+    """Marks a string in a `raw` record as free text, where a plain string is a category.
+
+    >>> tokenize(Text("Win $5 NOW"))
+    ['win', '$', '5', 'now']
+    """
+
+
+def tokenize(text: str) -> list[str]:
+    """Case-folded runs of letters and digits. Any other visible character is a token alone."""
+    strings = Strings.of([text])
+    _, starts, ends = token_spans(strings)
+    tokens = Strings.of_spans(strings.data, starts.astype(np.int64), ends.astype(np.int64))
+    return [fold(token) for token in tokens.tolist()]
 
 
 class Feature(NamedTuple):
@@ -42,9 +60,10 @@ class Batch:
     """Rows to be taken in order: predict a row if `predict`, then learn it if `learn`.
 
     Row `r` holds the cells `indptr[r]:indptr[r + 1]`. Cell `c` says that the feature
-    `features[indices[c]]` has the value `values[c]`. `features` belongs to this batch alone, and
-    may list features that no row holds. The host may cut a stream into batches anywhere, and the
-    results must not depend on where. Do not change or keep the arrays.
+    `features[indices[c]]` has the value `values[c]`. `features` may list some that no row holds.
+    If it is a tuple, later batches may share it, so what is worked out from it is worth keeping.
+    The host may cut a stream into batches anywhere, and the results must not depend on where. Do
+    not change or keep the arrays.
 
     >>> batch = Batch.of_record({"color": "red", "size": 2.5})
     >>> [feature.name for feature in batch.features], batch.values.tolist()
@@ -60,7 +79,7 @@ class Batch:
     labels: Array
     """Where `learn` is set: an index into `classes`, or the target of a regression."""
     classes: Sequence[Hashable] = ()
-    """`(False, True)` for a binary task. May list classes that no row has taught yet."""
+    """`(False, True)` for a binary task. May list classes that have not been learned yet."""
     class_names: Sequence[str] = ()
     """The user's spelling of each class."""
     input: Input = "raw"
@@ -68,10 +87,16 @@ class Batch:
     texts: Callable[[], Mapping[str, Sequence[str | None]]] = dict
     """Returns each text column's original text, by row."""
     weights: Floats | None = None
-    """How much each row's lesson counts, above 0. Only a learner with `takes_weights` gets any."""
+    """How much each example counts, above 0. Only a learner with `takes_weights` gets any."""
 
     def __len__(self) -> int:
-        return len(self.indptr) - 1
+        return self.indptr.size - 1
+
+    def changed(self, **fields: object) -> Batch:
+        """Like `dataclasses.replace`, at a tenth of the cost."""
+        batch = object.__new__(Batch)
+        batch.__dict__.update(self.__dict__, **fields)
+        return batch
 
     @property
     def types(self) -> dict[str, str]:
@@ -80,11 +105,10 @@ class Batch:
         return {f.column: column_types.get(f.type, f.type) for f in self.features}
 
     def slice(self, start: int, stop: int) -> Batch:
-        if start == 0 and stop >= len(self):
+        if start == 0 and stop >= self.predict.size:
             return self
         indptr = self.indptr[start : stop + 1]
-        return replace(
-            self,
+        return self.changed(
             indptr=indptr - indptr[0],
             indices=self.indices[indptr[0] : indptr[-1]],
             values=self.values[indptr[0] : indptr[-1]],
@@ -153,11 +177,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """Answers for every row of a batch. Those for rows without `predict` are not read.
-
-    >>> BatchResult(probabilities=np.array([[0.2, 0.8]])).predictions is None
-    True
-    """
+    """Answers for every row of a batch. Those for rows without `predict` are not read."""
 
     probabilities: Floats | None = None
     """One column for each of the batch's classes. A row of NaN means no answer yet."""
@@ -167,7 +187,7 @@ class BatchResult:
     """With `batch.explain`: for each cell, how far it pushed towards the predicted class, or up."""
 
 
-def as_lesson(row: Batch, labels: Array, weight: float) -> Batch:
+def as_example(row: Batch, labels: Array, weight: float) -> Batch:
     """Turns a row to predict into a row to learn."""
     weights = None if weight == 1 else np.array([weight], np.float64)
-    return replace(row, predict=row.learn, learn=row.predict, labels=labels, weights=weights)
+    return row.changed(predict=row.learn, learn=row.predict, labels=labels, weights=weights)

@@ -50,7 +50,7 @@ class Chunk:
     """If the source sorts: how far each record's place in the input is past its place here."""
 
     def __len__(self) -> int:
-        return len(self.records)
+        return self.records.indptr.size - 1
 
     @classmethod
     def of(
@@ -59,12 +59,16 @@ class Chunk:
         position: Json = None,
         origins: Sequence[str] | None = None,
         limits: RecordLimits | None = None,
+        first: int = 0,
     ) -> Chunk:
-        """From dicts. `origins` name them in dead letters; `context.expected` has the `limits`."""
+        """From dicts. `context.expected` has the `limits`.
+
+        In dead letters they are named by `origins`, or else numbered from `first`.
+        """
         return cls(
             Records.decode(records, limits or RecordLimits()),
             position,
-            origin=lambda row: origins[row] if origins else f"record {row}",
+            origin=lambda row: origins[row] if origins else f"record {first + row}",
             raw=lambda row: _as_json(records[row]),
         )
 

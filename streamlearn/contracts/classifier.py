@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from river import base
 
 from streamlearn.aliases import X, Y
 from streamlearn.columnar.arrays import Codes, Floats
-from streamlearn.contracts.batch import Batch, BatchResult, as_lesson
+from streamlearn.contracts.batch import Batch, BatchResult, as_example
 from streamlearn.text.folding import fold
 
 ClassWeight = Literal["balanced"] | Mapping[Y, float] | None
@@ -75,14 +74,16 @@ class BatchClassifier(base.Classifier):
     def predict_learn_batch(self, batch: Batch) -> BatchResult:
         """Predict, then learn, each row in turn."""
         self._class_names = dict(zip(batch.classes, batch.class_names, strict=False))
+        if self.classes and self.classes == batch.classes:
+            return self.step(batch)
         probabilities = np.full((len(batch), len(batch.classes)), np.nan)
         predictions = np.full(len(batch), -1, np.int32)
         contributions = np.zeros(len(batch.indices)) if batch.explain else None
         start = 0
         predict = batch.predict.copy()
         while start < len(batch):
-            own = _positions(batch.classes, self.classes)
-            labels = own.take(batch.labels[start:], mode="clip")
+            positions = _positions(batch.classes, self.classes)
+            labels = positions.take(batch.labels[start:], mode="clip")
             unknown = np.flatnonzero(batch.learn[start:] & (labels < 0))
             # The row that brings a class is predicted without it, then learned with it.
             stop = start + int(unknown[0]) + 1 if len(unknown) else len(batch)
@@ -91,8 +92,7 @@ class BatchClassifier(base.Classifier):
                 labels = labels[: stop - start]
                 learn = part.learn & (labels >= 0)
                 result = self.step(
-                    replace(
-                        part,
+                    part.changed(
                         classes=self.classes,
                         predict=predict[start:stop],
                         learn=learn,
@@ -100,7 +100,9 @@ class BatchClassifier(base.Classifier):
                     )
                 )
                 skip = 0 if predict[start] else 1
-                _translate(result, own, skip, probabilities[start:stop], predictions[start:stop])
+                _translate(
+                    result, positions, skip, probabilities[start:stop], predictions[start:stop]
+                )
                 if contributions is not None and result.contributions is not None:
                     first = batch.indptr[start + skip]
                     last = batch.indptr[stop]
@@ -122,19 +124,19 @@ class BatchClassifier(base.Classifier):
         if y not in self.classes:
             self.add_class(y)
         labels = np.array([self.classes.index(y)], np.int32)
-        self.step(replace(as_lesson(self.row(x), labels, w), classes=self.classes))
+        self.step(as_example(self.row(x), labels, w).changed(classes=self.classes))
 
     def predict_proba_one(self, x: X, **kwargs: object) -> dict[Y, float]:
         if not self.classes:
             return {}
-        found = self.step(replace(self.row(x), classes=self.classes)).probabilities
-        if found is None or np.isnan(found[0, 0]):
+        probabilities = self.step(self.row(x).changed(classes=self.classes)).probabilities
+        if probabilities is None or np.isnan(probabilities[0, 0]):
             return {}
-        return dict(zip(self.classes, found[0].tolist(), strict=True))
+        return dict(zip(self.classes, probabilities[0].tolist(), strict=True))
 
     def explain_one(self, x: X) -> dict[str, float]:
         """How far each feature pushes towards the predicted class."""
-        row = replace(self.row(x), classes=self.classes, explain=True)
+        row = self.row(x).changed(classes=self.classes, explain=True)
         pushes = self.step(row).contributions if self.classes else None
         if pushes is None:
             return {}
@@ -156,18 +158,24 @@ def _positions(labels: Sequence[Y], among: list[Y]) -> Codes:
 
 
 def _translate(
-    result: BatchResult, own: Codes, skip: int, probabilities: Floats, predictions: Codes
+    result: BatchResult, positions: Codes, skip: int, probabilities: Floats, predictions: Codes
 ) -> None:
     """Writes a result, from row `skip` on, in the batch's order of classes."""
     assert result.probabilities is not None
-    found = result.probabilities[skip:]
+    learner_probabilities = result.probabilities[skip:]
     width = result.probabilities.shape[1]
     theirs = np.full(width + 1, -1, np.int32)
-    for column, source in enumerate(own[:-1].tolist()):
-        probabilities[skip:, column] = found[:, source] if source >= 0 else found[:, 0] * 0
+    for column, source in enumerate(positions[:-1].tolist()):
+        probabilities[skip:, column] = (
+            learner_probabilities[:, source] if source >= 0 else learner_probabilities[:, 0] * 0
+        )
         theirs[source] = column if source >= 0 else -1
     if result.predictions is None:
-        predictions[skip:] = theirs[np.where(np.isnan(found[:, 0]), -1, found.argmax(axis=1))]
+        predictions[skip:] = theirs[
+            np.where(
+                np.isnan(learner_probabilities[:, 0]), -1, learner_probabilities.argmax(axis=1)
+            )
+        ]
     else:
         predictions[skip:] = theirs.take(result.predictions[skip:])
     if (theirs[:-1] < 0).any():

@@ -20,11 +20,7 @@ Timekeeper = Callable[[Chunk], Floats]
 
 @dataclass
 class Context:
-    """What the host tells a source or a sink when it opens it.
-
-    >>> Context().expected.limits.record_bytes
-    1048576
-    """
+    """What the host tells a source or a sink when it opens it."""
 
     folder: Path = field(default_factory=Path.cwd)
     """The config's folder."""

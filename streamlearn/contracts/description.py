@@ -49,12 +49,12 @@ class Rule:
     def __str__(self) -> str:
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
         if self.label is None:
-            found = f"{rounded(self.outcome)} on average over {rows}"
+            outcome = f"{rounded(self.outcome)} on average over {rows}"
         else:
             verb = "is" if self.rows == 1 else "are"
-            found = f"{percent(self.outcome)} of {rows} {verb} {self.label}"
+            outcome = f"{percent(self.outcome)} of {rows} {verb} {self.label}"
         usual = rounded(self.usual) if self.label is None else percent(self.usual)
-        return f"When {self.condition}: {found} ({usual} overall)"
+        return f"When {self.condition}: {outcome} ({usual} overall)"
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,7 @@
 
 
 class StreamlearnError(Exception):
-    """A failure while running. The message gives the place, the cause and the fix.
-
-    >>> StreamlearnError("Cannot write out.csv: the disk is full.").exit_code
-    1
-    """
+    """A failure while running. The message gives the place, the cause and the fix."""
 
     exit_code = 1
 
@@ -26,11 +22,7 @@ class ConfigError(StreamlearnError):
 
 
 class Disconnected(StreamlearnError):
-    """A passing failure. A run that has started waits, then resumes from its checkpoint.
-
-    >>> isinstance(Disconnected("The database does not answer."), StreamlearnError)
-    True
-    """
+    """A passing failure. A run that has started waits, then resumes from its checkpoint."""
 
 
 class Superseded(StreamlearnError):

@@ -1,6 +1,8 @@
 """Stable row numbers for the features that a learner has learned from."""
 
 import hashlib
+import itertools
+import operator
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -9,6 +11,7 @@ from streamlearn.columnar.arrays import Codes, Ints
 from streamlearn.contracts.batch import Batch
 
 _SEALED = "\0#"
+_NAME_OF = operator.attrgetter("name")
 
 
 class FeatureIndex:
@@ -43,14 +46,14 @@ class FeatureIndex:
         Features in rows to be learned get a slot first. Treat an untouched slot just like -1,
         since rows earlier in the batch see it too.
         """
-        find = self.slots.get
-        names = [feature.name for feature in batch.features]
+        names = list(map(_NAME_OF, batch.features))
         names = list(map(self.sealed, names)) if self._is_sealed else names
-        slots = np.array([find(name, -1) for name in names], np.int32)
-        if (slots < 0).any() and batch.learn.any():
-            taught = np.zeros(len(slots), np.bool_)
-            taught[batch.indices[np.repeat(batch.learn, np.diff(batch.indptr))]] = True
-            new = np.flatnonzero(taught & (slots < 0)).tolist()
+        known = list(map(self.slots.get, names, itertools.repeat(-1)))
+        slots = np.array(known, np.int32)
+        if -1 in known and batch.learn.any():
+            is_learned = np.zeros(len(slots), np.bool_)
+            is_learned[batch.indices[np.repeat(batch.learn, np.diff(batch.indptr))]] = True
+            new = np.flatnonzero(is_learned & (slots < 0)).tolist()
             slots[new] = [self.add(names[number]) for number in new]
         return slots
 

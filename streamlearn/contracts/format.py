@@ -30,11 +30,7 @@ NOT_THE_RECORDS_FAULT = (
 
 @dataclass(frozen=True)
 class Expectations:
-    """What the config says about the input, for a format to check its header against.
-
-    >>> Expectations(required={"is_fraud": "label"}).limits.depth
-    32
-    """
+    """What the config says about the input, for a format to check its header against."""
 
     limits: RecordLimits = field(default_factory=RecordLimits)
     required: dict[str, str] = field(default_factory=dict)

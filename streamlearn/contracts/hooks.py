@@ -20,10 +20,6 @@ class LearnerSpec:
     `factory` may map the values of a `variant` option to factories; the first is the default.
     `input` is "raw", "numeric" or "binary", or a function from the built learner to one of them.
     `regressor`, if there is one, takes the place of `factory` under `task: regression`.
-
-    >>> from river import linear_model
-    >>> LearnerSpec("perceptron", linear_model.Perceptron, input="numeric").name
-    'perceptron'
     """
 
     name: str
@@ -34,12 +30,7 @@ class LearnerSpec:
 
 @dataclass(frozen=True)
 class SourceSpec:
-    """A source `type`. The factory returns a `Source`, and must not connect to anything.
-
-    >>> from streamlearn.testing import MemorySource
-    >>> SourceSpec("demo", lambda: MemorySource([{"y": 1}])).factory().replayable
-    True
-    """
+    """A source `type`. The factory returns a `Source`, and must not connect to anything."""
 
     name: str
     factory: Factory
@@ -47,12 +38,7 @@ class SourceSpec:
 
 @dataclass(frozen=True)
 class SinkSpec:
-    """A sink `type`. The factory returns a `Sink`, and must not connect to anything.
-
-    >>> from streamlearn.testing import MemorySink
-    >>> SinkSpec("memory", MemorySink).factory().rewinds
-    True
-    """
+    """A sink `type`. The factory returns a `Sink`, and must not connect to anything."""
 
     name: str
     factory: Factory

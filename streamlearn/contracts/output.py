@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from streamlearn.aliases import JsonObject
+import numpy as np
+
+from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.columnar.coded import Coded
 
@@ -16,7 +18,6 @@ Columns = Mapping[str, "Column | Columns"]
 class Output:
     """Records on their way to a sink. Call `dicts()` to read them.
 
-    >>> import numpy as np
     >>> Output(2, {"id": np.array([7, 8]), "score": np.array([0.5, np.nan])}).dicts()
     [{'id': 7, 'score': 0.5}, {'id': 8, 'score': None}]
     """
@@ -54,10 +55,14 @@ class Output:
 
 
 def _dicts(columns: Columns) -> list[JsonObject]:
-    lists = [
-        _dicts(column)
-        if isinstance(column, Mapping)
-        else [None if value != value else value for value in column.tolist()]
-        for column in columns.values()
-    ]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+    rows = zip(*map(_values_of, columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _values_of(column: Column | Columns) -> list[Json]:
+    match column:
+        case Coded():
+            return column.tolist()
+        case np.ndarray():
+            return [None if value != value else value for value in column.tolist()]
+    return _dicts(column)

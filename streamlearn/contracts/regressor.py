@@ -2,13 +2,12 @@
 
 import abc
 import math
-from dataclasses import replace
 
 import numpy as np
 from river import base
 
 from streamlearn.aliases import X
-from streamlearn.contracts.batch import Batch, BatchResult, as_lesson
+from streamlearn.contracts.batch import Batch, BatchResult, as_example
 
 
 class BatchRegressor(base.Regressor):
@@ -34,16 +33,16 @@ class BatchRegressor(base.Regressor):
         if not math.isfinite(y):
             raise ValueError(f"the target must be a finite number, not {y}")
         if w > 0:
-            self.predict_learn_batch(as_lesson(Batch.of_record(x), np.array([y], np.float64), w))
+            self.predict_learn_batch(as_example(Batch.of_record(x), np.array([y], np.float64), w))
 
     def predict_one(self, x: X) -> float:
         """0 while there is no answer, as with river's own regressors."""
-        found = self.predict_learn_batch(Batch.of_record(x)).predictions
-        return 0.0 if found is None or np.isnan(found[0]) else float(found[0])
+        predictions = self.predict_learn_batch(Batch.of_record(x)).predictions
+        return 0.0 if predictions is None or np.isnan(predictions[0]) else float(predictions[0])
 
     def explain_one(self, x: X) -> dict[str, float]:
         """How far each feature raises the prediction."""
-        row = replace(Batch.of_record(x), explain=True)
+        row = Batch.of_record(x).changed(explain=True)
         pushes = self.predict_learn_batch(row).contributions
         if pushes is None:
             return {}

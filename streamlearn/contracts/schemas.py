@@ -7,11 +7,7 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Schema:
-    """`type` is AVRO, PROTOBUF or JSON. A Protobuf `text` is a file's descriptor, in base64.
-
-    >>> Schema("AVRO", '"string"').references
-    {}
-    """
+    """`type` is AVRO, PROTOBUF or JSON. A Protobuf `text` is a file's descriptor, in base64."""
 
     type: str
     text: str

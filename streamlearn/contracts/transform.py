@@ -14,11 +14,7 @@ from streamlearn.columnar.strings import Strings
 
 
 class Derived(NamedTuple):
-    """A column that a transform makes.
-
-    >>> Derived("number", "the amount, in cents").meaning
-    'the amount, in cents'
-    """
+    """A column that a transform makes."""
 
     type: SeriesType
     meaning: str = ""

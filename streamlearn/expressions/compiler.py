@@ -22,7 +22,7 @@ class Term(NamedTuple):
     compute: Callable[[Lookup, int], Series]
 
 
-class Refused(ValueError):
+class NotAllowed(ValueError):
     def __init__(self, node: ast.expr, reason: str) -> None:
         super().__init__(reason)
         self.node = node
@@ -119,7 +119,7 @@ class Compiler:
                 )
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(name, node)
-        raise Refused(
+        raise NotAllowed(
             node,
             "this is not allowed. Use arithmetic, comparisons, and, or, not, in, if-else and the "
             "listed functions",
@@ -128,7 +128,7 @@ class Compiler:
     def number(self, node: ast.expr) -> Term:
         term = self.term(node)
         if term.type == "category":
-            raise Refused(node, "this is text, where a number or a condition is needed")
+            raise NotAllowed(node, "this is text, where a number or a condition is needed")
         return term
 
     def _dotted(self, node: ast.expr) -> str:
@@ -136,7 +136,9 @@ class Compiler:
             return node.id
         if isinstance(node, ast.Attribute) and not node.attr.startswith("__"):
             return f"{self._dotted(node.value)}.{node.attr}"
-        raise Refused(node, "this is not allowed. A dot may only join the parts of a field's name")
+        raise NotAllowed(
+            node, "this is not allowed. A dot may only join the parts of a field's name"
+        )
 
     def _field(self, name: str, node: ast.expr) -> Term:
         self.fields.setdefault(name, node)
@@ -151,7 +153,7 @@ class Compiler:
         elif _is_none(right):
             term = _applied("flag", operations.is_missing, self.term(left))
         elif isinstance(operator, ast.Is | ast.IsNot):
-            raise Refused(right, "only None may follow `is`. Use ==")
+            raise NotAllowed(right, "only None may follow `is`. Use ==")
         else:
             term = self._equality(left, right)
         is_negative = isinstance(operator, ast.NotIn | ast.NotEq | ast.IsNot)
@@ -172,7 +174,7 @@ class Compiler:
                 "flag", operations.any_of, *(self._equality(left, item) for item in right.elts)
             )
         if not _is_text(left):
-            raise Refused(right, 'write `x in [1, 2]`, or `"word" in field`')
+            raise NotAllowed(right, 'write `x in [1, 2]`, or `"word" in field`')
         return _applied("flag", operations.holds, self.term(right), self.term(left))
 
     def _call(self, name: str, node: ast.Call) -> Term:
@@ -180,20 +182,20 @@ class Compiler:
             case "col", [ast.Constant(value=str() as field)]:
                 return self._field(field, node)
             case "col", _:
-                raise Refused(node, "col takes one name, in quotes")
+                raise NotAllowed(node, "col takes one name, in quotes")
             case "coalesce", [_, _, *_]:
                 terms = list(map(self.term, node.args))
                 kind = _common_type(terms)
                 return _applied(kind, functools.partial(operations.first_present, kind), *terms)
             case "coalesce", _:
-                raise Refused(node, "coalesce takes two or more values")
+                raise NotAllowed(node, "coalesce takes two or more values")
         if name not in FUNCTIONS:
             hint = suggest(name, [*FUNCTIONS, "coalesce", "col"]).rstrip(".")
-            raise Refused(node, f"there is no function {name!r}. {hint}")
+            raise NotAllowed(node, f"there is no function {name!r}. {hint}")
         function = FUNCTIONS[name]
         if not function.fewest <= len(node.args) <= function.most:
-            raise Refused(node, f"{name} cannot take {len(node.args)} values")
+            raise NotAllowed(node, f"{name} cannot take {len(node.args)} values")
         if function.takes == "a text to look for" and not _is_text(node.args[1]):
-            raise Refused(node.args[1], f"{name} looks for a text in quotes")
+            raise NotAllowed(node.args[1], f"{name} looks for a text in quotes")
         read = self.number if function.takes == "numbers" else self.term
         return _applied(function.gives, function.compute, *map(read, node.args))

@@ -22,7 +22,7 @@ class Expression:
 
     def __init__(self, text: str) -> None:
         # Here, since pyarrow's compute functions take a while to import.
-        from streamlearn.expressions.compiler import Compiler, Refused
+        from streamlearn.expressions.compiler import Compiler, NotAllowed
 
         self.text = " ".join(text.strip().splitlines())
         if len(self.text) > _LONGEST:
@@ -35,7 +35,7 @@ class Expression:
             raise ValueError(
                 self._pointing((error.offset or len(self.text) + 1) - 1, error.msg)
             ) from None
-        except Refused as error:
+        except NotAllowed as error:
             raise ValueError(self._at(error.node, str(error))) from None
         except (RecursionError, OverflowError):
             raise ValueError(

@@ -48,9 +48,9 @@ def _missing_where_any_is(result: Array, *operands: Floats) -> Floats:
 
 def calculated(operation: Callable[..., Array], *operands: Series) -> Series:
     numbers = [operand.numbers() for operand in operands]
-    result = _missing_where_any_is(operation(*numbers), *numbers).astype(np.float64)
-    result[np.isinf(result)] = np.nan
-    large = _redo_exactly(operation, operands, result) if operation in _EXACT_ON_WHOLE else {}
+    result = operation(*numbers) * 1.0
+    result[functools.reduce(np.logical_or, map(np.isnan, numbers), np.isinf(result))] = np.nan
+    large = _redo_exactly(operation, operands, result) if operation in _EXACT_ON_WHOLE else None
     return Series("number", result, large=large)
 
 
@@ -60,7 +60,7 @@ def _redo_exactly(
     """Mends `result` where floats have rounded whole numbers, and returns its own large ones."""
     larges = [operand.large() for operand in operands]
     rows = set(np.flatnonzero(np.abs(result) >= LARGEST_EXACT).tolist()).union(*larges)
-    found = {}
+    exact_by_row = {}
     for row in rows:
         values = [
             large.get(row, operand.numbers()[row])
@@ -70,8 +70,8 @@ def _redo_exactly(
             exact = int(operation(*(np.array([int(value)], object) for value in values))[0])
             result[row] = exact
             if LARGEST_EXACT <= abs(exact) < _LARGEST_KEPT_WHOLE:
-                found[row] = exact
-    return found
+                exact_by_row[row] = exact
+    return exact_by_row
 
 
 def compared(operation: np.ufunc, left: Series, right: Series) -> Series:
@@ -158,7 +158,9 @@ def first_present(kind: ValueType, *operands: Series) -> Series:
     if kind == "category":
         return Series.of_texts(pc.coalesce(*(operand.arrow() for operand in operands)))
     return functools.reduce(
-        lambda found, more: chosen(kind, Series.of_flags(np.isnan(found.numbers())), more, found),
+        lambda so_far, more: chosen(
+            kind, Series.of_flags(np.isnan(so_far.numbers())), more, so_far
+        ),
         operands,
     )
 

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import io
-import itertools
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.arrays import Bytes, Ints
 from streamlearn.columnar.flatten import text_of_bytes
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.format import NOT_THE_RECORDS_FAULT
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.schemas import Schema
 from streamlearn.formats import wire
-from streamlearn.formats.avro_limits import LARGEST_BLOCK, Gauge, blocks_of
+from streamlearn.formats.avro_cells import CellReader
+from streamlearn.formats.avro_limits import LARGEST_BLOCK, LimitCheck, blocks_of
 from streamlearn.formats.connect_values import (
     VARIABLE_SCALE_DECIMAL,
     date_of,
@@ -29,7 +31,7 @@ from streamlearn.formats.connect_values import (
     moment_of,
 )
 from streamlearn.formats.objects import ObjectFormat, records_of
-from streamlearn.formats.output_types import Field, fields_of, fitted
+from streamlearn.formats.output_types import OutputField, fields_of, fitted
 from streamlearn.text.extras import require_extra
 
 _ROWS_AT_ONCE = 4096
@@ -62,7 +64,8 @@ _READERS: dict[str, Callable[..., object]] = {
 
 class _Parsed(NamedTuple):
     schema: Json
-    gauge: Gauge
+    limit_check: LimitCheck
+    cell_reader: CellReader | None
 
 
 class AvroFormat(ObjectFormat):
@@ -78,35 +81,78 @@ class AvroFormat(ObjectFormat):
         self._by_prefix: dict[bytes, _Parsed] = {}
         fastavro.read.LOGICAL_READERS.update(_READERS)
 
-    def decode(self, raw: bytes) -> JsonObject:
+    def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Records:
+        """The library reads only the messages that a kernel cannot, and says what is wrong."""
+        sizes = ends - starts
+        fitting = np.flatnonzero(
+            (sizes >= wire.PREFIX) & (sizes <= self.expected.limits.record_bytes)
+        )
+        prefixes = data[starts[fitting, None] + np.arange(wire.PREFIX)] @ 256 ** np.arange(
+            wire.PREFIX
+        )
+        is_left = np.ones(len(starts), np.bool_)
+        parts, places = [], []
+        for prefix in np.unique(prefixes[prefixes % 256 == 0]).tolist():
+            if reader := self._cell_reader(prefix.to_bytes(wire.PREFIX, "little")):
+                rows = fitting[prefixes == prefix]
+                records, is_read = reader.read(data, starts[rows] + wire.PREFIX, ends[rows])
+                parts.append(records if is_read.all() else records.take(np.flatnonzero(is_read)))
+                places.append(rows[is_read])
+                is_left[places[-1]] = False
+        if len(left := np.flatnonzero(is_left)) or not parts:
+            parts.append(super().parse(data, starts[left], ends[left]))
+            places.append(left)
+        return (
+            parts[0]
+            if len(parts) == 1
+            else Records.concat(parts).take(np.argsort(np.concatenate(places)))
+        )
+
+    def _cell_reader(self, prefix: bytes) -> CellReader | None:
+        try:
+            return self._parsed_for(prefix).cell_reader
+        except NOT_THE_RECORDS_FAULT:
+            raise
+        # `decode` meets the same fault, and rejects each message with it.
+        except Exception:
+            return None
+
+    def _parsed_for(self, raw: bytes) -> _Parsed:
         prefix = raw[: wire.PREFIX]
         if prefix not in self._by_prefix:
             self._by_prefix[prefix] = self._parse(wire.schema_of(raw, self.schemas, "AVRO"), {})
+        return self._by_prefix[prefix]
+
+    def decode(self, raw: bytes) -> JsonObject:
+        parsed = self._parsed_for(raw)
         body = io.BytesIO(raw)
         body.seek(wire.PREFIX)
         try:
-            found = self._next_record(body, self._by_prefix[prefix])
+            record = self._next_record(body, parsed)
         # A corrupt length can ask for any amount of memory.
         except Exception as error:
             raise ValueError(f"the value does not fit its Avro schema ({error!r})") from None
-        if isinstance(found, ValueError):
-            raise found
+        if isinstance(record, ValueError):
+            raise record
         if body.tell() != len(raw):
             raise ValueError("the value is longer than its Avro schema says")
-        return found  # type: ignore[no-any-return]
+        return record  # type: ignore[no-any-return]
 
     def _parse(self, schema: Schema, named: JsonObject) -> _Parsed:
         for name, reference in schema.references.items():
             if name not in named:
                 self._parse(reference, named)
         parsed = self._library.parse_schema(_annotated(json.loads(schema.text)), named)
-        return _Parsed(parsed, Gauge(parsed, named, self.expected.limits))
+        limits = self.expected.limits
+        return _Parsed(
+            parsed, LimitCheck(parsed, named, limits), CellReader.of(parsed, named, limits)
+        )
 
     def _next_record(self, data: io.BytesIO, parsed: _Parsed) -> Json:
         """Or a ValueError that names the limit that it is past."""
-        if parsed.gauge.is_needed:
+        if parsed.limit_check.is_needed:
             start = data.tell()
-            if fault := parsed.gauge.fault_of_next(data):
+            if fault := parsed.limit_check.fault_of_next(data):
                 return ValueError(fault)
             data.seek(start)
         return self._library.schemaless_reader(data, parsed.schema, None)
@@ -127,22 +173,38 @@ class AvroFormat(ObjectFormat):
         return Strings(np.frombuffer(bytearray(out.getbuffer()), np.uint8), np.array(offsets))
 
     def read_file(self, path: Path, skip: int) -> Iterator[Records]:
-        objects = itertools.islice(self._objects(path), skip, None)
-        while batch := list(itertools.islice(objects, _ROWS_AT_ONCE)):
-            yield records_of(batch, self.expected)
+        parts: list[Records] = []
+        for part in self._parts(path, as_cells=True):
+            records = part if isinstance(part, Records) else records_of(part, self.expected)
+            if skip < len(records):
+                parts.append(records.take(np.arange(skip, len(records))) if skip else records)
+            skip = max(0, skip - len(records))
+            if sum(map(len, parts)) >= _ROWS_AT_ONCE:
+                yield Records.concat(parts)
+                parts = []
+        if parts:
+            yield Records.concat(parts)
 
-    def _objects(self, path: Path) -> Iterator[Json]:
+    def _parts(self, path: Path, as_cells: bool) -> Iterator[Records | list[Json]]:
+        """A file's records, some at a time. Those that the library reads are Python objects."""
         with path.open("rb") as file:
             try:
                 header: Json = self._library.block_reader(file)
                 parsed = self._parse(Schema("AVRO", header.metadata["avro.schema"]), {})
+                reader = parsed.cell_reader if as_cells else None
                 for block in blocks_of(file, header.codec):
                     if block.content is None:
-                        yield ValueError(f"its Avro block is over {LARGEST_BLOCK >> 20} MiB")
+                        yield [ValueError(f"its Avro block is over {LARGEST_BLOCK >> 20} MiB")]
                         continue
                     data = io.BytesIO(block.content)
-                    for _ in range(block.records):
-                        yield self._next_record(data, parsed)
+                    content = np.frombuffer(bytearray(block.content), np.uint8)
+                    for first in range(0, block.records, _ROWS_AT_ONCE):
+                        count = min(_ROWS_AT_ONCE, block.records - first)
+                        if read := reader and reader.read_packed(content, data.tell(), count):
+                            data.seek(read[1])
+                            yield read[0]
+                        else:
+                            yield [self._next_record(data, parsed) for _ in range(count)]
             except Exception as error:
                 raise StreamlearnError(f"{path} cannot be read as Avro: {error!r}") from None
 
@@ -151,8 +213,8 @@ class AvroFormat(ObjectFormat):
 
         with tables_of(json_lines) as (schema, tables), path.open("wb") as file:
             fields = [
-                {"name": own.name, "type": _of_arrow(own.type, own.name), "default": None}
-                for own in schema
+                {"name": column.name, "type": _of_arrow(column.type, column.name), "default": None}
+                for column in schema
             ]
             rows = (row for table in tables for row in table.to_pylist())
             self._library.writer(
@@ -160,7 +222,8 @@ class AvroFormat(ObjectFormat):
             )
 
     def read_back(self, path: Path) -> Iterator[bytes]:
-        return (msgspec.json.encode(row) + b"\n" for row in self._objects(path))
+        parts = cast(Iterator[list[Json]], self._parts(path, as_cells=False))
+        return (msgspec.json.encode(row) + b"\n" for part in parts for row in part)
 
 
 def _annotated(schema: Json) -> Json:
@@ -170,26 +233,28 @@ def _annotated(schema: Json) -> Json:
     schema = {"type": schema} if schema in ("float", "bytes") else schema
     if not isinstance(schema, dict):
         return schema
-    own = schema | {key: _annotated(schema[key]) for key in schema.keys() & {"items", "values"}}
+    annotated = schema | {
+        key: _annotated(schema[key]) for key in schema.keys() & {"items", "values"}
+    }
     name = f"{schema.get('namespace')}.{schema.get('name')}"
     if VARIABLE_SCALE_DECIMAL in (name, schema.get("name"), schema.get("connect.name")):
         return schema | {"logicalType": _AS_IN_JSON}
     if "fields" in schema:
         # Reading by the writer's schema uses no default, and one may not fit the new type.
-        own["fields"] = [
+        annotated["fields"] = [
             {"name": field["name"], "type": _annotated(field["type"])} for field in schema["fields"]
         ]
     if schema.get("type") in ("float", "bytes", "fixed"):
-        own.setdefault("logicalType", _AS_IN_JSON)
+        annotated.setdefault("logicalType", _AS_IN_JSON)
     elif schema.get("connect.name") in _BY_CONNECT_NAME:
-        own.setdefault("logicalType", _BY_CONNECT_NAME[schema["connect.name"]])
-    if f"{own.get('type')}-{_AS_IN_JSON}-{own.get('logicalType')}" in _READERS:
-        own["logicalType"] = f"{_AS_IN_JSON}-{own['logicalType']}"
-    return own
+        annotated.setdefault("logicalType", _BY_CONNECT_NAME[schema["connect.name"]])
+    if f"{annotated.get('type')}-{_AS_IN_JSON}-{annotated.get('logicalType')}" in _READERS:
+        annotated["logicalType"] = f"{_AS_IN_JSON}-{annotated['logicalType']}"
+    return annotated
 
 
-def _record(name: str, fields: tuple[Field, ...]) -> JsonObject:
-    def type_of(field: Field) -> list[Json]:
+def _record(name: str, fields: tuple[OutputField, ...]) -> JsonObject:
+    def type_of(field: OutputField) -> list[Json]:
         if field.kind in _TYPES:
             return ["null", *_TYPES[field.kind]]
         inner = _record(f"{name}_{field.name}", field.fields)
@@ -202,8 +267,8 @@ def _record(name: str, fields: tuple[Field, ...]) -> JsonObject:
 def _of_arrow(kind: pa.DataType, name: str) -> Json:
     if pa.types.is_struct(kind):
         fields = [
-            {"name": own.name, "type": _of_arrow(own.type, f"{name}_{n}"), "default": None}
-            for n, own in enumerate(kind)
+            {"name": column.name, "type": _of_arrow(column.type, f"{name}_{n}"), "default": None}
+            for n, column in enumerate(kind)
         ]
         return ["null", {"type": "record", "name": name, "fields": fields}]
     if pa.types.is_list(kind):

@@ -87,7 +87,7 @@ class _Items(NamedTuple):
     left_in_block: int
 
 
-class Gauge:
+class LimitCheck:
     """Most schemas need no check: a record's size then bounds what reading it takes."""
 
     def __init__(self, parsed: Json, named: JsonObject, limits: RecordLimits) -> None:
@@ -104,7 +104,7 @@ class Gauge:
     def _can_blow_up(self, schema: Json, within: frozenset[str]) -> bool:
         schema = self._resolved(schema)
         if isinstance(schema, list):
-            return any(self._can_blow_up(own, within) for own in schema)
+            return any(self._can_blow_up(branch, within) for branch in schema)
         if "fields" in schema:
             inside = within | {schema["name"]}
             return inside == within or any(
@@ -159,7 +159,7 @@ class Gauge:
             return count
         if count:
             stack.append((items._replace(left_in_block=count - 1), depth))
-            stack += [(own, depth) for own in reversed(items.of_each)]
+            stack += [(part, depth) for part in reversed(items.of_each)]
         return 0
 
     def _enter(

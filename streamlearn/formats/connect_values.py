@@ -6,8 +6,8 @@ from decimal import Decimal
 VARIABLE_SCALE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # PostgreSQL's `infinity` is beyond every date, so these stand in for it.
-_EARLIEST = timedelta(seconds=-62e9)
-_LATEST = timedelta(seconds=253e9)
+EARLIEST_MICROSECOND = -62 * 10**15
+LATEST_MICROSECOND = 253 * 10**15
 _MICROSECOND = timedelta(microseconds=1)
 _MICROSECONDS_A_DAY = 86_400_000_000
 
@@ -17,7 +17,7 @@ def decimal_of(unscaled: bytes, scale: int) -> Decimal:
 
 
 def moment_of(microseconds: int) -> datetime:
-    clamped = min(max(microseconds, _EARLIEST // _MICROSECOND), _LATEST // _MICROSECOND)
+    clamped = min(max(microseconds, EARLIEST_MICROSECOND), LATEST_MICROSECOND)
     return _EPOCH + clamped * _MICROSECOND
 
 

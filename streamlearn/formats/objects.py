@@ -26,9 +26,11 @@ def records_of(objects: Sequence[Json], expected: Expectations) -> Records:
 
     An item may be a ValueError, which rejects its row.
     """
-    faults = {row: _reason(own) for row, own in enumerate(objects) if isinstance(own, ValueError)}
+    faults = {
+        row: _reason(record) for row, record in enumerate(objects) if isinstance(record, ValueError)
+    }
     lines = Strings.of_bytes(
-        [b"{}" if row in faults else _line(own) for row, own in enumerate(objects)]
+        [b"{}" if row in faults else _line(record) for row, record in enumerate(objects)]
     )
     parser = JsonLinesFormat()
     parser.expected = expected
@@ -51,21 +53,21 @@ def attempts(
     decode: Callable[[bytes], Json], raws: Iterable[bytes], expected: Expectations
 ) -> list[Json]:
     """Each object, or the ValueError that says why there is none."""
-    found: list[Json] = []
+    objects: list[Json] = []
     for raw in raws:
         try:
             if len(raw) > expected.limits.record_bytes:
                 raise ValueError(expected.limits.too_large)
-            found.append(decode(raw))
+            objects.append(decode(raw))
         except NOT_THE_RECORDS_FAULT:
             raise
         except Exception as error:
-            found.append(
+            objects.append(
                 error
                 if isinstance(error, ValueError)
                 else ValueError(f"it cannot be read: {error!r}")
             )
-    return found
+    return objects
 
 
 class ObjectFormat(Format):

@@ -55,7 +55,9 @@ class ParquetFormat(Format):
         unread = [name for name in file.schema_arrow.names if name not in kept]
         for number in range(file.num_row_groups):
             huge = _huge_columns(file.metadata.row_group(number), kept, limits)
-            for batch in _batches_by_size(file, number, [own for own in kept if own not in huge]):
+            for batch in _batches_by_size(
+                file, number, [column for column in kept if column not in huge]
+            ):
                 if skip < len(batch):
                     records = records_of_arrow(batch.slice(skip), limits)
                     faults = {row: why for why in huge.values() for row in range(len(records))}
@@ -64,7 +66,7 @@ class ParquetFormat(Format):
                 skip = max(0, skip - len(batch))
 
     def _columns_to_read(self, schema: pa.Schema, place: str) -> list[str]:
-        nested = tuple(f"{fold(own.name)}." for own in schema if pa.types.is_nested(own.type))
+        nested = tuple(f"{fold(field.name)}." for field in schema if pa.types.is_nested(field.type))
         required = {
             name: setting
             for name, setting in self.expected.required.items()
@@ -105,7 +107,7 @@ def _huge_columns(
     group: pa.parquet.RowGroupMetaData, columns: list[str], limits: RecordLimits
 ) -> dict[str, str]:
     """Each with the limit that it passes. pyarrow cannot step over one row of a group."""
-    found = {}
+    reasons = {}
     for chunk in map(group.column, range(group.num_columns)):
         if chunk.num_values > group.num_rows * limits.fields + _SPARE_ITEMS:
             limit = limits.too_wide
@@ -113,9 +115,11 @@ def _huge_columns(
             limit = limits.too_large
         else:
             continue
-        for name in (own for own in columns if f"{chunk.path_in_schema}.".startswith(f"{own}.")):
-            found[name] = f"{limit}, or another in its row group is, in the column {quote(name)}"
-    return found
+        for name in (
+            column for column in columns if f"{chunk.path_in_schema}.".startswith(f"{column}.")
+        ):
+            reasons[name] = f"{limit}, or another in its row group is, in the column {quote(name)}"
+    return reasons
 
 
 def _batches_by_size(

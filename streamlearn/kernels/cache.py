@@ -25,14 +25,14 @@ def load_kernels_quickly(package: str) -> None:
     _quick_packages.add(package.partition(".")[0])
 
 
-def _files_behind(function: Callable[..., object], found: set[str]) -> set[str]:
+def _files_behind(function: Callable[..., object], files: set[str]) -> set[str]:
     """Its own file, and those of the kernels that are imported there."""
-    if function.__code__.co_filename not in found:
-        found.add(function.__code__.co_filename)
+    if function.__code__.co_filename not in files:
+        files.add(function.__code__.co_filename)
         for value in function.__globals__.values():
             if isinstance(value, Dispatcher):
-                _files_behind(value.py_func, found)
-    return found
+                _files_behind(value.py_func, files)
+    return files
 
 
 @functools.cache

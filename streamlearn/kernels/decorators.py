@@ -1,13 +1,19 @@
 """The one way that hot loops are compiled."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
+from numba.core import serialize
 
 from streamlearn.kernels.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., object])
+
+# For each array that a kernel returns, numba looks its dtype up in a memo that is written in
+# Python. One event makes a hundred such arrays, so a memo in C goes in front of it.
+serialize._numba_unpickle = functools.cache(serialize._numba_unpickle)
 
 
 def kernel(function: F) -> F:

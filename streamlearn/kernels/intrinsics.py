@@ -1,4 +1,4 @@
-"""Unaligned loads and copies, for use inside kernels. Neither checks bounds: pad the buffers."""
+"""Unaligned loads, stores and copies, for kernels. None checks bounds: pad the buffers."""
 
 from llvmlite import ir
 from numba import types
@@ -50,3 +50,17 @@ def copy_stride(
         return context.get_dummy_value()
 
     return types.void(target, types.int64, source, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store_eight(_: object, data: types.Array, at: types.Integer, word: types.Integer) -> object:
+    """Writes one number as the eight bytes from `data[at]`."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: list[ir.Value]
+    ) -> ir.Value:
+        place = _pointer(context, builder, signature, arguments, 0, ir.IntType(64))
+        builder.store(arguments[2], place, align=1)
+        return context.get_dummy_value()
+
+    return types.void(data, types.int64, types.int64), generate

@@ -1,35 +1,84 @@
-"""A pipeline's whole state, and what one chunk of records does to it."""
+"""The stages in order, and all that the rest of the program may ask of them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from streamlearn.aliases import JsonObject, State
+import msgspec
+import numpy as np
+
+from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.config.deployment import Deployment
-from streamlearn.config.settings import PredictionKeys
-from streamlearn.config.values import Span
+from streamlearn.config.settings import Features, PredictionOptions, Settings
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
-from streamlearn.features.schema.classes import Classes
-from streamlearn.features.schema.columns import Columns
-from streamlearn.labels.delay import LabelDelay
-from streamlearn.labels.waiting_scheduler import WaitingScheduler
-from streamlearn.learners.spelling import as_spelled
+from streamlearn.contracts.estimator import Estimator
 from streamlearn.parts import PartFolder
-from streamlearn.pipeline.counts import Counts
-from streamlearn.pipeline.derive import DeriveStage
-from streamlearn.pipeline.encode import EncodeStage
-from streamlearn.pipeline.label_checks import LabelChecks
-from streamlearn.pipeline.learn import LearnStage, raise_if_unanswered
-from streamlearn.pipeline.output import Addressed, OutputStage
-from streamlearn.pipeline.read import ReadStage
-from streamlearn.pipeline.schedule import ScheduleStage
-from streamlearn.pipeline.score import Scores, ScoreStage
-from streamlearn.pipeline.steps import Steps
+from streamlearn.pipeline.derive import Additions, DeriveSnapshot, DeriveStage, DeriveState
+from streamlearn.pipeline.encode import EncodeStage, EncodeState
+from streamlearn.pipeline.learn import LearnerSnapshot, LearnStage, LearnState, raise_if_unanswered
+from streamlearn.pipeline.output import Addressed as Addressed
+from streamlearn.pipeline.output import OutputStage
+from streamlearn.pipeline.read import (
+    Classes,
+    Columns,
+    ReadSnapshot,
+    ReadStage,
+    ReadState,
+    Rows,
+    with_repeats,
+)
+from streamlearn.pipeline.schedule import ScheduleSnapshot, ScheduleStage, ScheduleState
+from streamlearn.pipeline.score import (
+    Curves,
+    Scores,
+    ScoresLearned,
+    ScoreSnapshot,
+    ScoreStage,
+    ScoreState,
+    recent_figures,
+)
 
 Outputs = Iterator[Addressed]
 
 
+class PipelineState(msgspec.Struct):
+    counts: Counts
+    read: ReadState
+    schedule: ScheduleState
+    derive: DeriveState
+    encode: EncodeState
+    learn: LearnState
+    score: ScoreState
+
+    def recent_figures(self, settings: Settings) -> JsonObject:
+        """Of what was published, over its last window."""
+        return recent_figures(self.score.scoreboard, settings)
+
+
+class LearnedState(msgspec.Struct):
+    """The part of the state that comes of labels, and that a rollback takes back."""
+
+    derive: DeriveState
+    encode: EncodeState
+    learn: LearnState
+    score: ScoresLearned
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """How each stage stands, for the dashboard, Prometheus and the commands."""
+
+    read: ReadSnapshot
+    schedule: ScheduleSnapshot
+    derive: DeriveSnapshot
+    learn: dict[str, LearnerSnapshot]
+    score: ScoreSnapshot
+
+
 class Pipeline:
-    """`wanted` lists the sink roles whose output is worth making."""
+    """`wanted` lists the sink roles whose output is worth making.
+
+    Only modules of this package use the stages themselves.
+    """
 
     def __init__(
         self,
@@ -38,11 +87,12 @@ class Pipeline:
         partition: int | None = None,
         parts: PartFolder | None = None,
     ) -> None:
-        settings = deployment.settings
         self.deployment = deployment
+        self.partition = partition
         self.names = [learner.name for learner in deployment.learners]
         self.counts = Counts()
         self.read = ReadStage(deployment)
+        self.schedule = ScheduleStage(deployment, parts or PartFolder())
         self.derive = DeriveStage(deployment, keeps_ids="outcomes" in wanted)
         self.derive.declare(self.columns)
         self.read.reader.adopts_in_bulk = self.derive.knows_its_columns
@@ -51,26 +101,61 @@ class Pipeline:
             deployment, deployment.extras.explain if "predictions" in wanted else 0
         )
         self.score = ScoreStage(deployment, "metrics" in wanted, partition)
-        self.schedule = ScheduleStage(settings, self.score.keys, parts or PartFolder())
-        self.label_checks = LabelChecks(settings, self.schedule.join)
-        self.output = OutputStage(deployment, wanted, self.derive.gives)
+        self.output = OutputStage(deployment, wanted, self.derive.gives, self.score.candidate_names)
 
-    def process(self, chunk: Chunk, is_last: bool = False) -> Outputs:
-        for rows in self.read.run(chunk, self.counts):
-            self.label_checks.check_times(rows)
+    def process(
+        self, chunk: Chunk, repeats: frozenset[int] = frozenset(), is_last: bool = False
+    ) -> Outputs:
+        """`repeats` are rows that the caller knows to have come before."""
+        for rows in self.read.run(with_repeats(chunk, repeats) if repeats else chunk, self.counts):
             for steps in self.schedule.run(rows, self.counts, is_last):
-                self.label_checks.check(steps, self.score.baselines.class_counts)
-                steps = self.derive.run(steps)
-                batches = self.encode.run(steps)
-                responses = self.learn.run(steps, batches)
-                scores = self.score.run(steps, responses)
-                outputs = self.output.run(steps, responses, scores)
-                self._commit(steps, scores)
+                self.schedule.label_checks.check(rows, steps, self.score.baselines.class_counts)
+                steps, additions = self.derive.run(rows, steps)
+                batches = self.encode.run(steps, rows.columns)
+                responses = self.learn.run(rows, steps, batches)
+                scores = self.score.run(rows, steps, responses)
+                outputs = self.output.run(rows, steps, additions, responses, scores)
+                self._commit(rows, steps, additions, scores)
                 yield from outputs
 
-    def _commit(self, steps: Steps, scores: Scores) -> None:
-        self.schedule.hold(steps, scores.answers)
-        self.counts = steps.counts_after()
+    def _commit(self, rows: Rows, steps: Steps, additions: Additions, scores: Scores) -> None:
+        self.schedule.hold(steps, additions.notes, scores.answers, scores.layout)
+        learned = int(np.count_nonzero(steps.is_learned))
+        self.counts = rows.counts_after(steps.before, learned, steps.scored_steps.size)
+
+    def predict(self, chunk: Chunk, extras: PredictionOptions, first_id: int = 0) -> Outputs:
+        """Answers records that are not part of the stream, by each stage's read-only method."""
+        names = self.names if extras.learners == "all" else self.score.champion_learners
+        counts = Counts(read=first_id, learned=self.counts.learned)
+        for rows in self.read.peek(chunk):
+            steps = self.schedule.peek(rows, counts)
+            steps, additions = self.derive.peek(rows, steps)
+            batches = self.encode.peek(steps, rows.columns, names)
+            responses = self.learn.peek(rows, steps, batches, names, extras.explain)
+            if any(response.failures for response in responses.values()):
+                batches = self.encode.peek(steps, rows.columns, self.names)
+                responses = self.learn.peek(rows, steps, batches, self.names, extras.explain)
+            scores = self.score.peek(rows, steps, responses)
+            raise_if_unanswered(rows, steps, responses, scores.is_unanswered)
+            yield from self.output.run(rows, steps, additions, responses, scores, extras)
+            counts = rows.counts_after(counts)
+
+    def look_ahead(self, chunk: Chunk) -> None:
+        """Settles the columns' types from the first records, before any of them is run."""
+        self.read.look_ahead(chunk)
+
+    def check_fields(self, chunks: Iterable[Chunk]) -> None:
+        """Raises ConfigError if an input that starts so lacks a field that the config reads."""
+        read = 0
+        for chunk in chunks:
+            self.read.filter.note_fields(chunk, read)
+            read += len(chunk)
+        self.read.filter.finish(read)
+
+    def open(self) -> None:
+        """Reads what a restored state left on disk. Otherwise the first use does."""
+        if self.schedule.waits:
+            self.schedule.waits.open()
 
     def finish(self) -> Outputs:
         """The input has ended, and no later run will continue it. So every wait ends."""
@@ -81,25 +166,10 @@ class Pipeline:
         self.read.stop_if_all_rejected(self.counts)
         self.read.filter.finish(self.counts.read)
         self.read.stop_if_labels_are_not_classes(self.counts)
-        self.label_checks.finish(self.counts, self.classes, self.score.baselines.class_counts)
+        self.schedule.label_checks.finish(
+            self.counts, self.classes, self.score.baselines.class_counts
+        )
         self.learn.stop_if_none_has_worked(self.counts)
-
-    def ask(self, chunk: Chunk, extras: PredictionKeys, first_id: int = 0) -> Outputs:
-        """Answers records that are not part of the stream, by each stage's read-only method."""
-        asked = self.names if extras.learners == "all" else self.score.champion_learners
-        counts = Counts(read=first_id, learned=self.counts.learned)
-        for rows in self.read.peek(chunk):
-            steps = self.schedule.peek(rows, counts)
-            steps = self.derive.peek(steps)
-            batches = self.encode.peek(steps, asked)
-            responses = self.learn.peek(steps, batches, asked, extras.explain)
-            if any(response.failures for response in responses.values()):
-                batches = self.encode.peek(steps, self.names)
-                responses = self.learn.peek(steps, batches, self.names, extras.explain)
-            scores = self.score.peek(steps, responses)
-            raise_if_unanswered(steps, responses, scores.is_unanswered)
-            yield from self.output.run(steps, responses, scores, extras)
-            counts = steps.counts_after()
 
     @property
     def columns(self) -> Columns:
@@ -109,119 +179,142 @@ class Pipeline:
     def classes(self) -> Classes:
         return self.read.reader.classes
 
-    def summary(self) -> JsonObject:
-        join = self.schedule.join
-        failures = {name: own.failures.total for name, own in self.learn.learners.items()}
-        champion = self.score.champion_name
-        figures = self.score.figures(
-            self.classes, champion, join.counts() if join else None, failures
+    @property
+    def style(self) -> Features:
+        """How the input writes numbers and dates."""
+        return self.columns.dates.style
+
+    @property
+    def none_learns(self) -> bool:
+        return self.learn.none_learns
+
+    def per_record_seconds(self) -> float:
+        """The time spent so far in models that have no batch method."""
+        return self.learn.per_record_seconds()
+
+    def models(self) -> dict[str, Estimator]:
+        """After changing one, call `forget_copies`."""
+        return {name: learner.model for name, learner in self.learn.learners.items()}
+
+    def forget_copies(self) -> None:
+        for learner in self.learn.learners.values():
+            learner.forget_copies()
+
+    def adjust(self, learner: str, previous: Mapping[str, Json]) -> None:
+        """Its model was saved when these options had these values."""
+        self.learn.learners[learner].adjust(previous)
+
+    def announce(self, notice: JsonObject) -> None:
+        """Sends a metrics record out with the next steps."""
+        self.score.announce(notice, self.counts)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            self.read.snapshot(),
+            self.schedule.snapshot(),
+            self.derive.snapshot(),
+            self.learn.snapshot(),
+            self.score.snapshot(self.columns),
         )
-        if join:
-            behind = join.labels_behind()
+
+    def curves(self) -> Curves:
+        return self.score.scoreboard.curves()
+
+    def summary(self) -> JsonObject:
+        snapshot = self.snapshot()
+        failures = {name: learner.failures for name, learner in snapshot.learn.items()}
+        figures = self.score.figures(
+            self.classes, snapshot.score.champion, snapshot.schedule.join, failures
+        )
+        if behind := snapshot.schedule.labels_behind:
             figures["labels_behind"] = {"seconds" if behind.in_time else "events": behind.amount}
-        transforms = {"transforms": self.derive.counts()} if self.deployment.transforms else {}
-        watch = {
+        if self.deployment.transforms:
+            figures["transforms"] = snapshot.derive.counts
+        return {
+            **self.counts.as_dict(),
+            **figures,
             "health": self.score.health.report(self.columns),
-            "rejections": self.read.rejections.report(),
+            "rejections": msgspec.to_builtins(snapshot.read.rejections),
             "leaks": self.score.leaks.report(self.columns),
         }
-        return self.counts._asdict() | figures | transforms | watch
 
     def totals(self) -> dict[str, int]:
         """Every count that only grows. The names of a group's counts start with `group/`."""
-        join = self.schedule.join.counts() if self.schedule.join else {}
-        totals = self.counts._asdict()
+        join = self.schedule.snapshot().join or {}
+        totals = self.counts.as_dict()
         totals |= {f"join/{name}": join[name] for name in join.keys() - {"pending", "early_labels"}}
         features = self.score.health.report(self.columns)["features"]
-        totals |= {f"changes/{own['name']}": own["changes"] for own in features}
+        totals |= {f"changes/{feature['name']}": feature["changes"] for feature in features}
         return totals | {
-            f"failures/{name}": own.failures.total for name, own in self.learn.learners.items()
+            f"failures/{name}": learner.failures for name, learner in self.learn.snapshot().items()
         }
 
     def describe(self, top: int) -> dict[str, Description]:
         """The models that can describe themselves."""
-        found = {name: own.describe(self.classes, top) for name, own in self.learn.learners.items()}
-        return {name: as_spelled(own, self.columns.names) for name, own in found.items() if own}
-
-    def get_state(self) -> State:
         return {
-            "counts": {
-                name: count for name, count in self.counts._asdict().items() if name != "scored"
-            },
-            "reader": self.read.reader.get_state(),
-            "repeats": self.read.repeats.get_state(),
-            "transforms": self.derive.get_state(),
-            "encoders": self.encode.get_state(),
-            "panel": {"learners": self.learn.get_state(), **self.score.learned_state()},
-            "notices": list(self.score.notices),
-            "scoreboard": self.score.scoreboard.get_state(),
-            "health": self.score.health.get_state(),
-            "leaks": self.score.leaks.get_state(),
-            "rejections": self.read.rejections.get_state(),
-            "waiting": self.schedule.scheduler.get_state(),
-            "packer": self.schedule.packer.get_state(),
+            name: description
+            for name, learner in self.learn.learners.items()
+            if (description := learner.describe(self.classes, self.columns.names, top))
         }
 
-    def state_for_export(self) -> State:
+    def get_state(self) -> PipelineState:
+        return PipelineState(
+            self.counts,
+            self.read.get_state(),
+            self.schedule.get_state(),
+            self.derive.get_state(),
+            self.encode.get_state(),
+            self.learn.get_state(),
+            self.score.get_state(),
+        )
+
+    def state_for_export(self) -> PipelineState:
         """Of a pipeline that was given `models_only`, and is not used again."""
         self.read.reader.first_values.close()
         state = self.get_state()
-        state["encoders"] = self.encode.state_for_export()
-        learners = self.learn.learners.items()
-        state["panel"]["learners"] = {name: own.state_for_export() for name, own in learners}
-        state["panel"]["champion"]["contests"] = {}
+        state.encode = self.encode.state_for_export()
+        state.learn = self.learn.state_for_export()
+        state.score.learned.champion.contests = {}
         return state
 
-    def set_state(self, state: State, models_only: bool = False) -> None:
+    def type_conflicts(self, state: PipelineState) -> list[str]:
+        """How the config contradicts the column types in a saved state."""
+        return self.columns.conflicts(state.read.reader.columns)
+
+    def set_state(self, state: PipelineState, models_only: bool = False) -> None:
         """With `models_only`, what was learned seeds a new stream."""
-        self.read.reader.set_state(state["reader"])
+        self.read.set_state(state.read, is_same_stream=not models_only)
         self.derive.declare(self.columns)
-        self.derive.set_state(state["transforms"])
-        self.encode.set_state(state["encoders"], self.columns)
-        self.learn.set_state(state["panel"]["learners"], is_same_stream=not models_only)
-        self.score.set_learned_state(state["panel"])
+        self.derive.set_state(state.derive)
+        self.encode.set_state(state.encode, self.columns)
+        self.learn.set_state(state.learn, is_same_stream=not models_only)
         if models_only:
-            self.counts = Counts(learned=state["counts"]["learned"])
-            return
-        self.read.repeats.set_state(state["repeats"])
-        self.score.scoreboard.set_state(state["scoreboard"])
-        self.score.health.set_state(state.get("health"), state["counts"]["predicted"])
-        self.read.rejections.set_state(state.get("rejections", {}))
-        if "leaks" in state:
-            self.score.leaks.set_state(state["leaks"])
-        self.score.notices = list(state.get("notices", []))
-        self.schedule.scheduler.set_state(state["waiting"])
-        self.schedule.packer.set_state(state["packer"])
-        self.counts = Counts(**state["counts"], scored=self.score.scoreboard.scored)
+            self.score.take_back(state.score.learned)
+            self.counts = Counts(learned=state.counts.learned)
+        else:
+            self.score.set_state(state.score, state.counts.predicted)
+            self.schedule.set_state(state.schedule)
+            self.counts = state.counts
 
-    def take_over_waiting(self, state: State) -> None:
+    def take_over_waiting(self, state: PipelineState) -> None:
         """After `set_state` with `models_only`: this stream goes on where that one stopped."""
-        self.read.repeats.set_state(state["repeats"])
-        if not state["waiting"]:
-            return
-        self.schedule.packer.set_state(state["packer"])
-        scheduler = self.schedule.scheduler
-        if isinstance(scheduler, WaitingScheduler):
-            scheduler.seed(state["waiting"])
-            return
-        # Labels come with their events here, so those that a delay held back are learned at once.
-        self.schedule.scheduler = delay = LabelDelay(Span(0, in_time=False), PartFolder())
-        delay.seed(state["waiting"])
-        list(self.finish())
-        self.schedule.scheduler = scheduler
+        self.read.repeats.set_state(state.read.repeats)
+        if self.schedule.seed(state.schedule):
+            list(self.finish())
+            self.schedule.waits = None
 
-    def learned_state(self) -> State:
-        """The part of the state that labels have taught."""
-        return {
-            "transforms": self.derive.learned_state(),
-            "encoders": self.encode.get_state(),
-            "panel": {"learners": self.learn.get_state(), **self.score.learned_state()},
-        }
+    def learned_state(self) -> LearnedState:
+        return LearnedState(
+            self.derive.learned_state(),
+            self.encode.get_state(),
+            self.learn.get_state(),
+            self.score.learned_state(),
+        )
 
-    def take_back(self, learned: State) -> None:
+    def take_back(self, learned: LearnedState) -> None:
         """Returns to an earlier `learned_state` of this stream. All else stays."""
-        self.derive.take_back(learned["transforms"])
+        self.derive.take_back(learned.derive)
         self.encode = EncodeStage(self.deployment)
-        self.encode.set_state(learned["encoders"], self.columns)
-        self.learn.take_back(learned["panel"]["learners"])
-        self.score.set_learned_state(learned["panel"])
+        self.encode.set_state(learned.encode, self.columns)
+        self.learn.take_back(learned.learn)
+        self.score.take_back(learned.score)

@@ -7,17 +7,18 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from streamlearn.aliases import Json, JsonObject, State
+from streamlearn.aliases import Json, JsonObject
 from streamlearn.contracts.errors import Disconnected, Superseded
-from streamlearn.contracts.hosted_source import HostedSource
+from streamlearn.contracts.source import HostedSource
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.given_answers import GivenAnswers
-from streamlearn.runtime.sinks import Sinks
+from streamlearn.runtime.sinks import OpenSinks
 from streamlearn.runtime.status import Status
 from streamlearn.state import compatibility
-from streamlearn.state.checkpoints import Checkpoints, Draft, Loaded, serial_of
-from streamlearn.state.rollback import Request, Rollback, pending_request
-from streamlearn.state.shelf import Unreachable
+from streamlearn.state.checkpoint_store import Unreachable
+from streamlearn.state.checkpoints import Checkpoints, Draft, serial_of
+from streamlearn.state.rollback import carry_out, pending_request
+from streamlearn.state.saved import Checkpoint, Rollback, RollbackRequest
 
 log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
@@ -40,7 +41,7 @@ class Checkpointer:
         checkpoints: Checkpoints | None,
         pipeline: Pipeline,
         source: HostedSource,
-        sinks: Sinks,
+        sinks: OpenSinks,
         status: Status,
         stopping: threading.Event,
     ) -> None:
@@ -50,7 +51,7 @@ class Checkpointer:
         self._sinks = sinks
         self._status = status
         self._stopping = stopping
-        self._is_remote = checkpoints is not None and checkpoints.shelf.folder is None
+        self._is_remote = checkpoints is not None and checkpoints.store.folder is None
         self.position: Json = None
         self.sink_positions: JsonObject = {}
         self.given: GivenAnswers | None = None
@@ -60,21 +61,20 @@ class Checkpointer:
         self._tried: set[str] = set()
         """Since the newest. Each may have arrived, though its answer did not."""
         self._rollback = Rollback()
-        self._request: Request | None = None
+        self._request: RollbackRequest | None = None
         self._under_way: tuple[_Job, Future[None]] | None = None
         self._not_before = 0.0
         self._finished = time.monotonic()
 
-    def resume(self, loaded: Loaded) -> None:
-        saved = loaded.state
-        self._newest = loaded.name
-        self.saved_read = saved["pipeline"]["counts"]["read"]
-        self.position = saved["source"]
-        self.sink_positions = saved["sinks"]
-        self._rollback = Rollback.of(saved)
-        if self.given and saved.get("answers"):
-            self.given.set_state(saved["answers"])
-        self._status.checkpoint_time = saved["time"]
+    def resume(self, name: str, saved: Checkpoint) -> None:
+        self._newest = name
+        self.saved_read = saved.pipeline.counts.read
+        self.position = saved.source
+        self.sink_positions = saved.sinks
+        self._rollback = saved.rollback
+        if self.given and saved.answers:
+            self.given.set_state(saved.answers)
+        self._status.checkpoint_time = saved.time
 
     def confirm(self) -> None:
         """Once the source has fenced any predecessor, which may have gone on until now."""
@@ -106,7 +106,7 @@ class Checkpointer:
         self._save(force=False, thins=False)
         self._rollback = Rollback(request.number, self._newest, request.checkpoint)
         with self._status.exclusive():
-            request.carry_out(self.pipeline, self._newest)
+            carry_out(request, self.pipeline, self._newest)
         # Twice, so that no checkpoint that a run can resume is from before it.
         for _ in range(2):
             self._save(force=True, thins=False)
@@ -141,18 +141,20 @@ class Checkpointer:
         read = self.pipeline.counts.read
         draft = None
         if self._checkpoints and (force or read != (self.saved_read or 0)):
-            state: State = {
-                "time": time.time(),
-                "config": compatibility.fingerprint(self.pipeline.deployment),
-                "source": self.position,
-                "sections": self.pipeline.deployment.sections,
-                "sinks": self.sink_positions,
-                "rollback": list(self._rollback),
-                "answers": self.given and self.given.get_state(),
-            }
+            deployment = self.pipeline.deployment
             with self._status.exclusive():
-                state["pipeline"] = self.pipeline.get_state()
-            draft = self._checkpoints.draft(state)
+                state = self.pipeline.get_state()
+            checkpoint = Checkpoint(
+                time.time(),
+                compatibility.fingerprint(deployment),
+                state,
+                source=self.position,
+                sinks=self.sink_positions,
+                sections=deployment.sections,
+                rollback=self._rollback,
+                answers=self.given.get_state() if self.given else None,
+            )
+            draft = self._checkpoints.draft(checkpoint)
             self._status.checkpoint_pause = time.perf_counter() - began
         return _Job(draft, commits, read, self.position, thins)
 
@@ -180,7 +182,7 @@ class Checkpointer:
         if self._newest is None:
             raise Disconnected("Another worker has started this partition.")
         # A source that counts commits fences other workers itself, and a folder has a lock.
-        if self._is_remote and not commits and self.pipeline.score.partition is None:
+        if self._is_remote and not commits and self.pipeline.partition is None:
             assert self._checkpoints
             raise Superseded(
                 f"Another run has saved checkpoints in {self._checkpoints.location}, so this stops."

@@ -1,11 +1,9 @@
 """Log output, as text or JSON, with repeated messages limited but counted."""
 
-import contextlib
 import json
 import logging
 import re
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -20,7 +18,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal."""
-    return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 @dataclass
@@ -55,8 +53,12 @@ class RepeatLimiter(logging.Filter):
             period.shown.add(message)
         return True
 
-    def withheld(self) -> list[tuple[int, str]]:
-        return [(p.withheld, p.last) for p in self._periods.values() if p.withheld]
+    def end_periods(self) -> None:
+        """Logs how many of each kind were withheld."""
+        while self._periods:
+            period = self._periods.pop(next(iter(self._periods)))
+            if period.withheld:
+                log.info("%s", period.last, extra={"repeated": period.withheld})
 
 
 @dataclass(frozen=True)
@@ -91,23 +93,25 @@ class RecentWarnings(logging.Filter):
 
     def newest_first(self) -> list[Warned]:
         with self._lock:
-            found = [own for kind in self._kinds.values() for own in kind.values()]
-        return sorted(found, key=lambda own: -own.time)
+            warnings = [warning for kind in self._kinds.values() for warning in kind.values()]
+        return sorted(warnings, key=lambda warning: -warning.time)
 
 
-@contextlib.contextmanager
-def limited(*watchers: logging.Filter) -> Iterator[None]:
-    """`watchers` see each record before it is limited."""
-    limiter = RepeatLimiter()
-    for own in (*watchers, limiter):
-        log.addFilter(own)
-    try:
-        yield
-    finally:
-        for own in (*watchers, limiter):
-            log.removeFilter(own)
-        for count, message in limiter.withheld():
-            log.info("%s", message, extra={"repeated": count})
+class Limited:
+    """While it is entered, repeated warnings are limited. `watchers` see each record first."""
+
+    def __init__(self, *watchers: logging.Filter) -> None:
+        self._limiter = RepeatLimiter()
+        self._filters = (*watchers, self._limiter)
+
+    def __enter__(self) -> None:
+        for each in self._filters:
+            log.addFilter(each)
+
+    def __exit__(self, *_: object) -> None:
+        for each in self._filters:
+            log.removeFilter(each)
+        self._limiter.end_periods()
 
 
 class TextFormatter(logging.Formatter):

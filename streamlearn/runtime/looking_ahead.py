@@ -6,10 +6,9 @@ from dataclasses import replace
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.contracts.hosted_source import HostedSource
-from streamlearn.contracts.source import Sampled, Source
-from streamlearn.features.schema.first_values import STRETCH
+from streamlearn.contracts.source import HostedSource, Sampled, Source
 from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.values.column_types import STRETCH
 
 
 def look_ahead(pipeline: Pipeline, context: Context) -> None:
@@ -18,7 +17,7 @@ def look_ahead(pipeline: Pipeline, context: Context) -> None:
     if isinstance(source, Sampled) and source.replayable and not HostedSource(source).replays:
         context = replace(context, durable=False, times=None, is_sample=True)
         if chunks := _first_chunks(source.sample(), context):
-            pipeline.read.look_ahead(Chunk.concat(chunks, None))
+            pipeline.look_ahead(Chunk.concat(chunks, None))
 
 
 def _first_chunks(sample: Source, context: Context) -> list[Chunk]:

@@ -6,33 +6,35 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 
-from streamlearn.aliases import State
+from streamlearn.columnar.steps import Counts
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import StatePlace
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
-from streamlearn.contracts.hosted_source import HostedSource
-from streamlearn.contracts.source import Source
-from streamlearn.features.schema.event_times import EventTimes
+from streamlearn.contracts.source import HostedSource, Source
+from streamlearn.pipeline.config_warnings import ConfigWarnings
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
-from streamlearn.runtime.adviser import Adviser
-from streamlearn.runtime.batch_size import BatchSize
+from streamlearn.pipeline.sizing import Sizing
 from streamlearn.runtime.checkpointer import Checkpointer
-from streamlearn.runtime.door import Door
 from streamlearn.runtime.looking_ahead import look_ahead
 from streamlearn.runtime.merged_source import MergedSource
-from streamlearn.runtime.sinks import Sinks
-from streamlearn.runtime.sizing import Sizing
+from streamlearn.runtime.posted_records import PostedRecords
+from streamlearn.runtime.sinks import OpenSinks
 from streamlearn.runtime.status import Status
-from streamlearn.state import archive, compatibility
+from streamlearn.state import compatibility
+from streamlearn.state.checkpoint_store import Unreachable
 from streamlearn.state.checkpoints import Checkpoints, serial_of
+from streamlearn.state.saved import Checkpoint, opened
 from streamlearn.state.seeding import seed
-from streamlearn.state.shelf import Unreachable
+from streamlearn.values.event_times import EventTimes
 
 log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
 _ASKED_LATELY_SECONDS = 5.0
+_FIRST = 512
+_SECONDS = 0.25
+_SECONDS_WHILE_ASKED = 0.003
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,12 @@ def run_pipeline(
         set_aside_as=options.set_aside_as,
         partition=partition,
         journal=settings.state.journal if settings.state else None,
-        state_folder=checkpoints.shelf.folder if checkpoints else None,
+        state_folder=checkpoints.store.folder if checkpoints else None,
         takes_posts=settings.takes_posts,
     )
     while True:
         try:
-            return _Attempt(deployment, options, checkpoints, status, context).run()
+            return _Run(deployment, options, checkpoints, status, context).run()
         except Disconnected as error:
             has_started = status.read_at_start is not None or partition is not None
             if not has_started or checkpoints is None:
@@ -88,7 +90,7 @@ def run_pipeline(
                 return
 
 
-class _Attempt:
+class _Run:
     """One stretch of running, from a checkpoint. Nothing in it outlives a failure."""
 
     def __init__(
@@ -111,13 +113,15 @@ class _Attempt:
         self._cannot_replay: ConfigError | None = None
         settings = deployment.settings
         http = settings.http
-        self._door = (
-            Door(self._pipeline, http.remember, status.trouble) if http and http.ingest else None
+        self._posted_records = (
+            PostedRecords(self._pipeline, http.remember, status.trouble)
+            if http and http.ingest
+            else None
         )
         self._times = EventTimes(deployment.settings)
         source = build_source(deployment, self._times)
         self._source = HostedSource(source)
-        self._sinks = Sinks(deployment, source, status, context)
+        self._sinks = OpenSinks(deployment, source, status, context)
         # The journal is also what keeps the answers to posted records final.
         keeps_answers = context.takes_posts and deployment.guarantee == "exactly_once"
         transactional = (
@@ -132,7 +136,7 @@ class _Attempt:
         self._saver = Checkpointer(
             checkpoints, self._pipeline, self._source, self._sinks, status, options.stopping
         )
-        self._saver.given = self._door.given if self._door else None
+        self._saver.given = self._posted_records.given if self._posted_records else None
 
     def _pipeline_for(self, deployment: Deployment) -> Pipeline:
         parts = self._checkpoints.parts if self._checkpoints else None
@@ -140,8 +144,8 @@ class _Attempt:
 
     def _use(self, pipeline: Pipeline) -> None:
         self._pipeline = self._saver.pipeline = pipeline
-        if self._door:
-            self._door.pipeline = pipeline
+        if self._posted_records:
+            self._posted_records.pipeline = pipeline
 
     def run(self) -> None:
         if self._status.phase == "starting":
@@ -149,21 +153,20 @@ class _Attempt:
         is_seeded = self._restore()
         if self._is_new and not is_seeded:
             look_ahead(self._pipeline, self._context)
-        self._times.style = self._pipeline.columns.dates.style
+        self._times.style = self._pipeline.style
         with contextlib.ExitStack() as stack:
             self._open(stack)
             try:
                 self._catch_up()
-                self._loop(Adviser(self._pipeline, is_seeded))
+                self._loop(ConfigWarnings(self._pipeline, is_seeded))
             except BaseException:
                 self._sinks.abort()
                 self._saver.abandon()
                 raise
 
-    def _loop(self, adviser: Adviser) -> None:
+    def _loop(self, warnings: ConfigWarnings) -> None:
         batch = self._deployment.settings.batch
         size = BatchSize(batch.size)
-        learn = self._pipeline.learn
         sizing = Sizing(self._pipeline)
         has_ended = False
         while not self._options.stopping.is_set():
@@ -172,16 +175,16 @@ class _Attempt:
                 break
             if chunk:
                 began = time.perf_counter()
-                spent = learn.per_record_seconds()
+                spent = self._pipeline.per_record_seconds()
                 self._process(chunk)
-                answers = self._door and self._door.answers
+                answers = self._posted_records and self._posted_records.answers
                 self._source.commit(replace(chunk, answers=answers) if answers else chunk)
                 self._answer()
                 seconds = time.perf_counter() - began
                 self._status.note_batch(seconds)
-                spent = learn.per_record_seconds() - spent
+                spent = self._pipeline.per_record_seconds() - spent
                 size.note(len(chunk), seconds, spent, self._is_being_asked())
-                adviser.watch(chunk)
+                warnings.watch(chunk)
                 sizing.watch(chunk)
             self._saver.save_if_due()
         self._status.phase = "stopping"
@@ -191,18 +194,18 @@ class _Attempt:
         if has_ended:
             self._pipeline.stop_if_nothing_came_of_it()
         self._saver.save()
-        adviser.look(is_final=True)
+        warnings.look(is_final=True)
 
     def _process(self, chunk: Chunk) -> None:
-        self._publish((self._door or self._pipeline).process(chunk))
+        self._publish((self._posted_records or self._pipeline).process(chunk))
         self._saver.position = chunk.position
 
     def _is_being_asked(self) -> bool:
         return time.monotonic() - self._status.last_asked < _ASKED_LATELY_SECONDS
 
     def _answer(self) -> None:
-        if self._door:
-            self._door.release(self._source.prepare, self._status.deliver)
+        if self._posted_records:
+            self._posted_records.release(self._source.prepare, self._status.deliver)
 
     def _publish(self, outputs: Outputs) -> None:
         while True:
@@ -221,21 +224,22 @@ class _Attempt:
         loaded = self._checkpoints.newest(repair=True) if self._checkpoints else None
         if not (loaded and self._checkpoints):
             return self._seed()
-        self._saver.resume(loaded)
-        counts = loaded.state["pipeline"]["counts"]
+        saved = opened(loaded.state, Checkpoint, self._deployment)
+        self._saver.resume(loaded.name, saved)
+        counts = saved.pipeline.counts
         # A state that has seen nothing has nothing to protect from a corrected config.
-        self._is_new = not any(counts.values())
-        self._choose_the_config_to_replay_under(loaded.state, self._checkpoints.location)
+        self._is_new = counts == Counts()
+        self._choose_the_config_to_replay_under(saved, self._checkpoints.location)
         if self._is_new:
             return self._seed()
         self._checkpoints.parts.serial = serial_of(loaded.name)
-        compatibility.restore(loaded.state, self._pipeline, self._checkpoints.location)
-        log.info("Resuming after %s records.", f"{counts['read']:,}")
-        return not counts["read"]
+        compatibility.restore(saved, self._pipeline, self._checkpoints.location)
+        log.info("Resuming after %s records.", f"{counts.read:,}")
+        return not counts.read
 
-    def _choose_the_config_to_replay_under(self, saved: State, location: str) -> None:
+    def _choose_the_config_to_replay_under(self, saved: Checkpoint, location: str) -> None:
         """What was committed since the checkpoint was answered under the checkpoint's config."""
-        sections = saved.get("sections")
+        sections = saved.sections
         self._config_has_changed = self._source.replays and sections != self._deployment.sections
         if not (self._config_has_changed and sections and self._deployment.with_sections):
             return
@@ -256,14 +260,12 @@ class _Attempt:
             self._use(self._pipeline_for(self._deployment))
             self._seed()
         elif earlier.deployment is not self._deployment:
-            state = {
-                "format": archive.FORMAT,
-                "config": compatibility.fingerprint(earlier.deployment),
-                "pipeline": earlier.get_state(),
-            }
+            state = Checkpoint(
+                time.time(), compatibility.fingerprint(earlier.deployment), earlier.get_state()
+            )
             self._use(self._pipeline_for(self._deployment))
             compatibility.restore(state, self._pipeline, "memory")
-        self._pipeline.schedule.scheduler.open()
+        self._pipeline.open()
         # Twice, so that no checkpoint that a run can resume has the earlier config.
         for _ in range(2):
             self._saver.save(force=True)
@@ -282,7 +284,7 @@ class _Attempt:
                 raise Disconnected("Another worker has started this partition.") from None
             raise
         self._saver.confirm()
-        self._pipeline.schedule.scheduler.open()
+        self._pipeline.open()
         self._sinks.open(self._context, self._saver.sink_positions, stack)
 
     def _catch_up(self) -> None:
@@ -308,14 +310,33 @@ class _Attempt:
         if self._config_has_changed and not self._options.stopping.is_set():
             self._take_up_the_new_config()
         saver.save()
-        if self._door:
-            self._door.note_committed()
+        if self._posted_records:
+            self._posted_records.note_committed()
         if not self._options.stopping.is_set():
             saver.roll_back_if_asked()
         with self._status.exclusive():
             self._status.pipeline = self._pipeline
             self._status.source = self._source
-            self._status.door = self._door
+            self._status.posted_records = self._posted_records
             if self._status.read_at_start is None:
                 self._status.note_start(self._pipeline)
         self._status.phase = None
+
+
+class BatchSize:
+    """Batches grow only while they stay quick, so that signals and requests are still answered."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.limit = min(_FIRST, most)
+
+    def note(
+        self, count: int, seconds: float, seconds_per_record_learners: float, is_being_asked: bool
+    ) -> None:
+        """Prediction requests wait for the batch in hand, so while they come it is much shorter."""
+        allowed = _SECONDS_WHILE_ASKED if is_being_asked else _SECONDS
+        affordable = int(count * allowed / seconds) + 1
+        # Other costs come with each batch's columns, so very small batches would only add to them.
+        fewest = min(_FIRST, int(count * allowed / max(seconds_per_record_learners, 1e-9)) + 1)
+        gently = 0 if is_being_asked else self.limit // 2
+        self.limit = min(self._most, 8 * self.limit, max(affordable, gently, fewest))

@@ -12,8 +12,7 @@ from streamlearn.columnar.interleaving import LOOKAHEAD, interleave
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context, Timekeeper
 from streamlearn.contracts.format import Expectations
-from streamlearn.contracts.hosted_source import HostedSource
-from streamlearn.contracts.source import Source
+from streamlearn.contracts.source import HostedSource, Source
 
 _PATIENCE_SECONDS = 0.25
 
@@ -122,7 +121,7 @@ class MergedSource(Source):
 
     def start(self) -> Json:
         position = [side.position() for side in self._sides]
-        return None if all(own is None for own, _ in position) else position
+        return None if all(source_position is None for source_position, _ in position) else position
 
     def read(self, limit: int, wait: float) -> Chunk | None:
         held_back = [side.fill(limit, wait) for side in self._sides]
@@ -146,9 +145,9 @@ class MergedSource(Source):
         return sum(side.source.prepare() for side in self._sides)
 
     def acknowledge(self, position: Json) -> None:
-        for side, (own, _) in zip(self._sides, position or (), strict=False):
-            if own is not None:
-                side.source.acknowledge(own)
+        for side, (source_position, _) in zip(self._sides, position or (), strict=False):
+            if source_position is not None:
+                side.source.acknowledge(source_position)
 
     def progress(self) -> float | None:
         return self._events.source.progress()

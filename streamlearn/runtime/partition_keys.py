@@ -16,10 +16,10 @@ from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, Disconnected
 from streamlearn.contracts.source import Sampled, Source
 from streamlearn.contracts.transform import BatchTransform
-from streamlearn.features.schema.date_formats import DateFormats
-from streamlearn.features.schema.fields import Fields
-from streamlearn.features.schema.words import Words
 from streamlearn.text.wording import quote
+from streamlearn.values.date_formats import DateFormats
+from streamlearn.values.fields import Fields
+from streamlearn.values.words import Words
 
 log = logging.getLogger("streamlearn")
 
@@ -52,7 +52,7 @@ class PartitionKeys:
     def __init__(self, deployment: Deployment, context: Context) -> None:
         self._deployment = deployment
         self._context = context
-        transforms = [recipe.build() for recipe in deployment.transforms]
+        transforms = [factory.build() for factory in deployment.transforms]
         self._window_keys = {
             number: transform.keys
             for number, transform in enumerate(transforms)
@@ -101,7 +101,7 @@ class PartitionKeys:
         join = settings.label.join
         is_label = np.zeros(len(events), np.bool_)
         if join and settings.id:
-            is_label = self._fields(events)(settings.label.column).index >= 0
+            is_label = self._fields(events)(settings.label.column).entries >= 0
             label_id = [join.id or settings.id]
             labelled = self._keyed(events, label_id, is_label)
             if labels is not None:
@@ -138,8 +138,8 @@ class PartitionKeys:
         return _Keyed(keys[is_wanted], partitions[is_wanted])
 
 
-def _stop_if_many(found: tuple[int, int], what: str) -> None:
-    elsewhere, compared = found
+def _stop_if_many(counts: tuple[int, int], what: str) -> None:
+    elsewhere, compared = counts
     if elsewhere >= max(_FEWEST_ELSEWHERE, _SHARE_ELSEWHERE * compared):
         raise ConfigError(
             f"`scale: per_partition` does not fit these messages: {elsewhere:,} of {compared:,} "

@@ -10,11 +10,11 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Superseded
 from streamlearn.contracts.source import Partitioned
-from streamlearn.features.schema.event_times import EventTimes
 from streamlearn.runtime.loop import RunOptions, build_source, run_pipeline
 from streamlearn.runtime.partition_keys import PartitionKeys
-from streamlearn.runtime.status import Board, Status
+from streamlearn.runtime.status import Status, Statuses
 from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.values.event_times import EventTimes
 
 log = logging.getLogger("streamlearn")
 
@@ -26,9 +26,14 @@ class _Worker(threading.Thread):
         super().__init__(name=f"partition-{partition}")
         self.stopping = threading.Event()
         self.status = Status()
-        own = replace(options, stopping=self.stopping)
+        worker_options = replace(options, stopping=self.stopping)
         self._work = functools.partial(
-            run_pipeline, deployment, own, checkpoints.partition(partition), self.status, partition
+            run_pipeline,
+            deployment,
+            worker_options,
+            checkpoints.partition(partition),
+            self.status,
+            partition,
         )
         self.error: BaseException | None = None
         self.reached_the_end = False
@@ -44,7 +49,7 @@ class _Worker(threading.Thread):
 
 
 def run_partitions(
-    deployment: Deployment, options: RunOptions, checkpoints: Checkpoints, board: Board
+    deployment: Deployment, options: RunOptions, checkpoints: Checkpoints, statuses: Statuses
 ) -> None:
     """The group only says who should run a partition. Its source decides who can.
 
@@ -68,11 +73,11 @@ def run_partitions(
                     worker.stopping.set()
                 is_done = worker.reached_the_end and partition in assigned
                 if not worker.is_alive() and not is_done and not worker.error:
-                    del workers[partition], board[partition]
+                    del workers[partition], statuses[partition]
             for partition in sorted(assigned - workers.keys()):
                 log.info("Taking partition %d.", partition)
                 workers[partition] = _Worker(deployment, options, checkpoints, partition)
-                board[partition] = workers[partition].status
+                statuses[partition] = workers[partition].status
                 workers[partition].start()
             if workers and all(worker.reached_the_end for worker in workers.values()):
                 break

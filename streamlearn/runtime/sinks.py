@@ -19,11 +19,11 @@ log = logging.getLogger("streamlearn")
 _BY_DEFAULT = "(default)"
 
 
-class Sinks:
+class OpenSinks:
     def __init__(
         self, deployment: Deployment, source: Source, status: Status, context: Context
     ) -> None:
-        self._types = {role: recipe.type for role, recipe in deployment.sinks.items()}
+        self._types = {role: factory.type for role, factory in deployment.sinks.items()}
         self._sinks = deployment.build_sinks()
         if "dead_letters" not in self._sinks:
             path = rejected_path(deployment, context.state_folder, context.partition)

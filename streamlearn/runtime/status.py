@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable, Iterator
 
 from streamlearn.aliases import JsonObject
-from streamlearn.contracts.hosted_source import HostedSource
 from streamlearn.contracts.output import Output
+from streamlearn.contracts.source import HostedSource
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.runtime.door import Door, Replies
 from streamlearn.runtime.logs import RecentWarnings
+from streamlearn.runtime.posted_records import PostedRecords, Replies
 from streamlearn.runtime.trouble import Trouble
 
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -25,7 +25,7 @@ class Status:
         self.pipeline: Pipeline | None = None
         """Use it only inside `exclusive()`."""
         self.source: HostedSource | None = None
-        self.door: Door | None = None
+        self.posted_records: PostedRecords | None = None
         self.deliver: Callable[[Replies], None] = lambda replies: None
         """Set by the server, which passes them on."""
         self.last_asked = -math.inf
@@ -81,7 +81,7 @@ class Status:
         pipeline = self.pipeline
         if (outage := self.outage()) or pipeline is None:
             return outage
-        if pipeline.learn.none_learns:
+        if pipeline.none_learns:
             return "no learner can learn: see the log"
         return self.trouble.problem(pipeline.counts.read)
 
@@ -96,7 +96,7 @@ class Status:
             self.dead_letters.append(shown)
 
 
-class Board(dict[int | None, Status]):
+class Statuses(dict[int | None, Status]):
     """The status of each partition that runs here, or under None that of the only pipeline."""
 
     def __init__(self) -> None:

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamlearn import __version__
@@ -24,22 +25,24 @@ class Damaged(Exception):
     """The file is not a whole checkpoint."""
 
 
-def write(file: IO[bytes], state: State, folder: PartFolder | None = None) -> list[Part]:
+def write(
+    file: IO[bytes], state: State | msgspec.Struct, folder: PartFolder | None = None
+) -> list[Part]:
     """Returns the parts in `folder` that it names. With no folder, it holds their content."""
-    encoder = _Encoder(folder)
-    content = encoder.encode({key: value for key, value in state.items() if key != "format"})
+    writer = _ManifestWriter(folder)
+    content = writer.encode(state)
     manifest = {
         "format": FORMAT,
         "streamlearn": __version__,
-        "parts": [part.name for part in encoder.parts],
+        "parts": [part.name for part in writer.parts],
         "state": content,
     }
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
-        for number, array in enumerate(encoder.arrays):
+        for number, array in enumerate(writer.arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-    return encoder.parts
+    return writer.parts
 
 
 def read(content: bytes, source: object, folder: PartFolder | None = None) -> State:
@@ -47,7 +50,7 @@ def read(content: bytes, source: object, folder: PartFolder | None = None) -> St
     with _opened(content, source) as (archive, manifest):
         if (name := archive.testzip()) is not None:
             raise Damaged(f"the checksum of {name} is wrong")
-        state = _Decoder(archive, folder or PartFolder()).decode(manifest["state"])
+        state = _ManifestReader(archive, folder or PartFolder()).decode(manifest["state"])
         return dict(state, format=manifest["format"])
 
 
@@ -79,7 +82,7 @@ def _opened(content: bytes, source: object) -> Iterator[tuple[zipfile.ZipFile, J
         raise Damaged(str(error)) from None
 
 
-class _Encoder:
+class _ManifestWriter:
     """Makes JSON. What JSON would change or cannot hold is wrapped in a `$` object."""
 
     def __init__(self, folder: PartFolder | None) -> None:
@@ -90,6 +93,8 @@ class _Encoder:
     def encode(self, value: object) -> Json:
         if value is None or isinstance(value, str | bool | int | float):
             return value
+        if isinstance(value, msgspec.Struct):
+            return self.encode(msgspec.structs.asdict(value))
         if isinstance(value, Part):
             return self._part(value)
         if isinstance(value, Frozen):
@@ -138,10 +143,18 @@ def _store(frozen: Frozen, part: Part) -> Frozen:
     return frozen
 
 
-class _Decoder:
+class _ManifestReader:
     def __init__(self, archive: zipfile.ZipFile, folder: PartFolder) -> None:
         self._archive = archive
         self._folder = folder
+
+    def _array(self, name: str) -> Any:
+        try:
+            with self._archive.open(name) as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+        # In Python 3.11, parsing a header can fail while another thread parses anything.
+        except SystemError:
+            return self._array(name)
 
     def decode(self, value: Json) -> Any:
         if isinstance(value, list):
@@ -149,8 +162,7 @@ class _Decoder:
         if not isinstance(value, dict):
             return value
         if "$array" in value:
-            with self._archive.open(f"{value['$array']}.npy") as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+            return self._array(f"{value['$array']}.npy")
         if "$part" in value:
             return self._folder.saved(*value["$part"])
         if "$file" in value:

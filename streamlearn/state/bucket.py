@@ -52,8 +52,8 @@ class BucketStorage:
 
     def list(self, folder: str) -> list[str]:
         with _as_os_errors():
-            found = obstore.list_with_delimiter(self._store, folder or None)
-        paths = [*found["common_prefixes"], *(own["path"] for own in found["objects"])]
+            listing = obstore.list_with_delimiter(self._store, folder or None)
+        paths = [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
         return [path.rpartition("/")[2] for path in paths]
 
     def get(self, name: str) -> bytes:

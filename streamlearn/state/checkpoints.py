@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 import logging
+import math
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from streamlearn.config.operation import StateSettings
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
 from streamlearn.parts import FROZEN_KIND, Part, PartFolder
 from streamlearn.state import archive
-from streamlearn.state.retention import worth_keeping
-from streamlearn.state.shelf import Shelf, explaining
+from streamlearn.state.checkpoint_store import CheckpointStore, explaining
+from streamlearn.state.saved import Checkpoint
 
 log = logging.getLogger("streamlearn")
 ROLLBACK = re.compile(r"rollback-(\d+)\.zip")
@@ -27,6 +28,8 @@ _CHECKPOINT = re.compile(r"checkpoint-\d+-(\d+)\.zip")
 _PARTITION = re.compile(r"partition-(\d+)")
 # A worker that has lost its partition may yet write this many: one under way, and one more.
 _LATE_AT_MOST = 2
+_ALL_OF_THE_NEWEST = 16
+_WIDTHS_IN_AN_AGE = 4
 
 
 class Draft(NamedTuple):
@@ -40,6 +43,7 @@ class Draft(NamedTuple):
 class Loaded(NamedTuple):
     name: str
     state: State
+    """As it was stored. `saved.opened` brings it up to date."""
 
 
 def serial_of(name: str) -> int:
@@ -52,37 +56,41 @@ class Checkpoints:
     So one written late by a worker that has lost its partition never hides a newer one.
     """
 
-    def __init__(self, shelf: Shelf, keep: float | None = None) -> None:
-        self.shelf = shelf
-        self.location = shelf.location
+    def __init__(self, store: CheckpointStore, keep: float | None = None) -> None:
+        self.store = store
+        self.location = store.location
         self._keep = keep
-        self._part_shelf = shelf.inside("parts")
+        self._part_store = store.inside("parts")
         self.parts = PartFolder(
-            self._part_shelf.folder,
-            None if shelf.folder else self._part_shelf.get,
-            self._part_shelf.location,
+            self._part_store.folder,
+            None if store.folder else self._part_store.get,
+            self._part_store.location,
         )
         self._outlines: dict[str, archive.Outline] = {}
 
     @classmethod
     def of(cls, state: StateSettings, is_shared: bool = False) -> Checkpoints:
-        return cls(Shelf.at(state.path, is_shared, state.endpoint), state.keep)
+        return cls(CheckpointStore.at(state.path, is_shared, state.endpoint), state.keep)
 
     @classmethod
     def in_folder(cls, folder: Path) -> Checkpoints:
-        return cls(Shelf.at(folder, False, None))
+        return cls(CheckpointStore.at(folder, False, None))
 
     def partition(self, number: int) -> Checkpoints:
-        return Checkpoints(self.shelf.inside(f"partition-{number}"), self._keep)
+        return Checkpoints(self.store.inside(f"partition-{number}"), self._keep)
 
     def partitions(self) -> dict[int, Checkpoints]:
         """Those that have a checkpoint."""
-        numbers = sorted(int(found[1]) for found in self.shelf.matching(_PARTITION))
-        return {number: own for number in numbers if (own := self.partition(number)).names()}
+        numbers = sorted(int(match[1]) for match in self.store.matching(_PARTITION))
+        return {
+            number: checkpoints
+            for number in numbers
+            if (checkpoints := self.partition(number)).names()
+        }
 
     def names(self) -> list[str]:
         """The newest first."""
-        return sorted((found[0] for found in self.shelf.matching(_CHECKPOINT)), reverse=True)
+        return sorted((match[0] for match in self.store.matching(_CHECKPOINT)), reverse=True)
 
     def check_layout(self, per_partition: bool) -> None:
         if self.names() if per_partition else self.partitions():
@@ -92,7 +100,7 @@ class Checkpoints:
             )
 
     def load(self) -> State | None:
-        return found.state if (found := self.newest(repair=False)) else None
+        return checkpoint.state if (checkpoint := self.newest(repair=False)) else None
 
     def newest(self, repair: bool) -> Loaded | None:
         """The newest that is whole. With `repair`, a damaged newer one is renamed."""
@@ -118,7 +126,7 @@ class Checkpoints:
                     reason,
                 )
                 if repair:
-                    self.shelf.move(bad, self.shelf, bad.replace(".zip", ".damaged"))
+                    self.store.move(bad, self.store, bad.replace(".zip", ".damaged"))
             return Loaded(name, state)
         if damaged:
             raise StreamlearnError(
@@ -129,31 +137,32 @@ class Checkpoints:
 
     def read(self, name: str) -> State | None:
         """None if a running pipeline has just let it go. Raises `archive.Damaged`."""
-        content = self.shelf.get(name)
+        content = self.store.get(name)
         if content is None:
             return None
         with explaining(f"read {name}", self.location):
             return archive.read(content, f"{self.location}/{name}", self.parts)
 
-    def draft(self, state: State) -> Draft:
+    def draft(self, checkpoint: Checkpoint) -> Draft:
+        checkpoint.keep = self._keep
         file = io.BytesIO()
         with explaining("write a checkpoint", self.location):
-            named = archive.write(file, state | {"keep": self._keep}, self.parts)
-        return Draft(file.getvalue(), named, state["time"])
+            named = archive.write(file, checkpoint, self.parts)
+        return Draft(file.getvalue(), named, checkpoint.time)
 
     def next_name(self, names: Collection[str], commits: int) -> str:
         serial = 1 + max(map(serial_of, names), default=-1)
         return f"checkpoint-{commits:012d}-{serial:012d}.zip"
 
     def save(self, draft: Draft, name: str) -> None:
-        if draft.parts and self._part_shelf.folder:
-            parts.sync_folder(self._part_shelf.folder)
+        if draft.parts and self._part_store.folder:
+            parts.sync_folder(self._part_store.folder)
         elif draft.parts:
-            stored = {found[0] for found in self._part_shelf.matching(parts.NAME)}
+            stored = {match[0] for match in self._part_store.matching(parts.NAME)}
             for part in draft.parts:
                 if part.name not in stored:
-                    self._part_shelf.put(part.name, part.read(), "a part of the state")
-        if not self.shelf.put(name, draft.content, "a checkpoint"):
+                    self._part_store.put(part.name, part.read(), "a part of the state")
+        if not self.store.put(name, draft.content, "a checkpoint"):
             raise Disconnected("Another worker has written this checkpoint.")
         self.parts.serial = serial_of(name)
         self._outlines[name] = archive.Outline(draft.time, frozenset(p.name for p in draft.parts))
@@ -161,35 +170,35 @@ class Checkpoints:
     def thin(self, spared: Collection[str]) -> None:
         """Deletes the checkpoints that are no longer wanted, and the parts that none needs."""
         names = self.names()
-        outlines = {name: own for name in names if (own := self._outline(name))}
+        outlines = {name: outline for name in names if (outline := self._outline(name))}
         self._outlines = outlines
         kept = {*names[:_RESUMABLE], *spared}
-        times = {name: own.time for name, own in outlines.items()}
+        times = {name: outline.time for name, outline in outlines.items()}
         kept |= worth_keeping(
             times, time.time(), _DEFAULT_KEEP if self._keep is None else self._keep
         )
         for name in names:
             if name not in kept:
-                self.shelf.delete(name)
+                self.store.delete(name)
         # A successor may have just resumed from one that is going, so its parts last one more turn.
         recent = names[: _RESUMABLE + 1]
         needed = {
             part
-            for name, own in outlines.items()
-            for part in own.parts
+            for name, outline in outlines.items()
+            for part in outline.parts
             if name in recent or (name in kept and part.startswith(FROZEN_KIND))
         }
         # One that no checkpoint names may be a successor's newest, unless it is older than this.
         settled = min(map(serial_of, names[: _LATE_AT_MOST + 1]), default=0)
         if all(name in outlines for name in recent):
-            for found in self._part_shelf.matching(parts.NAME):
-                if found[0] not in needed and int(found[2]) < settled:
-                    self._part_shelf.delete(found[0])
+            for match in self._part_store.matching(parts.NAME):
+                if match[0] not in needed and int(match[2]) < settled:
+                    self._part_store.delete(match[0])
 
     def _outline(self, name: str) -> archive.Outline | None:
         if name in self._outlines:
             return self._outlines[name]
-        content = self.shelf.get(name)
+        content = self.store.get(name)
         try:
             return None if content is None else archive.outline(content, name)
         except archive.Damaged:
@@ -197,18 +206,39 @@ class Checkpoints:
 
     def set_aside(self, name: str) -> None:
         """Moves the state to a subfolder, which works even if the folder is a mount point."""
-        aside = self.shelf.inside(name)
+        aside = self.store.inside(name)
         pairs = [(self, aside)]
-        pairs += [(own, aside.inside(f"partition-{n}")) for n, own in self.partitions().items()]
-        moved = [own._move_to(target) for own, target in pairs]
+        pairs += [
+            (checkpoints, aside.inside(f"partition-{n}"))
+            for n, checkpoints in self.partitions().items()
+        ]
+        moved = [checkpoints._move_to(target) for checkpoints, target in pairs]
         if any(moved):
             log.info("The old state is now in %s.", aside.location)
 
-    def _move_to(self, target: Shelf) -> bool:
+    def _move_to(self, target: CheckpointStore) -> bool:
         # The newest goes last, so that an interruption leaves no older state to be resumed.
         names = self.names()[::-1]
-        for name in [found[0] for found in self.shelf.matching(ROLLBACK)] + names:
-            self.shelf.move(name, target, name)
-        for found in self._part_shelf.matching(parts.NAME):
-            self._part_shelf.move(found[0], target.inside("parts"), found[0])
+        for name in [match[0] for match in self.store.matching(ROLLBACK)] + names:
+            self.store.move(name, target, name)
+        for match in self._part_store.matching(parts.NAME):
+            self._part_store.move(match[0], target.inside("parts"), match[0])
         return bool(names)
+
+
+def worth_keeping(times: Mapping[str, float], now: float, keep: float) -> set[str]:
+    """`times` has the newest first. The gap between two is at most about half of their age.
+
+    Time is cut into stretches that double in width with age, and each keeps its last. They nest,
+    so a checkpoint that is dropped would not have been wanted later.
+    """
+    kept = set()
+    stretches = set()
+    for rank, (name, saved_at) in enumerate(times.items()):
+        age = max(now - saved_at, 1e-3)
+        width = 2.0 ** math.floor(math.log2(age / _WIDTHS_IN_AN_AGE))
+        stretch = width, saved_at // width
+        if age <= keep and (rank < _ALL_OF_THE_NEWEST or stretch not in stretches):
+            kept.add(name)
+        stretches.add(stretch)
+    return kept

@@ -2,22 +2,19 @@
 
 import json
 import logging
-from collections.abc import Iterable
 
-from streamlearn.aliases import JsonObject, State
+from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.estimator import adjustable_options
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.state.migrations import migrate
-from streamlearn.text.folding import class_key, fold
-from streamlearn.text.wording import quote
+from streamlearn.state.saved import Checkpoint, Export, Fingerprint
+from streamlearn.text.folding import class_key
 
 log = logging.getLogger("streamlearn")
 
 
-def fingerprint(deployment: Deployment) -> State:
-    """The settings that give the models their meaning, and those that give the rest its own."""
+def fingerprint(deployment: Deployment) -> Fingerprint:
     settings = deployment.settings
     label = deployment.settings.label
     stream: JsonObject = {
@@ -31,53 +28,51 @@ def fingerprint(deployment: Deployment) -> State:
     for key, (kind, source) in deployment.sources().items():
         stream |= {f"{key}.{name}": v for name, v in {"type": kind, **source.identity()}.items()}
     models = {
-        "task": settings.task,
+        "task": settings.task.name,
         "label.positive": label.positive and class_key(label.positive),
         "features.missing": sorted(settings.features.missing),
         "features.case_sensitive": sorted(settings.features.case_sensitive),
     }
     learners = {
         learner.name: {
-            "type": learner.recipe.type,
+            "type": learner.factory.type,
             "input": learner.input,
-            **learner.recipe.defaults,
-            **learner.recipe.options,
+            **learner.factory.defaults,
+            **learner.factory.options,
         }
         for learner in deployment.learners
     }
-    found: State = json.loads(
-        json.dumps({"stream": stream, "models": models, "learners": learners})
-    )
-    return found
+    return Fingerprint(*json.loads(json.dumps([stream, models, learners])))
 
 
-def conflicts(saved: State, pipeline: Pipeline, models_only: bool) -> list[str]:
-    was = saved["config"]
+def conflicts(saved: Checkpoint | Export, pipeline: Pipeline, models_only: bool) -> list[str]:
+    was = saved.config
     now = fingerprint(pipeline.deployment)
-    positive = was["models"]["label.positive"]
-    was["models"]["label.positive"] = positive and class_key(positive)
-    found = _differences("", was["models"], now["models"])
+    differences = _differences("", was.models, now.models)
     if not models_only:
-        found += _differences("", was["stream"], now["stream"])
-    for name, (old, new) in _options(saved, pipeline).items():
-        free = adjustable_options(pipeline.learn.learners[name].model)
-        fixed = [{key: own[key] for key in own if key not in free} for own in (old, new)]
-        found += _differences(f"learner {name!r}: ", *fixed)
-    if not was["learners"].keys() & now["learners"].keys():
-        found += _differences("", *({"learners": list(c["learners"])} for c in (was, now)))
-    return found + pipeline.columns.conflicts(saved["pipeline"]["reader"]["columns"])
+        differences += _differences("", was.stream, now.stream)
+    for name, (old, new) in _options(was, pipeline).items():
+        free = adjustable_options(pipeline.models()[name])
+        fixed = [
+            {key: options[key] for key in options if key not in free} for options in (old, new)
+        ]
+        differences += _differences(f"learner {name!r}: ", *fixed)
+    if not was.learners.keys() & now.learners.keys():
+        differences += _differences(
+            "", *({"learners": list(config.learners)} for config in (was, now))
+        )
+    return differences + pipeline.type_conflicts(saved.pipeline)
 
 
 def check(
-    saved: State,
+    saved: Checkpoint | Export,
     pipeline: Pipeline,
     folder: object,
     models_only: bool = False,
 ) -> None:
     """Raises ConfigError if the pipeline's config cannot take the state over."""
-    migrate(saved, pipeline.deployment, models_only)
-    if found := conflicts(saved, pipeline, models_only):
-        listed = "".join(f"\n  - {difference}" for difference in found)
+    if differences := conflicts(saved, pipeline, models_only):
+        listed = "".join(f"\n  - {difference}" for difference in differences)
         raise ConfigError(
             f"The state in {folder} was saved under another config:{listed}\n"
             "Undo the change, or run with --fresh to set the old state aside. A changed learner "
@@ -85,38 +80,40 @@ def check(
         )
 
 
-def restore(saved: State, pipeline: Pipeline, folder: object, models_only: bool = False) -> None:
+def restore(
+    saved: Checkpoint | Export, pipeline: Pipeline, folder: object, models_only: bool = False
+) -> None:
     """With `models_only`, what was learned seeds a new stream."""
     check(saved, pipeline, folder, models_only)
-    was = saved["config"]["learners"].keys()
+    was = saved.config.learners.keys()
     now = pipeline.names
     for name in sorted(set(now) - was):
         log.info("The learner %r is new, and starts untrained.", name)
     for name in sorted(was - set(now)):
         log.warning("The saved learner %r is not in the config, so its model is left out.", name)
-    pipeline.set_state(saved["pipeline"], models_only)
-    for name, (old, new) in _options(saved, pipeline).items():
+    pipeline.set_state(saved.pipeline, models_only)
+    for name, (old, new) in _options(saved.config, pipeline).items():
         if changes := _differences("", old, new):
             log.info("The learner %r keeps its model: %s.", name, "; ".join(changes))
             previous = {key: old.get(key) for key in old | new if old.get(key) != new.get(key)}
-            pipeline.learn.learners[name].adjust(previous)
+            pipeline.adjust(name, previous)
 
 
-def _options(saved: State, pipeline: Pipeline) -> dict[str, tuple[State, State]]:
+def _options(config: Fingerprint, pipeline: Pipeline) -> dict[str, tuple[JsonObject, JsonObject]]:
     """For each learner that was saved and still is configured: its options then, and now."""
-    was = saved["config"]["learners"]
-    now = fingerprint(pipeline.deployment)["learners"]
-    found = {}
+    was = config.learners
+    now = fingerprint(pipeline.deployment).learners
+    by_learner = {}
     for learner in pipeline.deployment.learners:
         if (old := was.get(learner.name)) is not None:
             # Format 1 left defaults out, and a learner's new release may have more options.
-            is_alike = old["type"] == learner.recipe.type
-            defaults = learner.recipe.defaults if is_alike else {}
-            found[learner.name] = _flat({**defaults, **old}), _flat(now[learner.name])
-    return found
+            is_alike = old["type"] == learner.factory.type
+            defaults = learner.factory.defaults if is_alike else {}
+            by_learner[learner.name] = _flat({**defaults, **old}), _flat(now[learner.name])
+    return by_learner
 
 
-def _flat(options: State) -> State:
+def _flat(options: JsonObject) -> JsonObject:
     params = options.get("params") or {}
     if not isinstance(params, dict):
         return options
@@ -124,16 +121,8 @@ def _flat(options: State) -> State:
     return {key: value for key, value in options.items() if key != "params"} | inner
 
 
-def warn_of_lacking(trained: Iterable[str], fields: Iterable[str]) -> None:
-    present = set(map(fold, fields))
-    if lacking := [quote(name) for name in trained if fold(name) not in present]:
-        log.warning(
-            "The model was trained on columns that these events lack: %s.", ", ".join(lacking)
-        )
-
-
-def _differences(prefix: str, was: State, now: State) -> list[str]:
-    def shown(settings: State, key: str) -> str:
+def _differences(prefix: str, was: JsonObject, now: JsonObject) -> list[str]:
+    def shown(settings: JsonObject, key: str) -> str:
         return (
             "unset" if settings.get(key) is None else json.dumps(settings[key], ensure_ascii=False)
         )

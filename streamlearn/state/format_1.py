@@ -9,6 +9,7 @@ from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.values import Span
+from streamlearn.state.format_2 import replaced
 
 
 def upgrade(saved: State, deployment: Deployment) -> None:
@@ -19,6 +20,7 @@ def upgrade(saved: State, deployment: Deployment) -> None:
         join = deployment.settings.label.join
         _date_the_join(waiting, was_in_time, join.wait if join else None)
     for learner in pipeline["panel"]["learners"].values():
+        learner["model"] = replaced(learner["model"], _with_weights)
         # This detector was fed errors where it expects successes, so what it holds is wrong.
         if (
             learner.get("drift", {})
@@ -28,6 +30,11 @@ def upgrade(saved: State, deployment: Deployment) -> None:
             .endswith("FHDDM")
         ):
             del learner["drift"]
+
+
+def _with_weights(state: State) -> State:
+    """A booster's window, wherever a learner holds one."""
+    return {"weights": np.zeros(0)} | state if "fitted_rows" in state else state
 
 
 def _date_the_join(join: State, was_in_time: bool, wait: Span | None) -> None:

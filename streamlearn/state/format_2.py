@@ -1,82 +1,288 @@
-"""From format 2 to format 3."""
+"""From format 2 to format 3, whose shape the structs of the stages give."""
+
+from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
 
-from streamlearn.aliases import State
-from streamlearn.columnar.arrays import Array, Floats
+from streamlearn.aliases import Json, State
+from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Floats
 from streamlearn.contracts.frozen import Frozen
-from streamlearn.labels.clock import Clock
-from streamlearn.labels.disk_store import DiskStore
-from streamlearn.labels.join_kernel import COUNTS
-from streamlearn.labels.recent_digests import RecentDigests
-from streamlearn.parts import PartFolder
+from streamlearn.text.folding import class_key, fold
+from streamlearn.toolkit.clock import Clock
 
 _CLOCK_KEYS = {"latest", "shift", "behind", "doubted"}
 # What a key's digest was multiplied by, in that of a key and a value.
 _PAIR_MIX = 0x2545F4914F6CDD1D
+_JOIN_COUNTS = (
+    "matched",
+    "expired",
+    "dropped",
+    "unmatched_labels",
+    "repeated_ids",
+    "repeated_labels",
+)
+_SEGMENT = [
+    ("number", "<i8"),
+    ("size", "<i8"),
+    ("live", "<i8"),
+    ("bytes", "<i8"),
+    ("latest", "<f8"),
+]
+_CHANGE = [("segment", "<i8"), ("row", "<i4"), ("label", "<f8")]
+_NO_VALUES = {"recent": NO_FLOATS, "ordered": NO_FLOATS, "until_sort": 1}
+_PICKLES = "streamlearn.state.released_pickles"
+_PRIVATE_IN_FORMAT_1 = (
+    "binning",
+    "columns",
+    "encoding",
+    "labels",
+    "reading",
+    "scaling",
+    "vocabulary",
+    "words",
+)
+_MOVED = {
+    "streamlearn.features.public": f"{_PICKLES}:Format1Encoder",
+    "streamlearn.settings": f"{_PICKLES}:Attributes",
+    **{f"streamlearn.features.{name}": f"{_PICKLES}:Attributes" for name in _PRIVATE_IN_FORMAT_1},
+    "streamlearn.features.encoder:Encoder": f"{_PICKLES}:Format2Encoder",
+    "streamlearn.features.encode.scaler:Scaler": "streamlearn:Scaler",
+    "streamlearn.contracts.text:Text": "streamlearn:Text",
+    "streamlearn.labels.clock:Clock": f"{_PICKLES}:Format2Clock",
+    "streamlearn_linear.kernels:Model": "streamlearn_linear.kernels:LinearModel",
+    "streamlearn_boost.window:Window": "streamlearn_boost.window:TrainingWindow",
+    "streamlearn_boost.sampled_window:SampledWindow": (
+        "streamlearn_boost.sampled_window:SampledTrainingWindow"
+    ),
+}
 
 
 def upgrade(saved: State, reads_waiting: bool) -> None:
-    pipeline = saved["pipeline"]
-    stream = saved["config"]["stream"]
-    stream.pop("label.join.settle", None)
-    upgrade_learned(pipeline)
-    pipeline["repeats"] = RecentDigests(0).get_state()
-    classes = pipeline["reader"]["classes"]
-    if saved["config"]["models"]["label.positive"] is not None:
-        # A stray label may have taken the negative class's place, so the vote for it starts anew.
-        classes["votes"] = {key: 2 for key, number in classes["numbers"].items() if number == 0}
-    _merge_scorecards(pipeline["scoreboard"])
-    if "waiting" in pipeline["waiting"]:
-        pipeline["waiting"] = _delay(pipeline["waiting"], *stream["label.delay"])
-    elif pipeline["waiting"]:
-        _upgrade_join(pipeline["waiting"], reads_waiting)
+    """A checkpoint or an export, in place."""
+    old = saved["pipeline"]
+    config = saved["config"]
+    config["stream"].pop("label.join.settle", None)
+    positive = config["models"]["label.positive"]
+    config["models"]["label.positive"] = positive and class_key(positive)
+    saved["rollback"] = dict(
+        zip(("number", "undo", "target"), saved.get("rollback", ()), strict=False)
+    )
+    saved["description"] = None
+    learned = learned_state(old)
+    saved["pipeline"] = learned | {
+        "counts": old["counts"] | {"scored": old["scoreboard"]["history"]["scored"]},
+        "read": {
+            "reader": _reader(old["reader"], _classes(old["reader"]["classes"], config)),
+            "repeats": {"first": 0, "oldest": NO_INTS, "blocks": [], "newest": NO_INTS},
+            "rejections": old.get("rejections", {}).get("reasons", []),
+        },
+        "schedule": {
+            "waits": _waits(old["waiting"], config["stream"], reads_waiting),
+            "layouts": old["packer"]["layouts"],
+        },
+        "score": {
+            "learned": learned["score"],
+            "scoreboard": _scoreboard(old["scoreboard"]),
+            "health": old.get("health") or _no_health(),
+            "leaks": {"labels": NO_FLOATS, "values": np.zeros((0, 0)), "leaks": None},
+            "notices": old.get("notices", []),
+        },
+    }
 
 
-def upgrade_learned(learned: State) -> None:
+def learned_state(old: State) -> State:
     """What a checkpoint shares with a rollback."""
-    transforms = learned.setdefault("transforms", {})
-    for name, state in transforms.items():
-        is_window = state.keys() == {"clock", "histories"}
-        transforms[name] = _window(state) if is_window else _with_new_clocks(state)
-    champion = learned["panel"]["champion"]
-    champion["members"] = [champion.pop("champion")]
-    ring = champion.pop("ring")
-    contest = {"learners": champion["learners"], "size": ring.shape[1], "seen": champion["seen"]}
-    champion["contests"] = {champion["metric"]: contest | {"ring": ring[:, : champion["seen"]]}}
+    panel = old["panel"]
+    paused = old["encoders"].get("held", {})
+    return {
+        "derive": {name: _transform(state) for name, state in old.get("transforms", {}).items()},
+        "encode": {
+            "shared": _encoders(old["encoders"]),
+            "paused": {name: _encoders(state) for name, state in paused.items()},
+        },
+        "learn": {name: _learner(state) for name, state in panel["learners"].items()},
+        "score": {
+            "champion": _champion(panel["champion"]),
+            "baselines": {
+                "memory": panel["baselines"]["memory"],
+                "class_counts": panel["baselines"]["counts"],
+            },
+            "errors": panel.get("errors", _NO_VALUES),
+            "pair_scores": None,
+        },
+    }
 
 
-def _with_new_clocks(value: object) -> object:
-    """A plugin's transform may hold the state of a `Clock` anywhere in its own."""
-    if isinstance(value, dict) and value.keys() == _CLOCK_KEYS:
-        return Clock.state_at(value["latest"])
+def replaced(value: Json, change: Callable[[State], State]) -> Json:
+    """With `change` applied to every dict in a plugin's state, the innermost first."""
     if isinstance(value, dict):
-        return {key: _with_new_clocks(item) for key, item in value.items()}
+        return change({key: replaced(item, change) for key, item in value.items()})
     if isinstance(value, list | tuple):
-        return type(value)(map(_with_new_clocks, value))
+        return type(value)(replaced(item, change) for item in value)
     return value
 
 
-def _merge_scorecards(scoreboard: State) -> None:
-    """There was a second set, without the events that were predicted before any label."""
-    warm_cards = scoreboard.pop("warm_cards", {})
-    for key, card in scoreboard["cards"].items():
-        warm = warm_cards.get(key, card)
+def public_state(state: State) -> State:
+    """A plugin may hold the state of a `Clock` or an `Encoder` anywhere in its own."""
+    if state.keys() == _CLOCK_KEYS:
+        return Clock.state_at(state["latest"])
+    if state.keys() == {"reader", "encoders"}:
+        classes: State = {"values": [], "seen": [], "numbers": {}, "doubted": {}, "votes": None}
+        return {
+            "reader": _reader(state["reader"], classes),
+            "encoders": _encoders(state["encoders"]),
+        }
+    return state
+
+
+def _reader(old: State, classes: State) -> State:
+    columns = old["columns"]
+    return {
+        "columns": {
+            "names": columns["names"],
+            "types": columns["types"],
+            "declared_types": columns.get("declared", columns["types"]),
+            "derived": columns.get("derived", {}),
+            "former_types": columns.get("former", {}),
+            "detected_types": {},
+            "detected_style": {},
+            "date_formats": columns.get("dates", {}),
+            "spellings": columns["spellings"],
+        },
+        "classes": classes,
+        # Its types came from each column's first value, and they stay.
+        "first_values": {
+            "left": 0,
+            "seen_ahead": 0,
+            "has_looked_ahead": False,
+            "names": {},
+            "types": {},
+            "open": {},
+        },
+    }
+
+
+def _classes(old: State, config: State) -> State:
+    exact_columns = map(fold, config["models"]["features.case_sensitive"])
+    is_exact = fold(config["stream"]["label.column"]) in exact_columns
+    # Of two saved classes that are now one, the first goes on.
+    numbers: dict[str, int] = {}
+    for key, number in old["numbers"].items():
+        numbers.setdefault(class_key(key, is_exact), number)
+    votes = None
+    if config["models"]["label.positive"] is not None:
+        # A stray label may have taken the negative class's place, so the vote for it starts anew.
+        votes = {key: 2 for key, number in numbers.items() if number == 0}
+    return old | {"numbers": numbers, "doubted": {}, "votes": votes}
+
+
+def _encoders(old: State) -> State:
+    vocabulary = [
+        {"column": column, "type": type, "spellings": spellings, "is_sealed": False}
+        for column, type, spellings in old["vocabulary"]["groups"]
+    ]
+    return {"vocabulary": vocabulary, "scaler": old["numeric"], "binner": old["binary"]}
+
+
+def _model(old: State) -> State:
+    if "state" in old:
+        return {"code": old["code"], "state": replaced(old["state"], public_state)}
+    return {"code": old["code"], "pickled": old | {"moved": _MOVED}}
+
+
+def _learner(old: State) -> State:
+    drift = old.get("drift")
+    return {
+        "model": _model(old["model"]),
+        "failures": old.get("failures", {}),
+        "scores": old.get("scores"),
+        "drift": drift and drift | {"detector": _model(drift["detector"])},
+    }
+
+
+def _transform(old: State) -> State:
+    if old.keys() == {"model", "failures"}:
+        return old | {"model": _model(old["model"])}
+    state = _window(old) if old.keys() == {"clock", "histories"} else replaced(old, public_state)
+    return {"model": {"code": None, "state": state}}
+
+
+def _champion(old: State) -> State:
+    ring = old["ring"]
+    contest = {
+        "learners": old["learners"],
+        "size": ring.shape[1],
+        "seen": old["seen"],
+        "ring": ring[:, : old["seen"]],
+    }
+    return {"members": [old["champion"]], "contests": {old["metric"]: contest}}
+
+
+def _scoreboard(old: State) -> State:
+    """There was a second set of cards, without the events that were predicted before any label."""
+    cards = {}
+    for key, whole in old["cards"].items():
+        warm = old.get("warm_cards", {}).get(key, whole)
         scored, warm_scored = (
-            own["sums"][0] if "sums" in own else own["confusion"].sum() for own in (card, warm)
+            card["sums"][0] if "sums" in card else card["confusion"].sum() for card in (whole, warm)
         )
-        window = card["window"][max(0, len(card["window"]) - int(warm_scored)) :]
-        card |= warm | {"window": window, "before_labels": int(scored - warm_scored)}
+        cards[key] = {
+            "window": whole["window"][max(0, len(whole["window"]) - int(warm_scored)) :],
+            "before_labels": int(scored - warm_scored),
+            "sums": warm["sums"] if "sums" in warm else warm["loss"],
+            "confusion": warm.get("confusion", NO_INTS),
+            "histogram": warm.get("histogram", NO_INTS),
+        }
+    return {"cards": cards, "history": old["history"]}
 
 
-def _store(labels: Floats, times: Floats, counts: Array, contents: State) -> State:
-    no_ids = {"data": np.zeros(0, np.uint8), "offsets": np.zeros(len(labels) + 1, np.int64)}
-    rows = {"times": times, "counts": counts, "labels": labels, "contents": contents}
-    return _empty_store() | rows | {"ids": no_ids}
+def _no_health() -> State:
+    """Format 1 had none. No config has blocks of this size, so the watch starts afresh."""
+    features = {"events": 0, "profiles": NO_FLOATS, "past": NO_FLOATS, "watches": {}}
+    return {"block": 0, "unwatched": 0, "features": features, "answers": NO_FLOATS}
 
 
-def _empty_store() -> State:
-    return DiskStore(PartFolder(), in_time=False, is_indexed=False).get_state()
+def _waits(old: State, stream: State, reads_waiting: bool) -> State | None:
+    if not old:
+        return None
+    waits = _delay(old, *stream["label.delay"]) if "waiting" in old else _join(old, reads_waiting)
+    return waits | {"feeds": None, "recent_ids": None}
+
+
+def _store(old: State) -> State:
+    """Format 1 held every row in memory, and so has no segments."""
+    changes = old.get("changes", {"written": [], "recent": np.zeros(0, _CHANGE)})
+    keys = "part", "first_segment", "last_segment"
+    ids, contents = old["ids"], old["contents"]
+    return {
+        "segments": old.get("segments", np.zeros(0, _SEGMENT)),
+        "parts": old.get("parts", []),
+        "changes": changes
+        | {"written": [dict(zip(keys, part, strict=True)) for part in changes["written"]]},
+        "newest": (
+            ids["data"],
+            ids["offsets"],
+            old["times"],
+            old["counts"],
+            old["labels"],
+            contents["data"],
+            contents["offsets"],
+        ),
+    }
+
+
+def _without_ids(labels: Floats, times: Floats, counts: Array, contents: State | None) -> State:
+    empty = {"data": np.zeros(0, np.uint8), "offsets": np.zeros(len(labels) + 1, np.int64)}
+    return _store(
+        {
+            "ids": empty,
+            "times": times,
+            "counts": counts,
+            "labels": labels,
+            "contents": contents or empty,
+        }
+    )
 
 
 def _delay(old: State, amount: float, in_time: bool) -> State:
@@ -91,26 +297,44 @@ def _delay(old: State, amount: float, in_time: bool) -> State:
             old["moment"] if in_time and np.isfinite(old["moment"]) else np.nan
         ),
         "event_count": old["events"],
-        "counts": dict.fromkeys(COUNTS, 0),
-        "events": _store(waiting["labels"], times, counts, waiting["contents"]),
-        "labels": _empty_store(),
+        "counts": dict.fromkeys(_JOIN_COUNTS, 0),
+        "events": _without_ids(waiting["labels"], times, counts, waiting["contents"]),
+        "labels": _without_ids(NO_FLOATS, NO_FLOATS, NO_INTS, None),
     }
 
 
-def _upgrade_join(join: State, reads_waiting: bool) -> None:
-    clock = join["clock"]
-    join["clock"] = Clock.state_at(clock["latest"])
-    for side in ("events", "labels"):
-        store = join[side] = _empty_store() | join[side]
-        # Times were on a clock that was shifted whenever it went back. A segment cannot be changed.
-        store["times"] = store["times"] - clock["shift"]
-        store["segments"]["latest"] -= clock["shift"]
+def _join(old: State, reads_waiting: bool) -> State:
+    clock = old["clock"]
+    # Times were on a clock that was shifted whenever it went back. A segment cannot be changed.
+    for side in (old["events"], old["labels"]):
+        side["times"] = side["times"] - clock["shift"]
+        if "segments" in side:
+            side["segments"]["latest"] -= clock["shift"]
     # A label that was held with its event was not counted until the wait ended.
-    if join.pop("has_held_match") and reads_waiting:
-        events = DiskStore(PartFolder(), in_time=False, is_indexed=False)
-        events.set_state(join["events"])
-        events.open()
-        join["counts"]["matched"] += int(np.isfinite(events.oldest(len(events)).labels).sum())
+    if old["has_held_match"] and reads_waiting:
+        old["counts"]["matched"] += _labelled_events(old["events"])
+    return old | {
+        "clock": Clock.state_at(clock["latest"]),
+        "events": _store(old["events"]),
+        "labels": _store(old["labels"]),
+    }
+
+
+def _labelled_events(store: State) -> int:
+    count = np.count_nonzero(~np.isnan(store["labels"]))
+    if not store.get("parts"):
+        return int(count)
+    logs = [np.frombuffer(part.read(), _CHANGE) for part, _, _ in store["changes"]["written"]]
+    changes = np.concatenate([*logs, store["changes"]["recent"]])
+    changes = changes[np.argsort(changes["segment"], kind="stable")]
+    numbers = changes["segment"].copy()
+    for number, part in zip(store["segments"]["number"], store["parts"], strict=True):
+        labels = pa.ipc.open_file(part.read()).get_batch(0)["labels"].to_numpy().copy()
+        # A row that has gone is given NaN for its label.
+        of_segment = changes[slice(*numbers.searchsorted([number, number + 1]))]
+        labels[of_segment["row"]] = of_segment["label"]
+        count += np.count_nonzero(~np.isnan(labels))
+    return int(count)
 
 
 def _window(old: State) -> State:
@@ -131,7 +355,7 @@ def _events_of(history: State) -> dict[str, Array]:
     """In order of arrival. Some may have left the window, which does no harm."""
     if "snapshot" in history:
         frozen: list[Frozen] = history["frozen_steps"]
-        journal = [*(own.get() for own in frozen), *history["steps"]]
+        journal = [*(steps.get() for steps in frozen), *history["steps"]]
         parts = [_held_events(history["snapshot"].get()), *map(_added_events, journal)]
     else:
         parts = [_held_events(history)]

@@ -24,7 +24,7 @@ from streamlearn.testing.source_checks import contents
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _FormatUnderTest:
     make: Callable[[], Format]
     sample: bytes
     folder: Path
@@ -66,14 +66,15 @@ def _parsed(format: Format, raws: list[bytes]) -> list[JsonObject | None]:
     return _contents(format.parse(spans.data, spans.offsets[:-1], spans.offsets[1:]))
 
 
-def reads_the_sample(subject: _Subject) -> None:
-    found = subject.read(subject.sample)
+def reads_the_sample(subject: _FormatUnderTest) -> None:
+    records = subject.read(subject.sample)
     require(
-        len(found) >= 3 and all(found), f"it must hold 3 or more good records, but gives {found}"
+        len(records) >= 3 and all(records),
+        f"it must hold 3 or more good records, but gives {records}",
     )
 
 
-def cuts_change_nothing(subject: _Subject) -> None:
+def cuts_change_nothing(subject: _FormatUnderTest) -> None:
     whole = subject.read(subject.sample)
     if subject.make().reads_whole_files:
         require(
@@ -81,13 +82,14 @@ def cuts_change_nothing(subject: _Subject) -> None:
         )
         return
     for block, limit in ((1, 1000), (7, 2), (len(subject.sample), 1)):
-        found = subject.read(subject.sample, block, limit)
+        records = subject.read(subject.sample, block, limit)
         require(
-            found == whole, f"read {block} bytes and {limit} records at a time, it gives {found}"
+            records == whole,
+            f"read {block} bytes and {limit} records at a time, it gives {records}",
         )
 
 
-def a_bad_record_costs_only_itself(subject: _Subject) -> None:
+def a_bad_record_costs_only_itself(subject: _FormatUnderTest) -> None:
     if subject.make().reads_whole_files:
         return
     format, (first, second, *_) = subject.framed()
@@ -96,13 +98,13 @@ def a_bad_record_costs_only_itself(subject: _Subject) -> None:
     cut_short = [second[:size] for size in range(min(len(second), 100))]
     for bad in (*cut_short, *(draw.randbytes(size) for size in range(1, 40))):
         try:
-            found = _parsed(format, [first, bad, second])
+            records = _parsed(format, [first, bad, second])
         except Exception as error:
             raise AssertionError(f"{bad!r} raises {error!r}; reject it with ValueError") from error
-        require(len(found) == 3 and found[::2] == good, f"around {bad!r}, it gives {found}")
+        require(len(records) == 3 and records[::2] == good, f"around {bad!r}, it gives {records}")
 
 
-def keeps_to_the_size_limit(subject: _Subject) -> None:
+def keeps_to_the_size_limit(subject: _FormatUnderTest) -> None:
     if subject.make().reads_whole_files:
         return
     format, (first, *_) = subject.framed()
@@ -110,16 +112,16 @@ def keeps_to_the_size_limit(subject: _Subject) -> None:
     require(_parsed(format, [first]) == [None], "it accepts a record over `expected.limits`")
 
 
-def parse_agrees_with_decode(subject: _Subject) -> None:
+def parse_agrees_with_decode(subject: _FormatUnderTest) -> None:
     if type(subject.make()).decode is Format.decode:
         return
     format, raws = subject.framed()
     expected = _contents(Records.decode(raws, format.expected.limits, format.decode))
-    found = _parsed(format, raws)
-    require(found == expected, f"`parse` gives {found}, but `decode` gives {expected}")
+    parsed = _parsed(format, raws)
+    require(parsed == expected, f"`parse` gives {parsed}, but `decode` gives {expected}")
 
 
-def reads_what_it_writes(subject: _Subject) -> None:
+def reads_what_it_writes(subject: _FormatUnderTest) -> None:
     format = subject.make()
     ids = ["a", "b", "c"]
     output = sample_output(ids)
@@ -132,8 +134,12 @@ def reads_what_it_writes(subject: _Subject) -> None:
             content = format.header(output) + format.render(output).data.tobytes()
     except NotImplementedError:
         return
-    found = [record and (record["id"], float(record["score"])) for record in subject.read(content)]
-    require(found == [(name, 0.25) for name in ids], f"it wrote {content!r}, and read {found}")
+    read_back = [
+        record and (record["id"], float(record["score"])) for record in subject.read(content)
+    ]
+    require(
+        read_back == [(name, 0.25) for name in ids], f"it wrote {content!r}, and read {read_back}"
+    )
 
 
 _CHECKS = [
@@ -159,4 +165,6 @@ def check_format(make: Callable[[], Format], sample: bytes, *, skip: Collection[
     >>> check_format(Pairs, b"a=1 b=2\\na=3\\nb=4\\n")
     """
     with tempfile.TemporaryDirectory() as folder:
-        run_checks(type(make()).__name__, _CHECKS, _Subject(make, sample, Path(folder)), skip)
+        run_checks(
+            type(make()).__name__, _CHECKS, _FormatUnderTest(make, sample, Path(folder)), skip
+        )

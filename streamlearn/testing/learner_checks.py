@@ -10,19 +10,20 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from river import base
 
 from streamlearn.aliases import JsonObject, X, Y
 from streamlearn.commands.session import Session
 from streamlearn.contracts.batch import Input
-from streamlearn.features.encoder import Encoder
-from streamlearn.learners import saved_model
+from streamlearn.pipeline import saved_model
+from streamlearn.pipeline.encoder import Encoder
 from streamlearn.state import archive
 from streamlearn.testing.checklist import require, run_checks
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _LearnerUnderTest:
     learner: Any
     input: Input
     rows: int
@@ -62,7 +63,7 @@ def _answer(model: Any, x: JsonObject) -> str:
     return repr((model.predict_one(x), sorted(_chances(model, x).items())))
 
 
-def prediction_changes_nothing(subject: _Subject) -> None:
+def prediction_changes_nothing(subject: _LearnerUnderTest) -> None:
     quiet = subject.fresh()
     asked = subject.fresh()
     rows = list(subject.stream(300))
@@ -75,22 +76,21 @@ def prediction_changes_nothing(subject: _Subject) -> None:
         asked.learn_one(x, y)
 
 
-def restored_model_predicts_the_same(subject: _Subject) -> None:
+def restored_model_predicts_the_same(subject: _LearnerUnderTest) -> None:
     model = restored = subject.fresh()
     for number, (x, y) in enumerate(subject.stream(450)):
         if number % 150 == 0:
             file = io.BytesIO()
             archive.write(file, saved_model.capture(model, "learner", None))
-            restored = saved_model.restore(
-                subject.fresh(), archive.read(file.getvalue(), "memory"), "learner", None
-            )
+            saved = msgspec.convert(archive.read(file.getvalue(), "memory"), saved_model.SavedModel)
+            restored = saved_model.restore(subject.fresh(), saved, "learner", None)
         same = _answer(model, x) == _answer(restored, x)
         require(same, f"{number % 150} rows after being restored, the model answers differently")
         model.learn_one(x, y)
         restored.learn_one(x, y)
 
 
-def memory_levels_off(subject: _Subject) -> None:
+def memory_levels_off(subject: _LearnerUnderTest) -> None:
     session = _session(subject, 1000)
     sizes = []
     records = list(subject.records(subject.rows))
@@ -107,7 +107,7 @@ def memory_levels_off(subject: _Subject) -> None:
     )
 
 
-def batch_equals_per_record(subject: _Subject) -> None:
+def batch_equals_per_record(subject: _LearnerUnderTest) -> None:
     if not hasattr(subject.learner, "predict_learn_batch"):
         return
     model = subject.fresh()
@@ -120,10 +120,10 @@ def batch_equals_per_record(subject: _Subject) -> None:
         published = _session(subject, size).push(subject.records(400))
         # Until both classes have appeared, the host cannot name them all.
         for number in range(20, 400):
-            found = published[number]["prediction"], published[number]["probability"]
+            actual = published[number]["prediction"], published[number]["probability"]
             require(
-                all(map(_is_close, found, expected[number])),
-                f"with batches of {size}, row {number} gets {found}; "
+                all(map(_is_close, actual, expected[number])),
+                f"with batches of {size}, row {number} gets {actual}; "
                 f"one by one it gets {expected[number]}",
             )
 
@@ -134,7 +134,7 @@ def _is_close(one: object, other: object) -> bool:
     return one == other
 
 
-def probabilities_stay_finite(subject: _Subject) -> None:
+def probabilities_stay_finite(subject: _LearnerUnderTest) -> None:
     model = subject.fresh()
     encoder = Encoder(subject.input)
     records = list(subject.records(1500))
@@ -143,22 +143,24 @@ def probabilities_stay_finite(subject: _Subject) -> None:
     for number, record in enumerate(records):
         x = encoder.encode({key: value for key, value in record.items() if key != "y"})
         if subject.is_regressor:
-            is_sound = math.isfinite(found := model.predict_one(x) or 0)
+            is_sound = math.isfinite(predicted := model.predict_one(x) or 0)
         else:
-            found = _chances(model, x)
-            is_sound = all(0 <= chance <= 1 + 1e-9 for chance in found.values())
-        require(is_sound, f"after an outlier and a long run of one row, row {number} gets {found}")
+            predicted = _chances(model, x)
+            is_sound = all(0 <= chance <= 1 + 1e-9 for chance in predicted.values())
+        require(
+            is_sound, f"after an outlier and a long run of one row, row {number} gets {predicted}"
+        )
         model.learn_one(x, record["y"])
 
 
-def beats_the_baseline(subject: _Subject) -> None:
+def beats_the_baseline(subject: _LearnerUnderTest) -> None:
     session = _session(subject, 1000)
     session.push(subject.records(2000))
     summary = session.summary()
-    [own] = summary["learners"].values()
+    [learner_summary] = summary["learners"].values()
     (plain, _) = summary["baselines"].values()
     key, sign = ("mae", -1) if subject.is_regressor else ("accuracy", 1)
-    figure = own["window"][key]
+    figure = learner_summary["window"][key]
     bar = plain["window"][key]
     require(
         figure is not None and sign * (figure - bar) > 0.05,
@@ -166,14 +168,14 @@ def beats_the_baseline(subject: _Subject) -> None:
     )
 
 
-def river_checks(subject: _Subject) -> None:
+def river_checks(subject: _LearnerUnderTest) -> None:
     from river import checks
 
     if isinstance(subject.learner, base.Estimator):
         checks.check_estimator(subject.fresh())
 
 
-def _session(subject: _Subject, size: int) -> Session:
+def _session(subject: _LearnerUnderTest, size: int) -> Session:
     return Session(
         {
             "task": "regression" if subject.is_regressor else "classification",
@@ -184,7 +186,7 @@ def _session(subject: _Subject, size: int) -> Session:
     )
 
 
-_CHECKS: list[Callable[[_Subject], None]] = [
+_CHECKS: list[Callable[[_LearnerUnderTest], None]] = [
     prediction_changes_nothing,
     restored_model_predicts_the_same,
     memory_levels_off,
@@ -204,4 +206,4 @@ def check_learner(
     `memory_levels_off` (over `rows` rows), `batch_equals_per_record`,
     `probabilities_stay_finite`, `beats_the_baseline` and `river_checks`.
     """
-    run_checks(type(learner).__name__, _CHECKS, _Subject(learner, input, rows), skip)
+    run_checks(type(learner).__name__, _CHECKS, _LearnerUnderTest(learner, input, rows), skip)

@@ -25,7 +25,7 @@ def sample_output(ids: list[str], text: str = "spam") -> Output:
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _SinkUnderTest:
     make: Callable[[], Sink]
     read_back: Callable[[], Iterable[Mapping[str, Json]]]
     context: Context
@@ -36,7 +36,7 @@ class _Subject:
             sink.open(self.context, position)
             yield sink
 
-    def found(self, ids: list[str]) -> list[Mapping[str, Json]]:
+    def published(self, ids: list[str]) -> list[Mapping[str, Json]]:
         return [record for record in self.read_back() if record["id"] in ids]
 
 
@@ -51,26 +51,26 @@ def _checkpoint(sink: Sink) -> Json:
     return position
 
 
-def publishes_everything_in_order(subject: _Subject) -> None:
+def publishes_everything_in_order(subject: _SinkUnderTest) -> None:
     ids = _new_ids(9)
     with subject.opened() as sink:
         for part in (ids[:1], ids[1:5], ids[5:]):
             sink.write(sample_output(part))
         _checkpoint(sink)
-    found = [record["id"] for record in subject.found(ids)]
-    require(found == ids, f"of {ids}, it published {found}")
+    published_ids = [record["id"] for record in subject.published(ids)]
+    require(published_ids == ids, f"of {ids}, it published {published_ids}")
 
 
-def text_stays_text(subject: _Subject) -> None:
+def text_stays_text(subject: _SinkUnderTest) -> None:
     ids = _new_ids(1)
     with subject.opened() as sink:
         sink.write(sample_output(ids, AWKWARD_TEXT))
         _checkpoint(sink)
-    found = [record["prediction"] for record in subject.found(ids)]
-    require(found == [AWKWARD_TEXT], f"{AWKWARD_TEXT!r} came back as {found}")
+    predictions = [record["prediction"] for record in subject.published(ids)]
+    require(predictions == [AWKWARD_TEXT], f"{AWKWARD_TEXT!r} came back as {predictions}")
 
 
-def resumes_after_a_failure(subject: _Subject) -> None:
+def resumes_after_a_failure(subject: _SinkUnderTest) -> None:
     ids = _new_ids(6)
     with subject.opened() as sink:
         sink.write(sample_output(ids[:3]))
@@ -81,12 +81,17 @@ def resumes_after_a_failure(subject: _Subject) -> None:
     with subject.opened(position) as sink:
         sink.write(sample_output(ids[3:]))
         _checkpoint(sink)
-    found = [record["id"] for record in subject.found(ids)]
-    require(list(dict.fromkeys(found)) == ids, f"of {ids}, only {found} are there after resuming")
-    require(found == ids or not sink.rewinds, "`rewinds` is set, but resuming repeats records")
+    published_ids = [record["id"] for record in subject.published(ids)]
+    require(
+        list(dict.fromkeys(published_ids)) == ids,
+        f"of {ids}, only {published_ids} are there after resuming",
+    )
+    require(
+        published_ids == ids or not sink.rewinds, "`rewinds` is set, but resuming repeats records"
+    )
 
 
-def closes_without_opening(subject: _Subject) -> None:
+def closes_without_opening(subject: _SinkUnderTest) -> None:
     subject.make().close()
 
 
@@ -116,4 +121,4 @@ def check_sink(
     >>> check_sink(lambda: sink, lambda: sink.records)
     """
     context = context or replace(plain_context(Expectations()), durable=True)
-    run_checks(type(make()).__name__, _CHECKS, _Subject(make, read_back, context), skip)
+    run_checks(type(make()).__name__, _CHECKS, _SinkUnderTest(make, read_back, context), skip)

@@ -18,7 +18,7 @@ _IDLE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _SourceUnderTest:
     make: Callable[[], Source]
     context: Context
 
@@ -47,33 +47,33 @@ def contents(chunks: list[Chunk]) -> list[JsonObject | None]:
     ]
 
 
-def keeps_to_the_limit(subject: _Subject) -> None:
+def keeps_to_the_limit(subject: _SourceUnderTest) -> None:
     sizes = list(map(len, subject.chunks(2)))
     require(sum(sizes) >= 5, f"it gave {sum(sizes)} records, and the checks need at least 5")
     require(max(sizes) <= 2, f"asked for 2 records, it gave {max(sizes)}")
 
 
-def chunk_size_changes_nothing(subject: _Subject) -> None:
+def chunk_size_changes_nothing(subject: _SourceUnderTest) -> None:
     if subject.make().replayable:
         singly, together = (contents(subject.chunks(size))[:_MOST_RECORDS] for size in (1, 25))
         require(singly == together, "it gives other records when it is asked for more at once")
 
 
-def resumes_from_its_positions(subject: _Subject) -> None:
+def resumes_from_its_positions(subject: _SourceUnderTest) -> None:
     if not subject.make().replayable:
         return
     chunks = subject.chunks(2)
     for done in sorted({1, len(chunks) // 2, len(chunks) - 1} - {0}):
         position = chunks[done - 1].position
         expected = contents(chunks[done:])
-        found = contents(subject.chunks(2, position))[: len(expected)]
+        actual = contents(subject.chunks(2, position))[: len(expected)]
         require(
-            found == expected,
-            f"opened at {position!r}, it starts with {found[:1]}, not {expected[:1]}",
+            actual == expected,
+            f"opened at {position!r}, it starts with {actual[:1]}, not {expected[:1]}",
         )
 
 
-def describes_each_record(subject: _Subject) -> None:
+def describes_each_record(subject: _SourceUnderTest) -> None:
     has_times = subject.make().has_times
     for chunk in subject.chunks(7):
         for row in range(len(chunk)):
@@ -94,7 +94,7 @@ def describes_each_record(subject: _Subject) -> None:
             )
 
 
-def closes_without_opening(subject: _Subject) -> None:
+def closes_without_opening(subject: _SourceUnderTest) -> None:
     subject.make().close()
 
 
@@ -120,4 +120,4 @@ def check_source(
     >>> check_source(lambda: MemorySource({"n": n} for n in range(9)))
     """
     context = context or replace(plain_context(Expectations()), durable=True)
-    run_checks(type(make()).__name__, _CHECKS, _Subject(make, context), skip)
+    run_checks(type(make()).__name__, _CHECKS, _SourceUnderTest(make, context), skip)

@@ -1,11 +1,18 @@
 """The forms in which names and labels are compared."""
 
+import functools
 import re
 import unicodedata
 from decimal import Decimal
 
 _NUMERIC = re.compile(r"[-+]?\d{1,20}(\.\d{0,8})?")
 _FULL_WIDTH = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0xFFE5: 0xA5}
+
+
+@functools.lru_cache(4096)
+def fold_name(name: str) -> str:
+    """`fold`, for the few texts that come again and again."""
+    return fold(name)
 
 
 def fold(text: str) -> str:

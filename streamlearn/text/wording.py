@@ -14,8 +14,8 @@ def did_you_mean(name: object, choices: Iterable[str]) -> str:
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the nearest valid one, or else all of them."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    if question := did_you_mean(name, by_folded.values()):
-        return question
+    if hint := did_you_mean(name, by_folded.values()):
+        return hint
     listed = ", ".join(list(by_folded.values())[:20])
     return f"Choose from: {listed}{', ...' * (len(by_folded) > 20)}." if listed else ""
 

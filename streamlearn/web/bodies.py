@@ -14,7 +14,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral)
 
 
-class Refused(Exception):
+class BadBody(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -35,10 +35,10 @@ async def receive_body(receive: Receive, most_bytes: int) -> bytes:
     while True:
         message = await receive()
         if message["type"] != "http.request":
-            raise Refused(400, "The request was cut short.")
+            raise BadBody(400, "The request was cut short.")
         body += message.get("body", b"")
         if len(body) > most_bytes:
-            raise Refused(413, f"The body is over {most_bytes} bytes (http.max_body).")
+            raise BadBody(413, f"The body is over {most_bytes} bytes (http.max_body).")
         if not message.get("more_body"):
             return bytes(body)
 
@@ -50,23 +50,23 @@ def split_body(body: bytes) -> Body:
         value = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         reason = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-        raise Refused(400, f"The body is not valid JSON: {reason}.") from None
+        raise BadBody(400, f"The body is not valid JSON: {reason}.") from None
     except (UnicodeDecodeError, RecursionError):
-        raise Refused(400, "The body is not UTF-8, or is nested too deeply.") from None
+        raise BadBody(400, "The body is not UTF-8, or is nested too deeply.") from None
     if not isinstance(value, list):
         return Body([Item(text.encode(), value)], is_list=False)
     if len(value) > MOST_RECORDS:
-        raise Refused(413, f"A request may hold {MOST_RECORDS} records.")
+        raise BadBody(413, f"A request may hold {MOST_RECORDS} records.")
     items = []
     end = 0
-    for own in value:
+    for record in value:
         # Past the bracket or the comma, with the space around it.
         start = _past_space(text, _past_space(text, end) + 1)
         end = _DECODER.raw_decode(text, start)[1]
-        items.append(Item(text[start:end].encode(), own))
+        items.append(Item(text[start:end].encode(), record))
     return Body(items, is_list=True)
 
 
 def _past_space(text: str, at: int) -> int:
-    found = _SPACE.match(text, at)
-    return found.end() if found else at
+    match = _SPACE.match(text, at)
+    return match.end() if match else at

@@ -33,9 +33,9 @@ class Server(uvicorn.Server):
 def connection_class() -> type[HttpToolsProtocol]:
     """For one server. When it is full, the connection that has been idle the longest gives way."""
     most = _file_limit() // 2
-    idle: dict[Connection, None] = {}
+    idle: dict[HttpConnection, None] = {}
 
-    class Counted(Connection):
+    class Counted(HttpConnection):
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
             idle[self] = None
@@ -61,7 +61,7 @@ def connection_class() -> type[HttpToolsProtocol]:
     return Counted
 
 
-class Connection(HttpToolsProtocol):
+class HttpConnection(HttpToolsProtocol):
     """Has a time limit on reading, and ignores an offer to upgrade, as Java's client makes."""
 
     _timer: asyncio.TimerHandle | None = None

@@ -45,7 +45,7 @@ class Guard:
             return refusal(403, "Requests from other sites are refused.")
         if self._token is None:
             # Another site can point a name of its own at this address, and so look like its origin.
-            if not self._is_own(host):
+            if not self._is_allowed_host(host):
                 return refusal(
                     403, "Unknown host name. Add it to http.allowed_hosts, or set a token."
                 )
@@ -59,7 +59,7 @@ class Guard:
             return refusal(415, f"The body has the encoding {quote(encoding)}. Send it plain.")
         return None
 
-    def _is_own(self, host: str) -> bool:
+    def _is_allowed_host(self, host: str) -> bool:
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._hosts or bool(ipaddress.ip_address(name))

@@ -16,23 +16,30 @@ from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import Http
-from streamlearn.contracts.hosted_source import HostedSource
-from streamlearn.contracts.posts import Post
-from streamlearn.runtime.door import Door, Replies
-from streamlearn.runtime.status import Board, Status
-from streamlearn.runtime.tickets import Reply, Ticket, read_ticket
+from streamlearn.contracts.source import HostedSource, Post
+from streamlearn.runtime.given_answers import Outcome, PostInfo, Reply, read_post_info
+from streamlearn.runtime.posted_records import PostedRecords, Replies
+from streamlearn.runtime.status import Status, Statuses
 from streamlearn.text.folding import fold
-from streamlearn.web.bodies import Item, Refused, receive_body, split_body
+from streamlearn.web.bodies import BadBody, Item, receive_body, split_body
 from streamlearn.web.guard import refusal
 
 _RETRY = {"Retry-After": "1"}
 _LONGEST_LAG = 10
 """In multiples of `max_waiting`."""
+_STATUS_CODES = {
+    Outcome.ANSWERED: 200,
+    Outcome.TOO_LARGE: 413,
+    Outcome.REJECTED: 422,
+    Outcome.UNAVAILABLE: 503,
+}
 _TIMED_OUT = Reply.refusal(
-    503, "No answer came in time (http.timeout). It may yet be taken: send it again."
+    Outcome.UNAVAILABLE,
+    "No answer came in time (http.timeout). It may yet be taken: send it again.",
 )
 _STOPPED = Reply.refusal(
-    503, "The service stopped before it could answer. It may yet be taken: send it again."
+    Outcome.UNAVAILABLE,
+    "The service stopped before it could answer. It may yet be taken: send it again.",
 )
 
 
@@ -46,10 +53,10 @@ class _Request:
 class Ingest:
     """An ASGI app. All but `close`, `_deliver` and `_refuse` runs on the server's thread."""
 
-    def __init__(self, http: Http, deployment: Deployment, board: Board) -> None:
+    def __init__(self, http: Http, deployment: Deployment, statuses: Statuses) -> None:
         self._http = http
         self._settings = deployment.settings
-        self._board = board
+        self._statuses = statuses
         self._marks_labels = (
             bool(deployment.label_source)
             or HostedSource(deployment.sources()["source"][1]).only_takes_posts
@@ -65,11 +72,11 @@ class Ingest:
         try:
             body = split_body(await receive_body(receive, self._http.max_body))
             replies = await self._replies(body.items, is_label=scope["path"].endswith("labels"))
-        except Refused as refused:
+        except BadBody as refused:
             response: Response = refusal(refused.status, str(refused))
         else:
             content = b",".join(reply.body for reply in replies)
-            status = max((reply.status for reply in replies), default=200)
+            status = max((_STATUS_CODES[reply.outcome] for reply in replies), default=200)
             response = Response(
                 b"[%s]" % content if body.is_list else content,
                 status,
@@ -81,20 +88,20 @@ class Ingest:
 
     async def _replies(self, items: list[Item], is_label: bool) -> list[Reply]:
         if is_label and not self._settings.label.join:
-            raise Refused(409, "Labels come with their events here. To post them, set label.join.")
-        status, door = self._ready_for(len(items))
+            raise BadBody(409, "Labels come with their events here. To post them, set label.join.")
+        status, posted_records = self._ready_for(len(items))
         request = _Request([None] * len(items), 0, self._loop.create_future())
         posts = {}
         for place, item in enumerate(items):
             if problem := self._problem_with(item.value, is_label):
-                request.replies[place] = Reply.refusal(422, problem)
+                request.replies[place] = Reply.refusal(Outcome.REJECTED, problem)
                 continue
-            ticket = self._ticket(item, is_label)
-            request.replies[place] = door.recall(ticket)
+            info = self._post_info(item, is_label)
+            request.replies[place] = posted_records.recall(info)
             if request.replies[place] is None:
-                key = ticket.id.encode() if ticket.id else None
-                posts[ticket.token] = Post(item.content, is_label, key, ticket.encode())
-                self._waiting[ticket.token] = request, place
+                key = info.id.encode() if info.id else None
+                posts[info.token] = Post(item.content, is_label, key, info.encode())
+                self._waiting[info.token] = request, place
         if posts:
             assert status.source
             request.missing = len(posts)
@@ -109,19 +116,19 @@ class Ingest:
                     self._waiting.pop(token, None)
         return [reply or _TIMED_OUT for reply in request.replies]
 
-    def _ready_for(self, count: int) -> tuple[Status, Door]:
-        status = self._board.get(None)
+    def _ready_for(self, count: int) -> tuple[Status, PostedRecords]:
+        status = self._statuses.get(None)
         problem = status.outage() if status else "starting"
-        if problem or not (status and status.door and status.source):
-            raise Refused(503, f"The stream takes no records just now: {problem}.")
+        if problem or not (status and status.posted_records and status.source):
+            raise BadBody(503, f"The stream takes no records just now: {problem}.")
         most = self._http.max_waiting
         if count > most:
-            raise Refused(413, f"A request may hold {most} records (http.max_waiting).")
+            raise BadBody(413, f"A request may hold {most} records (http.max_waiting).")
         if len(self._waiting) + count > most:
-            raise Refused(429, f"{len(self._waiting)} records await answers (http.max_waiting).")
+            raise BadBody(429, f"{len(self._waiting)} records await answers (http.max_waiting).")
         if (lag := status.source.lag() or 0) > _LONGEST_LAG * most:
-            raise Refused(503, f"The stream is {lag:,} records behind.")
-        return status, status.door
+            raise BadBody(503, f"The stream is {lag:,} records behind.")
+        return status, status.posted_records
 
     def _problem_with(self, record: Json, is_label: bool) -> str | None:
         """The pipeline tells the two kinds apart by their label, and checks all else itself."""
@@ -137,7 +144,7 @@ class Ingest:
             return f"the record has no label, in the field {label.column!r}"
         return None
 
-    def _ticket(self, item: Item, is_label: bool) -> Ticket:
+    def _post_info(self, item: Item, is_label: bool) -> PostInfo:
         join = self._settings.label.join
         names = (join.id if join and is_label else None, self._settings.id)
         id = next(filter(None, (name and self._field(item.value, name) for name in names)), None)
@@ -145,7 +152,7 @@ class Ingest:
             id = canonical_keys(Strings.of([id]))[0]
         content = json.dumps(item.value, sort_keys=True, default=str).encode()
         digest = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest()) | 1
-        return Ticket(f"{self._process}-{next(self._serials)}", is_label, id, digest)
+        return PostInfo(f"{self._process}-{next(self._serials)}", is_label, id, digest)
 
     def _field(self, record: dict[str, Json], name: str) -> str | None:
         """Its text, as the pipeline would find it: in any letter case, and in nested objects."""
@@ -153,7 +160,7 @@ class Ingest:
         if isinstance(value, str) and value.isascii():
             return str(value) or None
         wanted = fold(name)
-        near = {key: own for key, own in record.items() if wanted.startswith(fold(key))}
+        near = {key: content for key, content in record.items() if wanted.startswith(fold(key))}
         try:
             cells = flatten(near, self._settings.limits.for_records()) if near else []
         except ValueError:
@@ -169,8 +176,17 @@ class Ingest:
             self._loop.call_soon_threadsafe(self._hand_over, replies)
 
     def _refuse(self, post: Post, reason: str, may_pass: bool) -> None:
-        if ticket := read_ticket(post.ticket):
-            self._deliver([(ticket.token, Reply.refusal(503 if may_pass else 413, reason))])
+        if info := read_post_info(post.ticket):
+            self._deliver(
+                [
+                    (
+                        info.token,
+                        Reply.refusal(
+                            Outcome.UNAVAILABLE if may_pass else Outcome.TOO_LARGE, reason
+                        ),
+                    )
+                ]
+            )
 
     def _hand_over(self, replies: Replies) -> None:
         for token, reply in replies:

@@ -3,13 +3,17 @@
 import functools
 import importlib.util
 import time
+from importlib import resources
 from pathlib import Path
 
 import msgspec
+import yaml
 
+from streamlearn import __version__
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
-from streamlearn.runtime.status import Board
+from streamlearn.config.operation import Http
+from streamlearn.runtime.status import Statuses
 from streamlearn.web.view import view_of
 
 _STATIC = Path(__file__).parent / "static"
@@ -43,16 +47,28 @@ def live_page() -> str:
     return _page("".join(f'<script src="static/{name}"></script>' for name in SCRIPTS))
 
 
-def report_page(deployment: Deployment, board: Board, summary: JsonObject) -> str:
+def report_page(deployment: Deployment, statuses: Statuses, summary: JsonObject) -> str:
     report = {
         "views": [
-            view_of(deployment, board, key) for key in sorted(board, key=lambda k: k or 0) or [None]
+            view_of(deployment, statuses, key)
+            for key in sorted(statuses, key=lambda k: k or 0) or [None]
         ],
         "rate": summary["records_per_second"],
-        "has_ended": bool(board) and all(status.has_ended for status in board.values()),
+        "has_ended": bool(statuses) and all(status.has_ended for status in statuses.values()),
         "time": time.time(),
     }
     # No "<" survives, so a value cannot close the element that holds it.
     data = msgspec.json.encode(report).decode().replace("<", "\\u003c")
     scripts = "".join(f"<script>{asset(name)}</script>" for name in SCRIPTS)
     return _page(f'<script type="application/json" id="report">{data}</script>{scripts}')
+
+
+def description(http: Http) -> JsonObject:
+    text = resources.files(__package__).joinpath("openapi.yaml").read_text(encoding="utf-8")
+    openapi: JsonObject = yaml.safe_load(text)
+    openapi["info"]["version"] = __version__
+    if not http.ingest:
+        del openapi["paths"]["/events"], openapi["paths"]["/labels"]
+    if not http.token:
+        del openapi["security"]
+    return openapi

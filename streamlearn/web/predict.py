@@ -11,13 +11,15 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.errors import LearnerError, StreamlearnError
 from streamlearn.contracts.format import Expectations
 from streamlearn.formats.json.format import JsonLinesFormat
-from streamlearn.pipeline.questions import answers
-from streamlearn.runtime.status import Board
+from streamlearn.pipeline.predicting import predict_records
+from streamlearn.runtime.status import Statuses
 from streamlearn.web.bodies import MOST_RECORDS
 from streamlearn.web.guard import refusal
 
 
-def answer(deployment: Deployment, board: Board, body: bytes, query: Mapping[str, str]) -> Response:
+def answer(
+    deployment: Deployment, statuses: Statuses, body: bytes, query: Mapping[str, str]
+) -> Response:
     numbers = {}
     for name in ("explain", "top", "partition"):
         if text := {"true": "5", "false": "0"}.get(query.get(name, ""), query.get(name)):
@@ -35,9 +37,9 @@ def answer(deployment: Deployment, board: Board, body: bytes, query: Mapping[str
     if len(records) > MOST_RECORDS:
         return refusal(413, f"A request may hold {MOST_RECORDS} records.")
 
-    status = board.get(numbers.pop("partition", None))
+    status = statuses.get(numbers.pop("partition", None))
     if status is None and deployment.settings.scale == "per_partition":
-        held = sorted(key for key in list(board) if key is not None)
+        held = sorted(key for key in list(statuses) if key is not None)
         return refusal(400, "Choose a `partition` that this worker holds.", partitions=held)
     if status is None or status.pipeline is None:
         return refusal(503, "The model is not loaded yet.")
@@ -45,11 +47,11 @@ def answer(deployment: Deployment, board: Board, body: bytes, query: Mapping[str
     extras = deployment.extras.model_copy(update=numbers)
     try:
         with status.exclusive():
-            found = answers(status.pipeline, records, extras, needs_a_field=True)
+            predictions = predict_records(status.pipeline, records, extras, needs_a_field=True)
     except LearnerError as error:
         status.trouble.note_answers(1, np.ones(1, np.bool_))
         return refusal(503, f"{error} ({error.__cause__!r})")
     except StreamlearnError as error:
         return refusal(422, str(error))
     status.trouble.note_answers(len(records), None)
-    return JSONResponse(found if isinstance(parsed, list) else found[0])
+    return JSONResponse(predictions if isinstance(parsed, list) else predictions[0])

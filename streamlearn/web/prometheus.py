@@ -13,8 +13,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamlearn.aliases import JsonObject
-from streamlearn.runtime.status import LATENCY_BOUNDS, Board, Status
-from streamlearn.web.pulse import lag_of
+from streamlearn.runtime.status import LATENCY_BOUNDS, Status, Statuses
+from streamlearn.web.throughput import lag_of
 
 _SCORES = (
     *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
@@ -50,14 +50,14 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
 Sample = tuple[str, tuple[str, ...], float | None]
 
 
-class BoardCollector(Collector):
+class StatusCollector(Collector):
     """With `per_partition`, every series also has a `partition` label."""
 
     def __init__(
-        self, board: Board, has_partitions: bool, why_not_ready: Callable[[], str | None]
+        self, statuses: Statuses, has_partitions: bool, why_not_ready: Callable[[], str | None]
     ) -> None:
         self._why_not_ready = why_not_ready
-        self._board = board
+        self._statuses = statuses
         self._common = ["partition"] * has_partitions
 
     def collect(self) -> Iterator[Metric]:
@@ -68,15 +68,15 @@ class BoardCollector(Collector):
         latency = HistogramMetricFamily(
             "streamlearn_batch_seconds", "Time to process a batch.", labels=self._common
         )
-        for partition, status in list(self._board.items()):
-            own = [str(partition)] * len(self._common)
+        for partition, status in list(self._statuses.items()):
+            partition_labels = [str(partition)] * len(self._common)
             for name, labels, value in _samples(status):
                 if value is not None:
-                    families[name].add_metric([*own, *labels], value)
+                    families[name].add_metric([*partition_labels, *labels], value)
             bounds = [*map(str, LATENCY_BOUNDS), "+Inf"]
             counts = status.latency_counts
             buckets = list(zip(bounds, itertools.accumulate(counts), strict=True))
-            latency.add_metric(own, buckets, status.latency_sum)
+            latency.add_metric(partition_labels, buckets, status.latency_sum)
         yield from (*families.values(), latency)
         is_ready = self._why_not_ready() is None
         yield GaugeMetricFamily("streamlearn_ready", "1 when /ready succeeds.", value=is_ready)
@@ -88,8 +88,8 @@ def _samples(status: Status) -> Iterator[Sample]:
             return
         summary = status.pipeline.summary()
         counts = status.since_start(status.pipeline)
-        champions = status.pipeline.score.champion_learners
-        has_deciles = status.pipeline.deployment.settings.task == "regression"
+        champions = status.pipeline.snapshot().score.champion_learners
+        has_deciles = not status.pipeline.deployment.settings.task.has_classes
     for outcome in ("predicted", "joined", "skipped", "rejected"):
         yield "records", (outcome,), counts[outcome]
     yield "learned", (), counts["learned"]
@@ -124,10 +124,10 @@ def _samples(status: Status) -> Iterator[Sample]:
 
 def _health(health: JsonObject, counts: dict[str, int], has_deciles: bool) -> Iterator[Sample]:
     yield "alert_rate", (), health["alert_rate"]
-    for number, own in enumerate(health["scores"], 1):
+    for number, bucket in enumerate(health["scores"], 1):
         # A regression's bands are deciles, whose bounds move and would each make a new series.
-        band = f"decile {number}" if has_deciles else f"{own['from']:g} to {own['to']:g}"
-        yield "score_share", (band,), own["share"]
+        band = f"decile {number}" if has_deciles else f"{bucket['from']:g} to {bucket['to']:g}"
+        yield "score_share", (band,), bucket["share"]
     for feature in health["features"]:
         for figure in ("missing", "drift"):
             yield f"feature_{figure}", (feature["name"],), feature[figure]

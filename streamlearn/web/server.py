@@ -20,15 +20,15 @@ from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import Http
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.runtime.status import Board
+from streamlearn.runtime.status import Statuses
 from streamlearn.web import connections, pages
-from streamlearn.web.bodies import Refused, receive_body
+from streamlearn.web.bodies import BadBody, receive_body
 from streamlearn.web.guard import Guard, refusal
 from streamlearn.web.ingest import Ingest
-from streamlearn.web.openapi import description
+from streamlearn.web.pages import description
 from streamlearn.web.predict import answer
-from streamlearn.web.prometheus import BoardCollector
-from streamlearn.web.pulse import Pulse, problem_of
+from streamlearn.web.prometheus import StatusCollector
+from streamlearn.web.throughput import Throughput, problem_of
 from streamlearn.web.view import view_of
 
 log = logging.getLogger("streamlearn")
@@ -40,17 +40,19 @@ _VIEW_SECONDS = 0.5
 
 class Routes:
     def __init__(
-        self, http: Http, deployment: Deployment, board: Board, stopping: threading.Event
+        self, http: Http, deployment: Deployment, statuses: Statuses, stopping: threading.Event
     ) -> None:
         self._http = http
         self._deployment = deployment
-        self._board = board
+        self._statuses = statuses
         self._stopping = stopping
         self._has_partitions = deployment.settings.scale == "per_partition"
-        self.pulse = Pulse(board)
-        self.ingest = Ingest(http, deployment, board) if http.ingest else None
+        self.throughput = Throughput(statuses)
+        self.ingest = Ingest(http, deployment, statuses) if http.ingest else None
         self._registry = CollectorRegistry()
-        self._registry.register(BoardCollector(board, self._has_partitions, self._why_not_ready))
+        self._registry.register(
+            StatusCollector(statuses, self._has_partitions, self._why_not_ready)
+        )
         ProcessCollector(registry=self._registry)
         self._view: tuple[float, str, bytes] = (0.0, "", b"")
 
@@ -81,9 +83,9 @@ class Routes:
         return JSONResponse({"ready": reason is None, "reason": reason}, 503 if reason else 200)
 
     def _why_not_ready(self) -> str | None:
-        if not self._board and not self._has_partitions:
+        if not self._statuses and not self._has_partitions:
             return "starting"
-        return "stopping" if self._stopping.is_set() else problem_of(self._board)
+        return "stopping" if self._stopping.is_set() else problem_of(self._statuses)
 
     def metrics(self, request: Request) -> Response:
         return Response(generate_latest(self._registry), media_type="text/plain; version=0.0.4")
@@ -101,25 +103,25 @@ class Routes:
         chosen = request.query_params.get("partition", "")[:6]
         if time.monotonic() - self._view[0] > _VIEW_SECONDS or self._view[1] != chosen:
             view = view_of(
-                self._deployment, self._board, int(chosen) if chosen.isdecimal() else None
+                self._deployment, self._statuses, int(chosen) if chosen.isdecimal() else None
             )
-            body = msgspec.json.encode(view | {"pulse": list(self.pulse.samples)})
+            body = msgspec.json.encode(view | {"throughput": list(self.throughput.samples)})
             self._view = time.monotonic(), chosen, body
         return Response(self._view[2], media_type="application/json")
 
     async def predict(self, request: Request) -> Response:
         try:
             body = await receive_body(request.receive, self._http.max_body)
-        except Refused as refused:
+        except BadBody as refused:
             return refusal(refused.status, str(refused))
         return await run_in_threadpool(
-            answer, self._deployment, self._board, body, request.query_params
+            answer, self._deployment, self._statuses, body, request.query_params
         )
 
 
 @contextlib.contextmanager
 def serving(
-    http: Http, deployment: Deployment, board: Board, stopping: threading.Event
+    http: Http, deployment: Deployment, statuses: Statuses, stopping: threading.Event
 ) -> Iterator[None]:
     is_v6 = ":" in http.host
     try:
@@ -130,7 +132,7 @@ def serving(
         raise StreamlearnError(message) from None
     # Otherwise a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    routes = Routes(http, deployment, board, stopping)
+    routes = Routes(http, deployment, statuses, stopping)
     closed = threading.Event()
     options: JsonObject = {
         "lifespan": "off",
@@ -144,13 +146,13 @@ def serving(
     config = uvicorn.Config(Guard(routes.app(), http), log_config=None, access_log=False, **options)
     server = connections.Server(config)
 
-    def take_pulse() -> None:
+    def sample_throughput() -> None:
         while not closed.wait(1):
-            routes.pulse.sample()
+            routes.throughput.sample()
 
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
     thread.start()
-    threading.Thread(target=take_pulse, name="pulse", daemon=True).start()
+    threading.Thread(target=sample_throughput, name="throughput", daemon=True).start()
     log.info(
         "Dashboard at http://%s:%d/",
         f"[{http.host}]" if is_v6 else http.host,

@@ -4,32 +4,34 @@ import os
 import time
 from dataclasses import asdict
 
+import msgspec
+
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
-from streamlearn.evaluation.assessment import FEWEST_SCORED, answered_labels, early_events, judge
+from streamlearn.pipeline.assessment import FEWEST_SCORED, answered_labels, early_events, judge
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.runtime.status import Board
-from streamlearn.web.pulse import problem_of
+from streamlearn.runtime.status import Statuses
+from streamlearn.web.throughput import problem_of
 
 _SHOWN_FINDINGS = 8
 _SHOWN_CLASSES = 12
 _FORM_FIELDS = 60
 
 
-def view_of(deployment: Deployment, board: Board, partition: int | None) -> JsonObject:
+def view_of(deployment: Deployment, statuses: Statuses, partition: int | None) -> JsonObject:
     """The view of one pipeline: that of `partition`, or else the first."""
-    running = {key: status for key, status in dict(board).items() if status.pipeline}
+    running = {key: status for key, status in dict(statuses).items() if status.pipeline}
     settings = deployment.settings
     view: JsonObject = {
         "label": settings.label.column,
-        "task": settings.task,
-        "is_regression": settings.task == "regression",
-        "has_positive": settings.label.positive is not None or settings.task == "anomaly",
+        "task": settings.task.name,
+        "is_regression": not settings.task.has_classes,
+        "has_positive": settings.has_score,
         "is_paused": not settings.learn,
         "input": _input_name(deployment),
         "watches_drift": [learner.name for learner in deployment.learners if learner.drift],
-        "warnings": list(map(asdict, board.warnings.newest_first())),
-        "problem": problem_of(board),
+        "warnings": list(map(asdict, statuses.warnings.newest_first())),
+        "problem": problem_of(statuses),
         "partitions": sorted(key for key in running if key is not None),
     }
     if not running:
@@ -58,42 +60,45 @@ def _input_name(deployment: Deployment) -> str:
 
 def _pipeline_view(pipeline: Pipeline) -> JsonObject:
     summary = pipeline.summary()
-    columns = pipeline.columns
-    history = pipeline.score.scoreboard.history
+    snapshot = pipeline.snapshot()
+    behind = snapshot.schedule.labels_behind
     published = summary["published"]
     view = {
         "summary": summary,
         "verdict": judge(summary)._asdict(),
         "early_events": early_events(summary),
-        "labels_behind": str(join.labels_behind()) if (join := pipeline.schedule.join) else None,
+        "labels_behind": str(behind) if behind else None,
         "can_be_judged": answered_labels(summary) >= FEWEST_SCORED,
         "confusion": _commonest(published.get("confusion", {})),
         # Lists, since a browser reorders the keys of an object that look like numbers.
-        "classes": [{"name": name, **own} for name, own in published.get("classes", {}).items()],
+        "classes": [
+            {"name": name, **scores} for name, scores in published.get("classes", {}).items()
+        ],
         "learners": pipeline.names,
-        "champions": pipeline.score.champion_learners,
-        "curves": _curves(pipeline),
-        "events": list(history.events),
-        "events_left_out": history.events_left_out,
-        "unwatched_columns": pipeline.score.health.unwatched_columns(columns),
+        "champions": snapshot.score.champion_learners,
+        "curves": msgspec.to_builtins(pipeline.curves()),
+        "events": snapshot.score.events,
+        "events_left_out": snapshot.score.events_left_out,
+        "unwatched_columns": snapshot.score.unwatched_columns,
         "models": _models(pipeline),
     }
     for card in (*summary["learners"].values(), *summary["baselines"].values(), published):
         for figures in (card, card["window"]):
             figures.pop("confusion", None)
             figures.pop("classes", None)
-    types = dict(zip(columns.names, columns.types, strict=True))
-    return view | {"fields": [[name, types[name]] for name in columns.in_use()[:_FORM_FIELDS]]}
+    return view | {"fields": list(snapshot.read.types_in_use.items())[:_FORM_FIELDS]}
 
 
 def _models(pipeline: Pipeline) -> JsonObject:
     return {
         name: {
-            "summary": found.summary,
-            "findings": [vars(own) | {"label": str(own.label)} for own in found.findings],
-            "rules": list(map(str, found.rules)),
+            "summary": description.summary,
+            "findings": [
+                vars(finding) | {"label": str(finding.label)} for finding in description.findings
+            ],
+            "rules": list(map(str, description.rules)),
         }
-        for name, found in pipeline.describe(_SHOWN_FINDINGS).items()
+        for name, description in pipeline.describe(_SHOWN_FINDINGS).items()
     }
 
 
@@ -104,12 +109,3 @@ def _commonest(confusion: dict[str, dict[str, int]]) -> JsonObject:
     others = [sum(confusion[n].values()) - sum(row) for n, row in zip(names, counts, strict=True)]
     hidden = len(confusion) - len(names)
     return {"classes": names, "counts": counts, "others": others, "hidden": hidden}
-
-
-def _curves(pipeline: Pipeline) -> JsonObject:
-    """The mean error over a trailing span, at each point of the history and at the present."""
-    history = pipeline.score.scoreboard.history
-    wanted = min(pipeline.deployment.settings.metrics.window, max(50, history.scored // 8))
-    strides = max(2, round(wanted / history.stride))
-    errors = {key: history.curve(key, strides) for key in pipeline.score.keys}
-    return {"scored": history.marks(), "errors": errors, "span": strides * history.stride}

@@ -68,7 +68,7 @@ def test_an_exported_model_answers_as_the_server_does(tmp_path, start, learners,
     model = streamlearn.load(tmp_path / "spam.model", trust=has_pickle)
     assert model.predict(QUESTIONS) == model.predict(QUESTIONS) == served
     manifest = zipfile.ZipFile(tmp_path / "spam.model").read("manifest.json")
-    assert (b"pickle" in manifest, b"hush" in manifest) == (has_pickle, False)
+    assert (b'"pickle"' in manifest, b"hush" in manifest) == (has_pickle, False)
 
     *whole, empty, misspelt = served
     assert not any(own.keys() & {"unknown_fields", "absent_fields"} for own in whole)

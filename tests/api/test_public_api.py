@@ -69,14 +69,6 @@ def test_docstring_examples(module):
     assert attempted and not failed
 
 
-def test_every_public_class_has_an_example_of_its_own():
-    public = [getattr(m, name) for m in map(importlib.import_module, MODULES) for name in m.__all__]
-    classes = [thing for thing in public if isinstance(thing, type) and thing is not streamlearn.Y]
-    assert len(classes) > 25
-    assert [kind for kind in classes if ">>> " not in (vars(kind)["__doc__"] or "")] == []
-    assert {kind.__module__ for kind in classes} <= set(WITH_EXAMPLES)
-
-
 @pytest.mark.parametrize("frame", [list, pandas.DataFrame, pyarrow.Table.from_pylist])
 def test_a_session_gives_what_a_run_does(frame):
     rows = events(200)

@@ -113,7 +113,7 @@ def test_paths_follow_the_file_and_overrides_reach_everywhere(loaded, tmp_path):
         "no",
         ["a", "b"],
     )
-    assert deployment.learners[0].recipe.build().margin == 0.2
+    assert deployment.learners[0].factory.build().margin == 0.2
     with pytest.raises(ConfigError, match=r"--set: batch\.sise"):
         loaded(BASE, "batch.sise=1")
 

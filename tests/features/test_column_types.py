@@ -10,7 +10,7 @@ import yaml
 import streamlearn
 from streamlearn import ConfigError, Session
 from streamlearn.commands.starter_config import commented_config
-from streamlearn.evaluation.assessment import judge
+from streamlearn.pipeline.assessment import judge
 from tests.support import cli, comparable, run, write_csv, write_jsonl
 
 TREE = {"type": "river", "model": "tree.HoeffdingTreeClassifier"}

@@ -21,7 +21,7 @@ from streamlearn.columnar.limits import RecordLimits
 from streamlearn.formats.avro import AvroFormat
 from streamlearn.formats.csv.format import CsvFormat
 from streamlearn.formats.json.format import JsonFormat, JsonLinesFormat
-from streamlearn.formats.protobuf.reading import Reader
+from streamlearn.formats.protobuf.reading import MessageReader
 from tests.support import ROOT
 
 RECORD = {
@@ -107,7 +107,7 @@ def test_a_protobuf_message_past_the_limits_is_refused(body, reason):
       field { name: "branch" number: 1 type: TYPE_MESSAGE type_name: ".Tree" label: LABEL_REPEATED }
       field { name: "size" number: 2 type: TYPE_INT32 } }"""
     file = text_format.Parse(text, descriptor_pb2.FileDescriptorProto()).SerializeToString()
-    reader = Reader(SimpleNamespace(text=base64.b64encode(file).decode(), references={}))
+    reader = MessageReader(SimpleNamespace(text=base64.b64encode(file).decode(), references={}))
     if body is None:
         body = b""
         for _ in range(3000):

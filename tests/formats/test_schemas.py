@@ -9,7 +9,7 @@ from google.type import decimal_pb2 as google
 from streamlearn import Schema, Sink
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.formats.output_types import fields_of, json_schema
-from streamlearn.formats.protobuf.reading import Reader
+from streamlearn.formats.protobuf.reading import MessageReader
 from streamlearn.formats.protobuf.writing import Writer
 from tests.support import events, run
 
@@ -58,7 +58,7 @@ def test_decimals_are_single_numbers():
     row = file.message_type.add(name="Row")
     row.field.add(name="price", number=1, label=1, type=11, type_name=".confluent.type.Decimal")
     row.field.add(name="tip", number=2, label=1, type=11, type_name=".google.type.Decimal")
-    reader = Reader(Schema("PROTOBUF", base64.b64encode(file.SerializeToString()).decode()))
+    reader = MessageReader(Schema("PROTOBUF", base64.b64encode(file.SerializeToString()).decode()))
     price = confluent.Decimal(value=b"09", scale=2).SerializeToString()
     tip = google.Decimal(value="1.5").SerializeToString()
     found = reader.read(bytes([0, 10, len(price), *price, 18, len(tip), *tip]), RecordLimits())

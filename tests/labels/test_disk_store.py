@@ -9,10 +9,10 @@ import pytest
 
 import streamlearn
 from streamlearn import StreamlearnError, Strings
-from streamlearn.labels import disk_store
-from streamlearn.labels.disk_store import DiskStore
-from streamlearn.labels.waiting import Waiting
 from streamlearn.parts import PartFolder
+from streamlearn.pipeline.schedule import id_index
+from streamlearn.pipeline.schedule.disk_store import DiskStore
+from streamlearn.pipeline.schedule.segments import Waiting
 from streamlearn.testing import MemorySink
 from tests.support import (
     ROLES,
@@ -37,16 +37,16 @@ def size_of(paths):
 def arrivals(ids):
     texts = Strings.of([str(id) for id in ids])
     numbers = np.array(ids, np.int64)
-    return Waiting(texts, numbers * 1.0, numbers, np.full(len(ids), np.nan), texts)
+    return Waiting.of(texts, numbers * 1.0, numbers, np.full(len(ids), np.nan), texts)
 
 
 @pytest.mark.parametrize("hash_values", [3, 1 << 32])
 def test_the_store_agrees_with_a_dict_even_when_hashes_collide(monkeypatch, hash_values):
-    real = disk_store.hashes_of
+    real = id_index._hash
     monkeypatch.setattr(
-        disk_store,
-        "hashes_of",
-        lambda ids: (real(ids).astype(np.int64) % hash_values | 1).astype(np.uint32),
+        id_index,
+        "_hash",
+        lambda *ids: (real(*ids).astype(np.int64) % hash_values | 1).astype(np.uint32),
     )
     draw, held, count, folder = random.Random(0), {}, 0, PartFolder()
     with small_segments(8):
@@ -56,22 +56,25 @@ def test_the_store_agrees_with_a_dict_even_when_hashes_collide(monkeypatch, hash
             store.add(arrivals(new))
             held |= dict.fromkeys(new)
             asked = draw.sample(range(count + 5), min(count, 30))
-            numbers, found = store.find(Strings.of([str(id) for id in asked]))
-            ids = [asked[number] for number in numbers]
+            found = store.find(id_index.Ids.of(Strings.of([str(id) for id in asked])))
+            places = found["place"]
+            ids = [asked[number] for number in found["key"]]
             assert sorted(ids) == sorted(held.keys() & asked)
-            assert store.contents(found.places).tolist() == [str(id) for id in ids]
-            assert [None if own != own else own for own in found.labels] == [held[id] for id in ids]
-            store.relabel(found.places[:2], np.full(len(ids[:2]), float(turn)))
+            assert store.contents(places).tolist() == [str(id) for id in ids]
+            assert [None if own != own else own for own in found["label"]] == [
+                held[id] for id in ids
+            ]
+            store.relabel(places[:2], np.full(len(ids[:2]), float(turn)))
             held |= dict.fromkeys(ids[:2], turn)
-            store.remove(found.places[2:])
+            store.remove(places[2:])
             held = {id: label for id, label in held.items() if id not in ids[2:]}
             if turn % 7 == 0:
                 state = store.get_state()
                 store = DiskStore(folder, in_time=True, is_indexed=True)
                 store.set_state(state)
                 store.open()
-            assert store.oldest(len(held)).counts.tolist() == list(held)
-            assert len(store) == len(held)
+            assert store.oldest(len(held))["count"].tolist() == list(held)
+            assert store.size == len(held)
 
 
 @pytest.mark.parametrize("task", ["classification", "anomaly"])

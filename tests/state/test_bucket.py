@@ -14,6 +14,7 @@ import streamlearn
 from streamlearn import Disconnected, StreamlearnError
 from streamlearn.config.operation import StateSettings
 from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.saved import Checkpoint
 from tests.connectors.kafka.stack import Stack
 from tests.support import (
     cli,
@@ -94,12 +95,12 @@ def test_a_worker_that_wakes_harms_nothing_that_its_successor_needs(tmp_path, pl
 
     def save(worker, commits, parts):
         name = worker.next_name(worker.names(), commits)
-        worker.save(worker.draft({"time": 0, "parts": parts}), name)
+        worker.save(worker.draft(Checkpoint(0, None, {"parts": parts})), name)
         worker.thin(spared=())
 
     inherited = frozen.parts.add("waiting", b"inherited")
     save(frozen, 1, [inherited])
-    parts = [*successor.load()["parts"], successor.parts.add("waiting", b"new")]
+    parts = [*successor.load()["pipeline"]["parts"], successor.parts.add("waiting", b"new")]
     # What it had under way, and one more, in both of which the inherited part has expired.
     save(frozen, 2, [])
     save(frozen, 3, [])
@@ -107,9 +108,9 @@ def test_a_worker_that_wakes_harms_nothing_that_its_successor_needs(tmp_path, pl
         save(successor, commits, parts)
     save(frozen, 3, [])
     with pytest.raises(Disconnected):
-        frozen.save(frozen.draft({"time": 0}), successor.names()[0])
+        frozen.save(frozen.draft(Checkpoint(0, None, {})), successor.names()[0])
     on_a_new_machine = Checkpoints.of(StateSettings(path=path), True).load()
-    assert [part.read() for part in on_a_new_machine["parts"]] == [b"inherited", b"new"]
+    assert [part.read() for part in on_a_new_machine["pipeline"]["parts"]] == [b"inherited", b"new"]
 
 
 def test_seeding_from_a_bucket_and_starting_afresh_in_one(s3):

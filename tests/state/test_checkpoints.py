@@ -5,6 +5,7 @@ import shutil
 import signal
 import zipfile
 
+import numpy as np
 import pytest
 import yaml
 
@@ -227,3 +228,20 @@ def test_nothing_is_committed_past_a_sink_that_fails(tmp_path):
     with pytest.raises(StreamlearnError, match="refused"):
         run(rows, keep=sinks, **config)
     assert run(rows, keep=sinks, **config).predictions == run(rows, id="id").predictions
+
+
+def test_a_passing_fault_of_the_interpreter_is_not_taken_for_damage(tmp_path, monkeypatch):
+    session = streamlearn.Session({"label": "y", "learners": ["winnow"]})
+    session.push(events(50))
+    session.save(tmp_path)
+    faults = [SystemError("AST constructor recursion depth mismatch")]
+    read_array = np.lib.format.read_array
+
+    def read_or_fail(*arguments, **options):
+        if faults:
+            raise faults.pop()
+        return read_array(*arguments, **options)
+
+    monkeypatch.setattr(np.lib.format, "read_array", read_or_fail)
+    resumed = streamlearn.Session({"label": "y", "learners": ["winnow"]}, resume=tmp_path)
+    assert not faults and resumed.summary()["read"] == 50

@@ -11,7 +11,7 @@ import pytest
 
 import streamlearn
 from streamlearn import ConfigError
-from streamlearn.state.retention import worth_keeping
+from streamlearn.state.checkpoints import worth_keeping
 from streamlearn.testing import MemorySink
 from tests.support import (
     LINEAR,

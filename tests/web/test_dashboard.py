@@ -31,7 +31,7 @@ def test_the_dashboard_during_a_live_run(serve, page, tmp_path):
     append(tmp_path / "e.csv", [*rows[500:], {"id": 1, "color": "x", "size": HTML, "y": "ham"}])
     expect(page.locator("#tiles")).to_contain_text("3,001")
     assert line.get_attribute("d") != before
-    expect(page.locator("#pulse .scatterlayer .js-line")).to_have_count(1)
+    expect(page.locator("#throughput .scatterlayer .js-line")).to_have_count(1)
     expect(page.locator("#letters")).to_contain_text(HTML)
     page.get_by_label("color").fill(HTML)
     page.get_by_role("button", name="Predict").click()

@@ -39,7 +39,7 @@ def test_lag_is_shown_and_falls(kafka, page, tmp_path, start):
     stack.send(events(5000))
     page.goto(str(connect(start("run", stack.config)).base_url))
     expect(tile(page, "Lag")).to_have_text(re.compile(r"^[1-5],\d{3}$"))
-    expect(page.locator("#pulse")).to_contain_text("lag")
+    expect(page.locator("#throughput")).to_contain_text("lag")
     expect(page.locator("#subject")).to_contain_text(f"the topic {stack.input}")
     gate.unlink()
     expect(tile(page, "Records")).to_have_text("5,000", timeout=90_000)

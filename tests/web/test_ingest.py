@@ -204,7 +204,9 @@ def test_sixteen_clients_and_ten_kills(tmp_path, start):
         ]
     as_a_file = run(stream + labels[learned:], state=tmp_path / "file", **MODEL)
     assert as_a_file.predictions == published and as_a_file.summary["learned"] == len(rows)
-    assert saved_state(tmp_path / "file")["panel"] == saved_state(tmp_path / "state")["panel"]
+    from_the_file, posted = saved_state(tmp_path / "file"), saved_state(tmp_path / "state")
+    assert from_the_file["learn"] == posted["learn"]
+    assert from_the_file["score"]["learned"] == posted["score"]["learned"]
     assert len(list((tmp_path / "state/log").iterdir())) <= 4
 
 

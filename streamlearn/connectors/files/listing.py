@@ -21,16 +21,16 @@ _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Part(NamedTuple):
+class ListedFile(NamedTuple):
     path: Path
     columns: Mapping[str, str]
     """From folders such as `day=2025-03-01`, which hold a value for all of its rows."""
 
 
-def parts_of(path: Path, folder: Path) -> list[Part]:
+def parts_of(path: Path, folder: Path) -> list[ListedFile]:
     """In name order. A relative glob is expanded from `folder`, whose own name is no pattern."""
     if path.exists() and not path.is_dir():
-        return [Part(path, {})]
+        return [ListedFile(path, {})]
     if path.is_dir():
         root = path
         files = list(_files_in(path))
@@ -45,10 +45,10 @@ def parts_of(path: Path, folder: Path) -> list[Part]:
             elif "=" in Path(name).name:
                 files += _files_in(folder / name)
     _refuse_table_formats(root)
-    found = {file: file.parts[len(root.parts) :] for file in sorted(set(files), key=str)}
+    relative_parts = {file: file.parts[len(root.parts) :] for file in sorted(set(files), key=str)}
     return [
-        Part(file, _columns_in(names[:-1]))
-        for file, names in found.items()
+        ListedFile(file, _columns_in(names[:-1]))
+        for file, names in relative_parts.items()
         if not any(map(_BOOKKEEPING.fullmatch, names))
     ]
 
@@ -75,7 +75,7 @@ def _refuse_table_formats(root: Path) -> None:
             )
 
 
-def warn_if_out_of_order(parts: list[Part]) -> None:
+def warn_if_out_of_order(parts: list[ListedFile]) -> None:
     for earlier, later in itertools.pairwise(parts):
         for name, value in earlier.columns.items():
             other = later.columns.get(name, "")

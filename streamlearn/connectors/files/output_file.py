@@ -48,24 +48,24 @@ class OutputFile:
 
     def resume(self, position: JsonObject, keeps_order: bool) -> None:
         """Cuts the file back to a checkpoint."""
-        found = os.fstat(self._file.fileno()).st_size
+        actual_size = os.fstat(self._file.fileno()).st_size
         written = position.get("records", 0)
         self._tally = Tally(written, position.get("rotated", 0), checkpoints=[written])
         size = position["size"]
         later = self._note.read() if self._note else None
         if later and written in later.checkpoints:
-            was_emptied = found == 0 < later.size and later.is_from_this_boot
+            was_emptied = actual_size == 0 < later.size and later.is_from_this_boot
             rotated = later.written if was_emptied else later.rotated
             if rotated > self._tally.rotated:
                 size = size if rotated < written else 0
                 self._tally.rotated = rotated if keeps_order else min(rotated, written)
-        if found < size:
-            self._tally.rotated = max(self._tally.rotated, written if found == 0 else 0)
+        if actual_size < size:
+            self._tally.rotated = max(self._tally.rotated, written if actual_size == 0 else 0)
             log.warning(
                 "%s is shorter than at the last checkpoint. What was removed is not written again.",
                 self.path,
             )
-        self._cut_to(min(found, size))
+        self._cut_to(min(actual_size, size))
 
     def _cut_to(self, size: int) -> None:
         if not self._is_regular:

@@ -105,18 +105,18 @@ class TextReader:
     def _fill(self, waits: bool = True) -> None:
         block = b""
         while not block and not self._final:
-            found = next(self._blocks, None)
-            block = found or b""
-            self._final = found is None
+            next_block = next(self._blocks, None)
+            block = next_block or b""
+            self._final = next_block is None
             if not waits:
                 break
             if not block:
                 self._on_idle()
         # A format is told of the end along with the last rows, however the chunks are cut.
         while self._has_an_end and len(block) < BLOCK // 2 and not self._final:
-            found = next(self._blocks, None)
-            block += found or b""
-            self._final = found is None
+            next_block = next(self._blocks, None)
+            block += next_block or b""
+            self._final = next_block is None
         self._more_is_ready = len(block) >= BLOCK // 2
         self._data = np.concatenate((self._data, np.frombuffer(block, np.uint8)))
 

@@ -210,7 +210,7 @@ class FileSink(Sink):
 
 def _print(content: bytes) -> None:
     if sys.stdout.isatty():
-        content = _TERMINAL_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], content)
+        content = _TERMINAL_CONTROLS.sub(lambda match: b"\\u%04x" % match[0][-1], content)
     if hasattr(sys.stdout, "buffer"):
         sys.stdout.buffer.write(content)
     else:

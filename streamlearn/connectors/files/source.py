@@ -13,7 +13,7 @@ from typing import Literal
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.files.blocks import Blocks
-from streamlearn.connectors.files.listing import Part, parts_of, warn_if_out_of_order
+from streamlearn.connectors.files.listing import ListedFile, parts_of, warn_if_out_of_order
 from streamlearn.connectors.files.ordering import ORDER_KEY, FileChunk, TimeOrder
 from streamlearn.connectors.files.reader import TextReader, table_chunks
 from streamlearn.contracts.chunk import Chunk
@@ -164,7 +164,7 @@ class FileSource(Source):
         if self._thread and self.replayable:
             self._thread.join()
 
-    def _files(self) -> list[Part]:
+    def _files(self) -> list[ListedFile]:
         return parts_of(self.path, self._context.folder)
 
     def _read_ahead(self) -> None:
@@ -241,7 +241,9 @@ class FileSource(Source):
         format = build_format(self.format or by_extension or "csv", self._options, context)
         given = set(map(fold, columns))
         required = {
-            name: own for name, own in context.expected.required.items() if fold(name) not in given
+            name: requirement
+            for name, requirement in context.expected.required.items()
+            if fold(name) not in given
         }
         format.expected = replace(context.expected, required=required)
         # A lone file is known by its content, so that it can move. Those of a glob go by name.
@@ -251,7 +253,7 @@ class FileSource(Source):
 
         def keep_waiting() -> bool:
             self._warn_of_growth(opened)
-            return not self._closed.is_set() and all(own.path in opened for own in self._files())
+            return not self._closed.is_set() and all(file.path in opened for file in self._files())
 
         limit = self._time_order.limit if self._time_order else lambda: self._limit
         blocks = Blocks(path, self.encoding, keep_waiting if self.follow else None)
@@ -286,5 +288,7 @@ class FileSource(Source):
 
     def _saved_under_another_key(self, names: list[str]) -> Json:
         """Keeps a file's place when the config moves, or `path` changes to or from a glob."""
-        found = (saved for saved in self._position.values() if set(saved["names"]) & set(names))
-        return max(found, key=lambda saved: saved["mark"]["line"], default=None)
+        candidates = (
+            saved for saved in self._position.values() if set(saved["names"]) & set(names)
+        )
+        return max(candidates, key=lambda saved: saved["mark"]["line"], default=None)

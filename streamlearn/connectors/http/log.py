@@ -26,7 +26,7 @@ _CHECK = struct.Struct("<I")
 _HEAD = _DESCRIPTION.size + _CHECK.size
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class LoggedPost(msgspec.Struct, array_like=True, gc=False):
     content: bytes
     is_label: bool
     key: bytes | None
@@ -34,7 +34,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     time: float
 
 
-Frame = list[Entry] | dict[str, bytes]
+Frame = list[LoggedPost] | dict[str, bytes]
 _DECODER = msgspec.msgpack.Decoder(Frame)
 
 
@@ -66,7 +66,7 @@ class PostLog:
         starts = self._starts()
         first = max((start for start in starts if start <= position), default=None)
         self.end = first or 0
-        for start in (own for own in starts if first is None or own >= first):
+        for start in (start for start in starts if first is None or start >= first):
             if start != self.end:
                 raise self._lacking()
             for entries in self._frames(self._path(start), is_newest=start == starts[-1]):
@@ -119,7 +119,7 @@ class PostLog:
             sync_folder(self._folder)
         self._file_start = self.end
 
-    def append(self, entries: list[Entry]) -> None:
+    def append(self, entries: list[LoggedPost]) -> None:
         """They are durable once their answers are."""
         self._write(entries)
         self.end += len(entries)

@@ -11,12 +11,11 @@ import numpy as np
 
 from streamlearn.aliases import Json
 from streamlearn.columnar.strings import Strings
-from streamlearn.connectors.http.log import Entry, PostLog
+from streamlearn.connectors.http.log import LoggedPost, PostLog
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
-from streamlearn.contracts.posts import Post, Refuse
-from streamlearn.contracts.source import Source
+from streamlearn.contracts.source import Post, Refuse, Source
 from streamlearn.formats.guarded import parse_each
 from streamlearn.formats.json.format import JsonLinesFormat
 
@@ -67,7 +66,7 @@ class HttpSource(Source):
 
     def replay(self) -> Iterator[Chunk]:
         assert self._log
-        entries: list[Entry] = []
+        entries: list[LoggedPost] = []
         answers: dict[str, bytes] = {}
         size = 0
         for frame in self._log.read_from(self._position):
@@ -115,10 +114,10 @@ class HttpSource(Source):
         assert self._log
         self._gather(limit, wait)
         now = time.time()
-        entries: list[Entry] = []
+        entries: list[LoggedPost] = []
         size = 0
         while self._queue and len(entries) < limit and size < _CHUNK_BYTES:
-            entries.append(Entry(*self._queue.popleft(), now))
+            entries.append(LoggedPost(*self._queue.popleft(), now))
             size += len(entries[-1].content)
         self._last_count = len(entries)
         if not entries:
@@ -126,7 +125,7 @@ class HttpSource(Source):
         self._log.append(entries)
         return self._chunk(entries)
 
-    def _chunk(self, entries: list[Entry]) -> Chunk:
+    def _chunk(self, entries: list[LoggedPost]) -> Chunk:
         first = self._position
         self._position += len(entries)
         contents = Strings.of_bytes([entry.content for entry in entries])

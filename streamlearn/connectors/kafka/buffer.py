@@ -7,75 +7,93 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.columnar.interleaving import LOOKAHEAD, interleave
-from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane
+from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Partition
 from streamlearn.connectors.kafka.messages import MessageQueue, Messages
 
 _IDLE_SECONDS = 0.1
-_HELD_PER_LANE = 30_000
+_HELD_PER_PARTITION = 30_000
 
 
 class MessageBuffer:
-    """`offsets` is where each lane resumes, after what has been taken.
+    """`offsets` is where each partition resumes, after what has been taken.
 
-    With `times`, lanes are merged by event time, so that none runs ahead of a slower one.
+    With `times`, partitions are merged by event time, so that none runs ahead of a slower one.
     """
 
     def __init__(
         self,
         consumer: Consumer,
-        offsets: dict[Lane, int],
-        ends: dict[Lane, int],
-        stops: dict[Lane, int] | None,
-        times: Callable[[Lane, Messages], Floats] | None,
+        offsets: dict[Partition, int],
+        ends: dict[Partition, int],
+        stops: dict[Partition, int] | None,
+        times: Callable[[Partition, Messages], Floats] | None,
     ) -> None:
         self._consumer = consumer
         self._stops = stops
         self._times_of = times
         self.offsets = dict(offsets)
         self.ends = ends
-        self.lanes = sorted(offsets)
-        self._held = {lane: MessageQueue() for lane in offsets}
-        self._times = {lane: np.empty(0) for lane in offsets}
+        self.partitions = sorted(offsets)
+        self._held = {partition: MessageQueue() for partition in offsets}
+        self._times = {partition: np.empty(0) for partition in offsets}
         self._positions = dict(offsets)
-        self._behind_since: dict[Lane, float] = {}
+        self._behind_since: dict[Partition, float] = {}
         consumer.assign(offsets)
 
-    def _poll(self, limit: int, seconds: float, needed: frozenset[Lane] = frozenset()) -> int:
-        full = {lane for lane, held in self._held.items() if len(held) > _HELD_PER_LANE}
-        paused = (full | set(filter(self._has_stopped, self.lanes))) - needed
+    def _poll(self, limit: int, seconds: float, needed: frozenset[Partition] = frozenset()) -> int:
+        full = {
+            partition for partition, held in self._held.items() if len(held) > _HELD_PER_PARTITION
+        }
+        paused = (full | set(filter(self._has_stopped, self.partitions))) - needed
         self._consumer.pause_only(paused)
         polled = self._consumer.poll(limit, seconds)
-        for lane, messages in polled.items():
-            self._held[lane].extend(
-                messages[: messages.before(self._stops[lane])] if self._stops else messages
+        for partition, messages in polled.items():
+            self._held[partition].extend(
+                messages[: messages.before(self._stops[partition])] if self._stops else messages
             )
-        for lane in self.lanes:
-            position = self._consumer.position(lane)
-            if position != self._positions[lane] or position >= self.ends[lane] or lane in paused:
-                self._behind_since.pop(lane, None)
+        for partition in self.partitions:
+            position = self._consumer.position(partition)
+            if (
+                position != self._positions[partition]
+                or position >= self.ends[partition]
+                or partition in paused
+            ):
+                self._behind_since.pop(partition, None)
             else:
-                self._behind_since.setdefault(lane, time.monotonic())
-            self._positions[lane] = min(position, self._stops[lane]) if self._stops else position
-            self.ends[lane] = max(self.ends[lane], self._consumer.high_water(lane) or 0)
+                self._behind_since.setdefault(partition, time.monotonic())
+            self._positions[partition] = (
+                min(position, self._stops[partition]) if self._stops else position
+            )
+            self.ends[partition] = max(
+                self.ends[partition], self._consumer.high_water(partition) or 0
+            )
         return sum(map(len, polled.values()))
 
-    def _has_stopped(self, lane: Lane) -> bool:
-        return self._stops is not None and self._positions[lane] >= self._stops[lane]
+    def _has_stopped(self, partition: Partition) -> bool:
+        return self._stops is not None and self._positions[partition] >= self._stops[partition]
 
     def is_finished(self) -> bool:
-        return all(self._has_stopped(lane) and not self._held[lane] for lane in self.lanes)
+        return all(
+            self._has_stopped(partition) and not self._held[partition]
+            for partition in self.partitions
+        )
 
-    def stalled_lane(self, seconds: float) -> Lane | None:
+    def stalled_partition(self, seconds: float) -> Partition | None:
         """One that has had unread records for this long, and given none of them."""
         waits = list(self._behind_since.items())
-        return next((lane for lane, since in waits if time.monotonic() - since > seconds), None)
+        return next(
+            (partition for partition, since in waits if time.monotonic() - since > seconds), None
+        )
 
     def lag(self) -> int:
-        unread = sum(max(0, self.ends[lane] - self._positions[lane]) for lane in self.lanes)
+        unread = sum(
+            max(0, self.ends[partition] - self._positions[partition])
+            for partition in self.partitions
+        )
         return unread + sum(map(len, self._held.values()))
 
     def next_order(self, limit: int, wait: float) -> Ints:
-        """Polls, and returns the lane of each message to take next, as a place in `lanes`."""
+        """Polls, and returns the index in `partitions` of each message to take next."""
         if len(order := self._order(limit)) == limit:
             return order
         count = self._poll(limit, 0 if len(order) else _IDLE_SECONDS)
@@ -83,48 +101,54 @@ class MessageBuffer:
         deadline = time.monotonic() + wait
         while 0 < count < limit and (left := deadline - time.monotonic()) > 0:
             count += self._poll(limit - count, min(left, _IDLE_SECONDS))
-            if all(map(self._has_stopped, self.lanes)):
+            if all(map(self._has_stopped, self.partitions)):
                 break
         return self._order(limit)
 
     def _order(self, limit: int) -> Ints:
         if self._times_of is None:
-            counts = [len(self._held[lane]) for lane in self.lanes]
+            counts = [len(self._held[partition]) for partition in self.partitions]
             return np.repeat(np.arange(len(counts)), counts)[:limit]
-        for lane, known in self._times.items():
-            if len(self._held[lane]) > len(known):
-                new = self._held[lane].after(len(known))
-                self._times[lane] = np.append(known, self._times_of(lane, new))
+        for partition, known in self._times.items():
+            if len(self._held[partition]) > len(known):
+                new = self._held[partition].after(len(known))
+                self._times[partition] = np.append(known, self._times_of(partition, new))
         held_back = [
-            LOOKAHEAD * (self._positions[lane] < self.ends[lane] and not self._has_stopped(lane))
-            for lane in self.lanes
+            LOOKAHEAD
+            * (
+                self._positions[partition] < self.ends[partition]
+                and not self._has_stopped(partition)
+            )
+            for partition in self.partitions
         ]
-        return interleave([self._times[lane] for lane in self.lanes], held_back, limit)
+        return interleave(
+            [self._times[partition] for partition in self.partitions], held_back, limit
+        )
 
-    def count_before(self, ends: dict[Lane, int]) -> dict[Lane, int]:
-        """Polls until every lane is read up to its end, and counts the messages held below it."""
+    def count_before(self, ends: dict[Partition, int]) -> dict[Partition, int]:
+        """Polls until each partition is read to its end, and counts the messages held below it."""
         last_progress = time.monotonic()
         while needed := frozenset(
-            lane for lane, end in ends.items() if self._positions[lane] < end
+            partition for partition, end in ends.items() if self._positions[partition] < end
         ):
-            if self._poll(_HELD_PER_LANE, _IDLE_SECONDS, needed):
+            if self._poll(_HELD_PER_PARTITION, _IDLE_SECONDS, needed):
                 last_progress = time.monotonic()
             if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
                 raise TimeoutError("the journalled messages do not arrive")
-        return {lane: self._held[lane].before(end) for lane, end in ends.items()}
+        return {partition: self._held[partition].before(end) for partition, end in ends.items()}
 
-    def take(self, order: Ints, ends: dict[Lane, int] | None = None) -> Messages:
-        """The messages, lane after lane."""
+    def take(self, order: Ints, ends: dict[Partition, int] | None = None) -> Messages:
+        """The messages, grouped by partition."""
         taken = []
-        counts = np.bincount(order, minlength=len(self.lanes)).tolist()
-        for lane, count in zip(self.lanes, counts, strict=True):
-            held = self._held[lane]
+        counts = np.bincount(order, minlength=len(self.partitions)).tolist()
+        for partition, count in zip(self.partitions, counts, strict=True):
+            held = self._held[partition]
             taken += held.take(count)
-            self._times[lane] = self._times[lane][count:]
-            # Going past markers keeps an idle lane's offset from falling out of retention.
+            self._times[partition] = self._times[partition][count:]
+            # Going past markers keeps an idle partition's offset from falling out of retention.
             first = held.first_offset()
-            reached = self._positions[lane] if first is None else first
-            self.offsets[lane] = (
-                reached if ends is None else max(self.offsets[lane], ends.get(lane, 0))
+            reached = self._positions[partition] if first is None else first
+            self.offsets[partition] = (
+                reached if ends is None else max(self.offsets[partition], ends.get(partition, 0))
             )
         return Messages.concat(taken)

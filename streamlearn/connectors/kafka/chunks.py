@@ -9,7 +9,7 @@ from streamlearn.aliases import Json
 from streamlearn.columnar.arrays import Bytes, Ints
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
-from streamlearn.connectors.kafka.client import Lane
+from streamlearn.connectors.kafka.client import Partition
 from streamlearn.connectors.kafka.decoder import Decoder
 from streamlearn.connectors.kafka.messages import HEADERS, KEY, VALUE, Messages
 from streamlearn.connectors.kafka.poster import ticket_in
@@ -21,18 +21,18 @@ _MOST_DIGITS = 19
 
 def chunk_of(
     messages: Messages,
-    lanes: Sequence[Lane],
+    partitions: Sequence[Partition],
     order: Ints,
     decoders: Mapping[str, Decoder],
     label_topic: str | None,
     position: Json,
 ) -> Chunk:
-    """`messages` come lane after lane. `order` gives each record's lane, as a place in `lanes`."""
+    """`messages` come grouped by partition. `order` gives each record's index in `partitions`."""
     if (np.diff(order) < 0).any():
         messages = messages[np.argsort(np.argsort(order, kind="stable"))]
-    is_label = np.array([topic == label_topic for topic, _ in lanes]).take(order)
+    is_label = np.array([topic == label_topic for topic, _ in partitions]).take(order)
     sides = [rows for rows in (np.flatnonzero(~is_label), np.flatnonzero(is_label)) if len(rows)]
-    parts = [decoders[lanes[order[rows[0]]][0]].decode(messages[rows]) for rows in sides]
+    parts = [decoders[partitions[order[rows[0]]][0]].decode(messages[rows]) for rows in sides]
     records = parts[0].records
     if len(parts) > 1 or len(records) > len(order):
         owners = np.concatenate(
@@ -43,7 +43,7 @@ def chunk_of(
         messages = messages[owners[rows]]
         order = order[owners[rows]]
         is_label = is_label[owners[rows]]
-    prefixes = [f"{topic}:{partition}:" for topic, partition in lanes]
+    prefixes = [f"{topic}:{number}:" for topic, number in partitions]
     values = messages.blobs(VALUE)
     return Chunk(
         records,
@@ -54,7 +54,7 @@ def chunk_of(
             Sequence[str], default_ids(Strings.of(prefixes), order, messages.offsets.copy())
         ),
         keys=messages.blobs(KEY),
-        partitions=np.array([partition for _, partition in lanes]).take(order).tolist(),
+        partitions=np.array([number for _, number in partitions]).take(order).tolist(),
         times=messages.seconds,
         is_label=is_label,
         headers=messages.blobs(HEADERS),

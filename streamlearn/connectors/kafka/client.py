@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from streamlearn.connectors.kafka.messages import Messages
 
-Lane = tuple[str, int]
-"""A topic and a partition."""
+Partition = tuple[str, int]
+"""A topic and a partition number."""
 
 REQUEST_SECONDS = 5
 # Only sending happens inside a transaction, never learning, so this is ample.
@@ -78,27 +78,25 @@ class OffsetGone(Exception):
 class Consumer(Protocol):
     """Reads committed records only, and never commits or resets an offset by itself."""
 
-    """How many messages its library can send on well within a transaction's timeout."""
-
     def partition_count(self, topic: str) -> int:
         """0 if there is no such topic."""
 
     def topics(self) -> Collection[str]: ...
-    def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]: ...
-    def offset_at(self, lane: Lane, milliseconds: int) -> int | None:
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]: ...
+    def offset_at(self, partition: Partition, milliseconds: int) -> int | None:
         """Of the first message from that time on, if there is one."""
 
-    def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]: ...
-    def commit(self, offsets: Mapping[Lane, int], note: str) -> None: ...
-    def assign(self, offsets: Mapping[Lane, int]) -> None: ...
-    def pause_only(self, lanes: set[Lane]) -> None: ...
-    def poll(self, limit: int, seconds: float) -> dict[Lane, Messages]:
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, str]]: ...
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None: ...
+    def assign(self, offsets: Mapping[Partition, int]) -> None: ...
+    def pause_only(self, partitions: set[Partition]) -> None: ...
+    def poll(self, limit: int, seconds: float) -> dict[Partition, Messages]:
         """About `limit` messages, or all that have been fetched."""
 
-    def position(self, lane: Lane) -> int:
+    def position(self, partition: Partition) -> int:
         """The next offset to be polled, past any markers and aborted records."""
 
-    def high_water(self, lane: Lane) -> int | None:
+    def high_water(self, partition: Partition) -> int | None:
         """The end of the partition as of the last fetch."""
 
     def close(self) -> None: ...
@@ -112,7 +110,9 @@ class Producer(Protocol):
     def flush(self) -> None:
         """Raises if anything sent so far has failed."""
 
-    def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+    def transact(
+        self, batches: Sequence[Outgoing], offsets: Mapping[Partition, int], note: str
+    ) -> None:
         """Sends the batches and commits the group's offsets, all or nothing."""
 
     def close(self) -> None: ...

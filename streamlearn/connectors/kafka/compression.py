@@ -59,10 +59,10 @@ def _opened(buffer: bytearray, batch: np.void) -> BinaryIO:
 
 
 def _read_up_to(stream: BinaryIO, size: int) -> bytearray:
-    found = bytearray()
-    while len(found) < size and (piece := stream.read(min(_AT_ONCE, size - len(found)))):
-        found += piece
-    return found
+    content = bytearray()
+    while len(content) < size and (piece := stream.read(min(_AT_ONCE, size - len(content)))):
+        content += piece
+    return content
 
 
 def _some_records(stream: BinaryIO, batch: np.void, first_offset: int, limit: int) -> bytearray:

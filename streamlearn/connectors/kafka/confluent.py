@@ -16,9 +16,9 @@ from streamlearn.connectors.kafka.client import (
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
-    Lane,
     OffsetGone,
     Outgoing,
+    Partition,
 )
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.messages import MessageFields, Messages
@@ -60,8 +60,8 @@ def _security_options(security: Security) -> JsonObject:
     return {key: str(value) for key, value in options.items() if value}
 
 
-def _parts(offsets: Mapping[Lane, int], note: str = "") -> list[TopicPartition]:
-    return [TopicPartition(*lane, offset, note) for lane, offset in offsets.items()]
+def _parts(offsets: Mapping[Partition, int], note: str = "") -> list[TopicPartition]:
+    return [TopicPartition(*partition, offset, note) for partition, offset in offsets.items()]
 
 
 class ConfluentClient:
@@ -85,7 +85,9 @@ class ConfluentClient:
         fixed = {"group.id": group or "streamlearn", "enable.auto.commit": False}
         return kafka.Consumer(self._common | fixed | options)
 
-    def consumer(self, group: str | None, fetch_wait: float, record_bytes: int = 0) -> "_Consumer":
+    def consumer(
+        self, group: str | None, fetch_wait: float, record_bytes: int = 0
+    ) -> "_ConfluentConsumer":
         options = {
             "isolation.level": "read_committed",
             "auto.offset.reset": "error",
@@ -93,11 +95,11 @@ class ConfluentClient:
             "fetch.wait.max.ms": int(fetch_wait * 1000),
             "fetch.queue.backoff.ms": 10,
         }
-        return _Consumer(self._reader(group, options), self._errors)
+        return _ConfluentConsumer(self._reader(group, options), self._errors)
 
     def producer(
         self, group: str | None, transactional_id: str | None, largest: int
-    ) -> "_Producer":
+    ) -> "_ConfluentProducer":
         options: JsonObject = {
             "enable.idempotence": True,
             "retry.backoff.ms": RETRY_MILLISECONDS,
@@ -117,9 +119,9 @@ class ConfluentClient:
             reader = self._reader(group, {})
             identity = reader.consumer_group_metadata()
             reader.close()
-        return _Producer(self._common | options, identity)
+        return _ConfluentProducer(self._common | options, identity)
 
-    def member(self, group: str, topic: str, session_seconds: float) -> "_Member":
+    def member(self, group: str, topic: str, session_seconds: float) -> "_ConfluentMember":
         session = int(session_seconds * 1000)
         options = {
             "session.timeout.ms": session,
@@ -130,13 +132,13 @@ class ConfluentClient:
         }
         consumer = self._reader(group, options)
         consumer.subscribe([topic])
-        return _Member(consumer)
+        return _ConfluentMember(consumer)
 
-    def admin(self) -> "_Admin":
-        return _Admin(admin.AdminClient(self._common))
+    def admin(self) -> "_ConfluentAdmin":
+        return _ConfluentAdmin(admin.AdminClient(self._common))
 
 
-class _Admin:
+class _ConfluentAdmin:
     def __init__(self, client: admin.AdminClient) -> None:
         self._client = client
 
@@ -147,8 +149,8 @@ class _Admin:
         ids = {}
         for topic, answer in asked.items():
             with _passing_over(KafkaError.UNKNOWN_TOPIC_OR_PART):
-                found = answer.result().topic_id
-                halves = found.get_most_significant_bits(), found.get_least_significant_bits()
+                topic_id = answer.result().topic_id
+                halves = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
                 if any(halves):
                     ids[topic] = str(uuid.UUID(bytes=struct.pack(">qq", *halves)))
         return ids
@@ -187,12 +189,12 @@ def _note_of(part: TopicPartition) -> str:
         return error.object[: error.start].decode()
 
 
-class _Consumer:
+class _ConfluentConsumer:
     def __init__(self, consumer: kafka.Consumer, errors: list[KafkaError]) -> None:
         self._consumer = consumer
         self._errors = errors
-        self._positions: dict[Lane, int] = {}
-        self._paused: set[Lane] = set()
+        self._positions: dict[Partition, int] = {}
+        self._paused: set[Partition] = set()
 
     def _metadata(self, topic: str | None) -> Mapping[str, Any]:
         try:
@@ -208,50 +210,61 @@ class _Consumer:
     def topics(self) -> Collection[str]:
         return set(self._metadata(None))
 
-    def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]:
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         query = self._consumer.get_watermark_offsets
-        return {lane: query(TopicPartition(*lane), REQUEST_SECONDS) for lane in lanes}
+        return {
+            partition: query(TopicPartition(*partition), REQUEST_SECONDS)
+            for partition in partitions
+        }
 
-    def offset_at(self, lane: Lane, milliseconds: int) -> int | None:
-        [found] = self._consumer.offsets_for_times(_parts({lane: milliseconds}), REQUEST_SECONDS)
-        return found.offset if found.offset >= 0 else None
+    def offset_at(self, partition: Partition, milliseconds: int) -> int | None:
+        [match] = self._consumer.offsets_for_times(
+            _parts({partition: milliseconds}), REQUEST_SECONDS
+        )
+        return match.offset if match.offset >= 0 else None
 
-    def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
-        parts = [TopicPartition(*x) for x in lanes]
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, str]]:
+        parts = [TopicPartition(*partition) for partition in partitions]
         deadline = time.monotonic() + REQUEST_SECONDS
         while True:
             try:
-                found = self._consumer.committed(parts, 3 * REQUEST_SECONDS)
+                committed = self._consumer.committed(parts, 3 * REQUEST_SECONDS)
                 break
             except KafkaException as error:
                 # A new cluster is still electing the group's coordinator.
                 if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
-        return {(p.topic, p.partition): (p.offset, _note_of(p)) for p in found if p.offset >= 0}
+        return {(p.topic, p.partition): (p.offset, _note_of(p)) for p in committed if p.offset >= 0}
 
-    def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         self._consumer.commit(offsets=_parts(offsets, note), asynchronous=False)
 
-    def assign(self, offsets: Mapping[Lane, int]) -> None:
+    def assign(self, offsets: Mapping[Partition, int]) -> None:
         self.pause_only(set())
         self._positions = dict(offsets)
         self._consumer.assign(_parts(offsets))
 
-    def pause_only(self, lanes: set[Lane]) -> None:
-        if lanes != self._paused:
-            self._consumer.resume([TopicPartition(*lane) for lane in self._paused - lanes])
-            self._consumer.pause([TopicPartition(*lane) for lane in lanes - self._paused])
-            self._paused = lanes
+    def pause_only(self, partitions: set[Partition]) -> None:
+        if partitions != self._paused:
+            self._consumer.resume(
+                [TopicPartition(*partition) for partition in self._paused - partitions]
+            )
+            self._consumer.pause(
+                [TopicPartition(*partition) for partition in partitions - self._paused]
+            )
+            self._paused = partitions
 
-    def poll(self, limit: int, seconds: float) -> dict[Lane, Messages]:
+    def poll(self, limit: int, seconds: float) -> dict[Partition, Messages]:
         # `consume` waits for all it is asked for, so the wait is for the first message alone.
         polled: list[Any] = self._consumer.consume(limit, 0) or self._consumer.consume(1, seconds)
-        found: dict[Lane, list[MessageFields]] = {lane: [] for lane in self._positions}
-        ends: dict[Lane, int] = {}
+        fetched: dict[Partition, list[MessageFields]] = {
+            partition: [] for partition in self._positions
+        }
+        ends: dict[Partition, int] = {}
         for m in polled:
             if (error := m.error()) is None:
-                found[m.topic(), m.partition()].append(
+                fetched[m.topic(), m.partition()].append(
                     (m.offset(), m.timestamp()[1], m.key(), m.value(), encode_headers(m.headers()))
                 )
             elif error.code() == KafkaError._PARTITION_EOF:
@@ -260,26 +273,30 @@ class _Consumer:
                 raise OffsetGone
             else:
                 raise KafkaException(error)
-        for lane, messages in found.items():
+        for partition, messages in fetched.items():
             # Resuming a paused partition can deliver a message again.
-            if messages and messages[0][0] < self._positions[lane]:
-                messages[:] = [m for m in messages if m[0] >= self._positions[lane]]
+            if messages and messages[0][0] < self._positions[partition]:
+                messages[:] = [m for m in messages if m[0] >= self._positions[partition]]
             after = messages[-1][0] + 1 if messages else 0
-            self._positions[lane] = max(self._positions[lane], after, ends.get(lane, 0))
-        return {lane: Messages.of(messages) for lane, messages in found.items() if messages}
+            self._positions[partition] = max(
+                self._positions[partition], after, ends.get(partition, 0)
+            )
+        return {
+            partition: Messages.of(messages) for partition, messages in fetched.items() if messages
+        }
 
-    def position(self, lane: Lane) -> int:
-        return self._positions[lane]
+    def position(self, partition: Partition) -> int:
+        return self._positions[partition]
 
-    def high_water(self, lane: Lane) -> int | None:
-        high = self._consumer.get_watermark_offsets(TopicPartition(*lane), cached=True)[1]
+    def high_water(self, partition: Partition) -> int | None:
+        high = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)[1]
         return high if high >= 0 else None
 
     def close(self) -> None:
         self._consumer.close()
 
 
-class _Producer:
+class _ConfluentProducer:
     def __init__(self, options: JsonObject, identity: object) -> None:
         failures: list[KafkaError] = []
         options["on_delivery"] = lambda error, _: failures.append(error)
@@ -309,7 +326,9 @@ class _Producer:
         if undelivered:
             raise TimeoutError(f"{undelivered} records are undelivered")
 
-    def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+    def transact(
+        self, batches: Sequence[Outgoing], offsets: Mapping[Partition, int], note: str
+    ) -> None:
         self._producer.begin_transaction()
         for batch in batches:
             self.send(batch)
@@ -323,7 +342,7 @@ class _Producer:
         self._producer.purge(blocking=False)
 
 
-class _Member:
+class _ConfluentMember:
     def __init__(self, consumer: kafka.Consumer) -> None:
         self._consumer = consumer
 

@@ -73,7 +73,9 @@ def _converter(schema: JsonObject) -> Convert | None:
     if name in _TIMES:
         return lambda count: _moment(count, _TIMES[name]).time()
     if schema.get("type") == "struct":
-        fields = {own["field"]: convert for own in schema["fields"] if (convert := _converter(own))}
+        fields = {
+            field["field"]: convert for field in schema["fields"] if (convert := _converter(field))
+        }
         return functools.partial(_struct, fields) if fields else None
     if inner := _converter(schema.get("items") or schema.get("values") or {}) if schema else None:
         return functools.partial(_each, inner)
@@ -102,4 +104,4 @@ def _struct(fields: Mapping[str, Convert], value: JsonObject) -> JsonObject:
 def _each(convert: Convert, values: Json) -> Json:
     if isinstance(values, dict):
         return _struct(dict.fromkeys(values, convert), values)
-    return [None if own is None else convert(own) for own in values]
+    return [None if element is None else convert(element) for element in values]

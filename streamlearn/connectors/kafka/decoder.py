@@ -1,20 +1,21 @@
 """Turns one topic's messages into records."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.aliases import Json
+from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.arrays import Ints
 from streamlearn.columnar.blobs import NULL, Blobs
+from streamlearn.columnar.flatten import text_of_bytes
 from streamlearn.columnar.records import Records
 from streamlearn.connectors.kafka.connect_types import payload_of
 from streamlearn.connectors.kafka.envelopes import Unwrapper, without_envelopes
-from streamlearn.connectors.kafka.message_fields import MessageFields, plain_key
-from streamlearn.connectors.kafka.messages import VALUE, Messages
+from streamlearn.connectors.kafka.messages import VALUE, Message, Messages
+from streamlearn.connectors.kafka.record_codec import decode_headers
 from streamlearn.connectors.kafka.registry import SchemaStore
 from streamlearn.connectors.kafka.subscription import Topic
 from streamlearn.contracts.context import Context
@@ -29,6 +30,40 @@ _NEEDS_A_REGISTRY = (
     "the message starts with a schema registry's id: set the source's `format: avro` or "
     "`format: protobuf`, and its `registry`"
 )
+_HEADERS = "_headers."
+
+
+def plain_key(name: str) -> Callable[[bytes], Json]:
+    """`integer` reads Kafka's own serializers for them, which write big-endian bytes."""
+    return (
+        text_of_bytes if name == "string" else lambda key: int.from_bytes(key, "big", signed=True)
+    )
+
+
+class MessageFields:
+    def __init__(self, names: Sequence[str], read_key: Callable[[bytes], Json]) -> None:
+        self._read_key = read_key if any(name.startswith("_key") for name in names) else None
+        self._has_time = "_timestamp" in names
+        self._headers = {
+            name.removeprefix(_HEADERS).lower(): name for name in names if name.startswith(_HEADERS)
+        }
+
+    def of(self, message: Message) -> JsonObject:
+        """Raises ValueError for a key that cannot be read."""
+        fields: JsonObject = {}
+        if self._read_key and message.key is not None:
+            try:
+                fields["_key"] = self._read_key(message.key)
+            except ValueError as error:
+                raise ValueError(
+                    f"its key cannot be read ({error}): check the source's `key_format`"
+                ) from None
+        if self._has_time and message.timestamp >= 0:
+            fields["_timestamp"] = message.timestamp / 1000
+        for name, value in decode_headers(message.headers) if self._headers else ():
+            if name.lower() in self._headers and value is not None:
+                fields[self._headers[name.lower()]] = text_of_bytes(value)
+        return fields
 
 
 class Decoded(NamedTuple):
@@ -114,11 +149,13 @@ class Decoder:
         def events_in(raw: bytes) -> list[Json]:
             return unwrapper.events_in(_object_in(self._format, raw))
 
-        found = attempts(events_in, (value or b"" for value in values), self._expected)
-        events = [own or [None] if isinstance(own, list) else [own] for own in found]
-        objects = [event for own in events for event in own]
-        records = records_of([{} if own is None else own for own in objects], self._expected)
-        skipped = frozenset(row for row, own in enumerate(objects) if own is None)
+        decoded = attempts(events_in, (value or b"" for value in values), self._expected)
+        events = [
+            outcome or [None] if isinstance(outcome, list) else [outcome] for outcome in decoded
+        ]
+        objects = [event for message_events in events for event in message_events]
+        records = records_of([{} if event is None else event for event in objects], self._expected)
+        skipped = frozenset(row for row, event in enumerate(objects) if event is None)
         return Decoded(
             replace(records, skipped=skipped),
             np.repeat(np.arange(len(values)), list(map(len, events))),

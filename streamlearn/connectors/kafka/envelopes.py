@@ -118,7 +118,7 @@ def envelope_in(fields: list[str]) -> str | None:
         (
             unwrap
             for unwrap, sign, inside in _SIGNS
-            if sign in fields and any(own.startswith(inside) for own in fields)
+            if sign in fields and any(field.startswith(inside) for field in fields)
         ),
         None,
     )
@@ -133,7 +133,7 @@ def without_envelopes(records: Records, expected: Expectations) -> Records:
         if any(name.startswith(inside) for name in (*expected.required, *expected.known)):
             log.warning("The envelope's own fields become features, as %s.", advice)
             return records
-        is_inside = np.array([own.startswith(inside) for own in records.fields]).take(
+        is_inside = np.array([field.startswith(inside) for field in records.fields]).take(
             records.entry_field
         )
         has_sign = records.find(records.entry_field == records.fields.index(sign)) >= 0

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamlearn.aliases import JsonObject
 from streamlearn.columnar.arrays import Ints
-from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Lane, Outgoing
+from streamlearn.connectors.kafka.client import TRANSACTION_SECONDS, Consumer, Outgoing, Partition
 from streamlearn.contracts.errors import StreamlearnError
 
 _TAIL = 16
@@ -21,12 +21,12 @@ _MOST_ANSWER_BYTES = 600_000
 
 
 @dataclass(frozen=True)
-class Entry:
-    """`order` gives, for each message of the batch, its lane's place in `ends`."""
+class JournalEntry:
+    """`order` gives, for each message of the batch, its partition's index in `ends`."""
 
     run: str
     batch: int
-    ends: dict[Lane, int]
+    ends: dict[Partition, int]
     order: Ints
     offset: int = -1
     unknown_schemas: Mapping[str, list[int]] = field(default_factory=dict)
@@ -38,21 +38,21 @@ class Entry:
 class Journal:
     """Every record names its `owner`. One without a batch is a claim, written on taking over."""
 
-    def __init__(self, lane: Lane, consumer: Consumer, owner: str) -> None:
-        self.lane = lane
+    def __init__(self, partition: Partition, consumer: Consumer, owner: str) -> None:
+        self.partition = partition
         self._consumer = consumer
         self._owner = owner
 
     def _outgoing(self, record: JsonObject) -> Outgoing:
         value = json.dumps({"owner": self._owner, **record}).encode()
-        return Outgoing(self.lane[0], [value], [None], [self.lane[1]])
+        return Outgoing(self.partition[0], [value], [None], [self.partition[1]])
 
     def claim(self, token: str) -> Outgoing:
         return self._outgoing({"claim": token})
 
-    def record(self, entry: Entry) -> Outgoing:
+    def record(self, entry: JournalEntry) -> Outgoing:
         order = base64.b64encode(zlib.compress(entry.order.astype("<u2").tobytes(), 1)).decode()
-        ends = [[*lane, offset] for lane, offset in entry.ends.items()]
+        ends = [[*partition, offset] for partition, offset in entry.ends.items()]
         record = {"run": entry.run, "batch": entry.batch, "ends": ends, "order": order}
         if entry.unknown_schemas:
             record["unknown_schemas"] = entry.unknown_schemas
@@ -63,28 +63,28 @@ class Journal:
         return self._outgoing(record)
 
     def bounds(self) -> tuple[int, int]:
-        return self._consumer.bounds([self.lane])[self.lane]
+        return self._consumer.bounds([self.partition])[self.partition]
 
     def has_new_owner(self) -> bool:
         first, end = self.bounds()
         records = [record for _, record in self._records(max(first, end - _TAIL), end)]
         return bool(records) and records[-1]["owner"] != self._owner
 
-    def entries_before(self, token: str, start: int) -> tuple[list[Entry], int]:
+    def entries_before(self, token: str, start: int) -> tuple[list[JournalEntry], int]:
         """The entries from `start` up to a claim, and that claim's offset.
 
         A transaction's markers are written after its commit returns. Seeing a later claim is
         what proves that no earlier batch is still hidden.
         """
-        entries: list[Entry] = []
+        entries: list[JournalEntry] = []
         for offset, record in self._records(start, None):
             if record.get("claim") == token:
                 return entries, offset
             if "batch" in record:
                 order = np.frombuffer(zlib.decompress(base64.b64decode(record["order"])), "<u2")
-                ends = {(topic, partition): end for topic, partition, end in record["ends"]}
+                ends = {(topic, number): end for topic, number, end in record["ends"]}
                 entries.append(
-                    Entry(
+                    JournalEntry(
                         record["run"],
                         record["batch"],
                         ends,
@@ -97,10 +97,10 @@ class Journal:
         raise AssertionError("reading without an end stops only at the claim")
 
     def _records(self, start: int, end: int | None) -> Iterator[tuple[int, JsonObject]]:
-        self._consumer.assign({self.lane: start})
+        self._consumer.assign({self.partition: start})
         last_progress = time.monotonic()
-        while end is None or self._consumer.position(self.lane) < end:
-            polled = self._consumer.poll(5000, 0.1).get(self.lane)
+        while end is None or self._consumer.position(self.partition) < end:
+            polled = self._consumer.poll(5000, 0.1).get(self.partition)
             for message in polled.tolist() if polled else ():
                 last_progress = time.monotonic()
                 try:
@@ -108,7 +108,7 @@ class Journal:
                     record["owner"]
                 except (ValueError, KeyError, TypeError):
                     raise StreamlearnError(
-                        f"{self.lane[0]} holds records that are not a streamlearn journal. "
+                        f"{self.partition[0]} holds records that are not a streamlearn journal. "
                         "Set state.journal to a topic of its own."
                     ) from None
                 yield message.offset, record

@@ -22,9 +22,9 @@ from streamlearn.connectors.kafka.client import (
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
-    Lane,
     OffsetGone,
     Outgoing,
+    Partition,
 )
 from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.messages import Message, Messages
@@ -33,8 +33,12 @@ from streamlearn.connectors.kafka.record_codec import decode_headers, encode_hea
 _REQUEST_MS = REQUEST_SECONDS * 1000
 
 
-def _offsets(offsets: Mapping[Lane, int], note: str) -> dict[TopicPartition, OffsetAndMetadata]:
-    return {TopicPartition(*lane): OffsetAndMetadata(at, note) for lane, at in offsets.items()}
+def _offsets(
+    offsets: Mapping[Partition, int], note: str
+) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {
+        TopicPartition(*partition): OffsetAndMetadata(at, note) for partition, at in offsets.items()
+    }
 
 
 class KafkaPythonClient:
@@ -54,18 +58,18 @@ class KafkaPythonClient:
 
     def consumer(
         self, group: str | None, fetch_wait: float, record_bytes: int = RecordLimits.record_bytes
-    ) -> "_Consumer":
+    ) -> "_KafkaPythonConsumer":
         exact = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
         # A backlog comes in large fetches, which fill a transaction even from one partition.
         sizes = {"max_partition_fetch_bytes": 6 << 20, "fetch_max_bytes": 12 << 20}
-        return _Consumer(
+        return _KafkaPythonConsumer(
             self._reader(group, fetch_max_wait_ms=int(fetch_wait * 1000), **exact, **sizes),
             record_bytes,
         )
 
     def producer(
         self, group: str | None, transactional_id: str | None, largest: int
-    ) -> "_Producer":
+    ) -> "_KafkaPythonProducer":
         producer = kafka.KafkaProducer(
             transactional_id=transactional_id,
             transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
@@ -82,9 +86,9 @@ class KafkaPythonClient:
                 on_failure.callback(producer.close, timeout=0)
                 producer.init_transactions()
                 on_failure.pop_all()
-        return _Producer(producer, group)
+        return _KafkaPythonProducer(producer, group)
 
-    def member(self, group: str, topic: str, session_seconds: float) -> "_Member":
+    def member(self, group: str, topic: str, session_seconds: float) -> "_KafkaPythonMember":
         session = int(session_seconds * 1000)
         consumer = self._reader(
             group,
@@ -94,29 +98,29 @@ class KafkaPythonClient:
             partition_assignment_strategy=[RangePartitionAssignor],
         )
         consumer.subscribe([topic])
-        return _Member(consumer)
+        return _KafkaPythonMember(consumer)
 
-    def admin(self) -> "_Admin":
-        return _Admin(kafka.KafkaAdminClient(**self._common))
+    def admin(self) -> "_KafkaPythonAdmin":
+        return _KafkaPythonAdmin(kafka.KafkaAdminClient(**self._common))
 
 
-class _Admin:
+class _KafkaPythonAdmin:
     def __init__(self, admin: kafka.KafkaAdminClient) -> None:
         self._admin = admin
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
-        found = self._admin.describe_topics(list(topics))
+        descriptions = self._admin.describe_topics(list(topics))
         return {
             t["name"]: str(t["topic_id"])
-            for t in found
+            for t in descriptions
             if t.get("topic_id") and not t["error_code"]
         }
 
     def largest_batch(self, topic: str) -> int | None:
         wanted = ConfigResource(ConfigResourceType.TOPIC, topic, {"max.message.bytes": None})
         try:
-            found = self._admin.describe_configs([wanted], config_filter="all")
-            return int(found["topic"][topic]["max.message.bytes"]["value"])
+            configs = self._admin.describe_configs([wanted], config_filter="all")
+            return int(configs["topic"][topic]["max.message.bytes"]["value"])
         except (errors.AuthorizationError, KeyError):
             return None
 
@@ -129,10 +133,10 @@ class _Admin:
         self._admin.close()
 
 
-class _Consumer:
+class _KafkaPythonConsumer:
     def __init__(self, consumer: kafka.KafkaConsumer, record_bytes: int) -> None:
         self._consumer = consumer
-        self._paused: set[Lane] = set()
+        self._paused: set[Partition] = set()
         whole_batches.fetch_whole_batches(consumer, record_bytes)
 
     def partition_count(self, topic: str) -> int:
@@ -141,50 +145,58 @@ class _Consumer:
     def topics(self) -> Collection[str]:
         return set(self._consumer.topics())
 
-    def bounds(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, int]]:
-        parts = [TopicPartition(*lane) for lane in lanes]
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
+        parts = [TopicPartition(*partition) for partition in partitions]
         firsts = self._consumer.beginning_offsets(parts, _REQUEST_MS)
         ends = self._consumer.end_offsets(parts, _REQUEST_MS)
-        return {lane: (firsts[lane], ends[lane]) for lane in lanes}
+        return {partition: (firsts[partition], ends[partition]) for partition in partitions}
 
-    def offset_at(self, lane: Lane, milliseconds: int) -> int | None:
-        [found] = self._consumer.offsets_for_times({TopicPartition(*lane): milliseconds}).values()
-        return found.offset if found and found.offset >= 0 else None
+    def offset_at(self, partition: Partition, milliseconds: int) -> int | None:
+        [match] = self._consumer.offsets_for_times(
+            {TopicPartition(*partition): milliseconds}
+        ).values()
+        return match.offset if match and match.offset >= 0 else None
 
-    def committed(self, lanes: Collection[Lane]) -> dict[Lane, tuple[int, str]]:
-        found = {
-            lane: self._consumer.committed(TopicPartition(*lane), True, 3 * _REQUEST_MS)
-            for lane in lanes
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, str]]:
+        committed = {
+            partition: self._consumer.committed(TopicPartition(*partition), True, 3 * _REQUEST_MS)
+            for partition in partitions
         }
-        return {lane: (at.offset, at.metadata or "") for lane, at in found.items() if at}
+        return {
+            partition: (at.offset, at.metadata or "") for partition, at in committed.items() if at
+        }
 
-    def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         self._consumer.commit(_offsets(offsets, note), _REQUEST_MS)
 
-    def assign(self, offsets: Mapping[Lane, int]) -> None:
+    def assign(self, offsets: Mapping[Partition, int]) -> None:
         self.pause_only(set())
-        self._consumer.assign([TopicPartition(*lane) for lane in offsets])
-        for lane, offset in offsets.items():
-            self._consumer.seek(TopicPartition(*lane), offset)
+        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        for partition, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*partition), offset)
 
-    def pause_only(self, lanes: set[Lane]) -> None:
-        if lanes != self._paused:
-            self._consumer.resume(*(TopicPartition(*lane) for lane in self._paused - lanes))
-            self._consumer.pause(*(TopicPartition(*lane) for lane in lanes))
-            self._paused = lanes
+    def pause_only(self, partitions: set[Partition]) -> None:
+        if partitions != self._paused:
+            self._consumer.resume(
+                *(TopicPartition(*partition) for partition in self._paused - partitions)
+            )
+            self._consumer.pause(*(TopicPartition(*partition) for partition in partitions))
+            self._paused = partitions
 
-    def poll(self, limit: int, seconds: float) -> dict[Lane, Messages]:
+    def poll(self, limit: int, seconds: float) -> dict[Partition, Messages]:
         try:
-            found = self._consumer.poll(seconds * 1000, limit)
+            polled = self._consumer.poll(seconds * 1000, limit)
         except errors.OffsetOutOfRangeError as error:
             raise OffsetGone from error
-        return {(part.topic, part.partition): _messages(own) for part, own in found.items()}
+        return {
+            (part.topic, part.partition): _messages(records) for part, records in polled.items()
+        }
 
-    def position(self, lane: Lane) -> int:
-        return self._consumer.position(TopicPartition(*lane), _REQUEST_MS) or 0
+    def position(self, partition: Partition) -> int:
+        return self._consumer.position(TopicPartition(*partition), _REQUEST_MS) or 0
 
-    def high_water(self, lane: Lane) -> int | None:
-        return self._consumer.highwater(TopicPartition(*lane))  # type: ignore[no-any-return]
+    def high_water(self, partition: Partition) -> int | None:
+        return self._consumer.highwater(TopicPartition(*partition))  # type: ignore[no-any-return]
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
@@ -193,10 +205,10 @@ class _Consumer:
 def _messages(polled: list[whole_batches.Fetched | ConsumerRecord]) -> Messages:
     parts = []
     for is_whole, run in itertools.groupby(
-        polled, lambda own: isinstance(own, whole_batches.Fetched)
+        polled, lambda record: isinstance(record, whole_batches.Fetched)
     ):
         if is_whole:
-            parts += [own.messages for own in run]
+            parts += [fetched.messages for fetched in run]
         else:
             parts.append(Messages.of(list(map(_message, run))))
     return parts[0] if len(parts) == 1 else Messages.concat(parts)
@@ -209,7 +221,7 @@ def _message(record: ConsumerRecord) -> Message:
     )
 
 
-class _Producer:
+class _KafkaPythonProducer:
     def __init__(self, producer: kafka.KafkaProducer, group: str | None) -> None:
         self._producer = producer
         self._group = group
@@ -224,7 +236,9 @@ class _Producer:
                 self.flush()
             for value, key, partition, encoded in piece.each():
                 # `send` takes no header without a value.
-                headers = [(name, own or b"") for name, own in decode_headers(encoded)]
+                headers = [
+                    (name, header_value or b"") for name, header_value in decode_headers(encoded)
+                ]
                 self._unconfirmed.append(
                     self._producer.send(batch.topic, value, key, headers, partition)
                 )
@@ -264,7 +278,9 @@ class _Producer:
             if future.exception:
                 raise future.exception
 
-    def transact(self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str) -> None:
+    def transact(
+        self, batches: Sequence[Outgoing], offsets: Mapping[Partition, int], note: str
+    ) -> None:
         try:
             self._transact(batches, offsets, note)
         except errors.KafkaError as error:
@@ -273,7 +289,7 @@ class _Producer:
             raise cause if type(error) is errors.KafkaError and cause else error from None
 
     def _transact(
-        self, batches: Sequence[Outgoing], offsets: Mapping[Lane, int], note: str
+        self, batches: Sequence[Outgoing], offsets: Mapping[Partition, int], note: str
     ) -> None:
         self._producer.begin_transaction()
         for batch in batches:
@@ -288,7 +304,7 @@ class _Producer:
         self._producer.close(timeout=0.5)
 
 
-class _Member:
+class _KafkaPythonMember:
     def __init__(self, consumer: kafka.KafkaConsumer) -> None:
         self._consumer = consumer
 

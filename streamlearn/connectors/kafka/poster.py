@@ -19,7 +19,7 @@ from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.record_codec import decode_headers, encode_headers
 from streamlearn.connectors.kafka.subscription import Subscription
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.contracts.posts import Post, Refuse
+from streamlearn.contracts.source import Post, Refuse
 
 log = logging.getLogger("streamlearn")
 _HEADER = "streamlearn-ticket"
@@ -66,12 +66,12 @@ class Poster:
     def _run(self) -> None:
         producer = None
         while None not in (taken := self._take()):
-            queued = [own for own in taken if own]
+            queued = [entry for entry in taken if entry]
             try:
                 with self._connection.explaining("write a posted record"):
                     client = client_for(self._connection)
                     producer = producer or client.producer(None, None, DEFAULT_BATCH_BYTES)
-                    self._send(producer, [own.post for own in queued])
+                    self._send(producer, [entry.post for entry in queued])
             except StreamlearnError as error:
                 log.warning("%s", error)
                 close_quietly(producer)
@@ -86,14 +86,14 @@ class Poster:
 
     def _send(self, producer: Producer, posts: list[Post]) -> None:
         for topic, largest in self._largest.items():
-            if own := [post for post in posts if self._topics[post.is_label] == topic]:
+            if topic_posts := [post for post in posts if self._topics[post.is_label] == topic]:
                 batch = Outgoing(
                     topic,
-                    [post.content for post in own],
-                    [post.key for post in own],
-                    [None if post.key else 0 for post in own],
+                    [post.content for post in topic_posts],
+                    [post.key for post in topic_posts],
+                    [None if post.key else 0 for post in topic_posts],
                     largest,
-                    [encode_headers([(_HEADER, post.ticket)]) for post in own],
+                    [encode_headers([(_HEADER, post.ticket)]) for post in topic_posts],
                 )
                 producer.send(batch)
         producer.flush()

@@ -222,8 +222,8 @@ def write_records(
 ) -> tuple[int, Bytes]:
     """As many of the rows as fit one batch, and at least one: their number, and their bytes."""
     room = largest_batch - BATCH_HEADER
-    parts = [_Parts(own.data, own.starts, own.lengths) for own in (keys, values, headers)]
-    first = _LARGEST_OVERHEAD + sum(max(int(own.lengths[rows[0]]), 0) for own in parts)
+    parts = [_Parts(blobs.data, blobs.starts, blobs.lengths) for blobs in (keys, values, headers)]
+    first = _LARGEST_OVERHEAD + sum(max(int(part.lengths[rows[0]]), 0) for part in parts)
     out = np.empty(max(room, first), np.uint8)
     count, size = _write_records(parts[0], parts[1], parts[2], rows, room, out)
     return count, out[:size]

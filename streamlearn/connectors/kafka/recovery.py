@@ -6,21 +6,21 @@ import secrets
 from dataclasses import asdict, dataclass, field, replace
 
 from streamlearn.aliases import JsonObject
-from streamlearn.connectors.kafka.client import Lane
-from streamlearn.connectors.kafka.journal import Entry
+from streamlearn.connectors.kafka.client import Partition
+from streamlearn.connectors.kafka.journal import JournalEntry
 from streamlearn.contracts.errors import StreamlearnError
 
 log = logging.getLogger("streamlearn")
 _NOTE_PREFIX = "streamlearn:"
 _WAYS_OUT = "Restore the matching state folder, or start over with --fresh."
-Committed = dict[Lane, tuple[int, str]]
+Committed = dict[Partition, tuple[int, str]]
 
 
 @dataclass
 class Progress:
     """A source's position. `run` tells this line of checkpoints from any other in the group."""
 
-    offsets: dict[Lane, int]
+    offsets: dict[Partition, int]
     run: str = field(default_factory=lambda: secrets.token_hex(6))
     batch: int = 0
     journal: int | None = None
@@ -31,7 +31,7 @@ class Progress:
 
     @classmethod
     def from_json(cls, saved: JsonObject) -> "Progress":
-        offsets = {(topic, partition): at for topic, partition, at in saved["offsets"]}
+        offsets = {(topic, number): at for topic, number, at in saved["offsets"]}
         return cls(
             offsets,
             saved["run"],
@@ -43,7 +43,7 @@ class Progress:
 
     def to_json(self) -> JsonObject:
         return asdict(replace(self, offsets={})) | {
-            "offsets": [[*lane, at] for lane, at in sorted(self.offsets.items())]
+            "offsets": [[*partition, at] for partition, at in sorted(self.offsets.items())]
         }
 
     @property
@@ -53,7 +53,7 @@ class Progress:
 
 
 def first_progress(
-    defaults: dict[Lane, int], committed: Committed, group: str, is_fresh: bool
+    defaults: dict[Partition, int], committed: Committed, group: str, is_fresh: bool
 ) -> Progress:
     """With no checkpoint. Offsets that another program left in the group are honoured."""
     if is_fresh:
@@ -63,12 +63,12 @@ def first_progress(
             f"The group {group!r} has already processed records, but the state folder has no "
             f"checkpoint. {_WAYS_OUT} That reads the topic again from `start`."
         )
-    return Progress(defaults | {lane: offset for lane, (offset, _) in committed.items()})
+    return Progress(defaults | {partition: offset for partition, (offset, _) in committed.items()})
 
 
 def check_offsets(
     progress: Progress,
-    bounds: dict[Lane, tuple[int, int]],
+    bounds: dict[Partition, tuple[int, int]],
     topic_ids: dict[str, str],
     skips_gaps: bool,
 ) -> set[str]:
@@ -87,25 +87,25 @@ def check_offsets(
         )
     progress.topic_ids = topic_ids
     progress.offsets = {
-        lane: at for lane, at in progress.offsets.items() if lane[0] not in recreated
+        partition: at for partition, at in progress.offsets.items() if partition[0] not in recreated
     }
-    for lane, (first, end) in bounds.items():
-        offset = progress.offsets.setdefault(lane, first)
+    for partition, (first, end) in bounds.items():
+        offset = progress.offsets.setdefault(partition, first)
         if first <= offset <= end:
             continue
-        name = f"{lane[0]}:{lane[1]}"
+        name = f"{partition[0]}:{partition[1]}"
         problem = f"{name} ends at offset {end}, before the saved {offset}: it was recreated or cut"
         if offset < first:
             problem = f"{name} has lost {first - offset} needed offsets, {offset} to {first - 1}"
             problem += ", to retention or deletion"
         _note_gap(problem, first, skips_gaps)
-        progress.offsets[lane] = first
-    for lane in progress.offsets.keys() - bounds.keys():
+        progress.offsets[partition] = first
+    for partition in progress.offsets.keys() - bounds.keys():
         if not skips_gaps:
             raise StreamlearnError(
-                f"{lane[0]} has lost partition {lane[1]}: it was recreated. {_WAYS_OUT}"
+                f"{partition[0]} has lost partition {partition[1]}: it was recreated. {_WAYS_OUT}"
             )
-        del progress.offsets[lane]
+        del progress.offsets[partition]
     return recreated
 
 
@@ -118,16 +118,20 @@ def _note_gap(problem: str, way_on: object, skips_gaps: bool) -> None:
 
 
 def _batch_in(note: str, run: str, expected: int) -> int | None:
-    found = re.match(rf"{_NOTE_PREFIX}{run}:(\d+)([;\0]?)", note)
-    if found is None:
+    match = re.match(rf"{_NOTE_PREFIX}{run}:(\d+)([;\0]?)", note)
+    if match is None:
         return None
     # A note of format 1 has no end mark, so librdkafka may have read stray digits after it.
-    return expected if not found[2] and found[1].startswith(str(expected)) else int(found[1])
+    return expected if not match[2] and match[1].startswith(str(expected)) else int(match[1])
 
 
 def check_journal(
-    progress: Progress, entries: list[Entry], committed: Committed, is_whole: bool, skips_gaps: bool
-) -> list[Entry]:
+    progress: Progress,
+    entries: list[JournalEntry],
+    committed: Committed,
+    is_whole: bool,
+    skips_gaps: bool,
+) -> list[JournalEntry]:
     """The entries to replay. `is_whole` says that the journal still reaches back to `progress`."""
     if any(entry.run != progress.run for entry in entries):
         raise StreamlearnError(

@@ -85,9 +85,9 @@ class SchemaStore:
 
     def get(self, id: int) -> Schema:
         if id not in self.unknown and id not in self._known:
-            found = self._patiently(lambda: self._fetch(id)) if id < 1 << 31 else None
-            if found:
-                self._known[id] = found
+            schema = self._patiently(lambda: self._fetch(id)) if id < 1 << 31 else None
+            if schema:
+                self._known[id] = schema
             elif self._is_replay:
                 raise StreamlearnError(
                     f"The registry at {self._url} no longer has the schema {id}, which is needed "
@@ -110,31 +110,33 @@ class SchemaStore:
     def _fetch(self, id: int) -> Schema | None:
         """The subject lets a registry look beyond its default context."""
         try:
-            found = self._client.get_schema(id, self._subject)
+            registered = self._client.get_schema(id, self._subject)
         except self._library.SchemaRegistryError as error:
             if error.error_code == _NO_SUCH_SCHEMA:
                 return None
             raise
-        if found.schema_type != "PROTOBUF":
-            return self._with_references(found, self._client, None)
+        if registered.schema_type != "PROTOBUF":
+            return self._with_references(registered, self._client, None)
         try:
-            found = self._serializing_client.get_schema(id, self._subject, _SERIALIZED)
-            return self._with_references(found, self._serializing_client, _SERIALIZED)
+            registered = self._serializing_client.get_schema(id, self._subject, _SERIALIZED)
+            return self._with_references(registered, self._serializing_client, _SERIALIZED)
         except self._library.SchemaRegistryError as error:
             if error.http_status_code in (400, 422, 500):
                 raise self._cannot_serialize(error) from None
             raise
 
-    def _with_references(self, found: Json, client: Json, format: str | None) -> Schema:
-        if format and not re.fullmatch(r"[\w+/=\s]+", found.schema_str, re.ASCII):
+    def _with_references(self, registered: Json, client: Json, format: str | None) -> Schema:
+        if format and not re.fullmatch(r"[\w+/=\s]+", registered.schema_str, re.ASCII):
             raise self._cannot_serialize("its answer is not base64")
         references = {
-            own.name: self._with_references(
-                client.get_version(own.subject, own.version, True, format).schema, client, format
+            reference.name: self._with_references(
+                client.get_version(reference.subject, reference.version, True, format).schema,
+                client,
+                format,
             )
-            for own in found.references or ()
+            for reference in registered.references or ()
         }
-        return Schema(found.schema_type or "AVRO", found.schema_str, references)
+        return Schema(registered.schema_type or "AVRO", registered.schema_str, references)
 
     def _cannot_serialize(self, cause: object) -> StreamlearnError:
         return StreamlearnError(
@@ -154,9 +156,9 @@ class SchemaStore:
 
     def register(self, schema: Schema) -> int:
         if schema.text not in self._registered:
-            own = self._library.Schema(schema.text, schema.type)
+            library_schema = self._library.Schema(schema.text, schema.type)
             self._registered[schema.text] = self._patiently(
-                lambda: self._client.register_schema(self._subject, own)
+                lambda: self._client.register_schema(self._subject, library_schema)
             )
         return self._registered[schema.text]
 

@@ -45,15 +45,17 @@ class TopicSample(Source):
             self._parts.append(consumer)
             count = self._connection.partition_count(consumer, self._topic.name)
             bounds = consumer.bounds([(self._topic.name, number) for number in range(count)])
-            firsts = {lane: first for lane, (first, _) in bounds.items()}
-            ends = {lane: end for lane, (_, end) in bounds.items()}
+            firsts = {partition: first for partition, (first, _) in bounds.items()}
+            ends = {partition: end for partition, (_, end) in bounds.items()}
             self._buffer = MessageBuffer(
-                consumer, firsts, dict(ends), ends, lambda _, own: own.seconds()
+                consumer, firsts, dict(ends), ends, lambda _, messages: messages.seconds()
             )
 
     def _next(self, limit: int) -> tuple[Messages, Ints] | None:
         with self._connection.explaining("read"):
-            while not self._buffer.is_finished() and not self._buffer.stalled_lane(REQUEST_SECONDS):
+            while not self._buffer.is_finished() and not self._buffer.stalled_partition(
+                REQUEST_SECONDS
+            ):
                 if len(order := self._buffer.next_order(limit, 0.1)):
                     return self._buffer.take(order), order
         return None
@@ -62,7 +64,12 @@ class TopicSample(Source):
         if (taken := self._next(limit)) is None:
             return None
         return chunk_of(
-            taken[0], self._buffer.lanes, taken[1], {self._topic.name: self._decoder}, None, None
+            taken[0],
+            self._buffer.partitions,
+            taken[1],
+            {self._topic.name: self._decoder},
+            None,
+            None,
         )
 
     def reading(self) -> dict[str, str]:

@@ -132,8 +132,10 @@ class KafkaSink(Sink):
             self._largest_batch,
             pick(output.headers, rows) if self._keeps_headers and output.headers else None,
         )
-        parts = [Blobs.of(own) for own in (batch.values, batch.keys, batch.headers or ()) if own]
-        sizes = np.sum([np.maximum(own.lengths, 0) for own in parts], axis=0)
+        parts = [
+            Blobs.of(column) for column in (batch.values, batch.keys, batch.headers or ()) if column
+        ]
+        sizes = np.sum([np.maximum(part.lengths, 0) for part in parts], axis=0)
         if len(oversized := np.flatnonzero(sizes > self._max_bytes)):
             batch, left_out = self._fitted(
                 batch, {at: int(rows[at]) for at in oversized.tolist()}, output

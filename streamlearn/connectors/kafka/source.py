@@ -22,8 +22,7 @@ from streamlearn.connectors.kafka.topic_reader import TopicReader
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
-from streamlearn.contracts.posts import Post, Refuse
-from streamlearn.contracts.source import Source
+from streamlearn.contracts.source import Post, Refuse, Source
 from streamlearn.formats.choice import (
     checked_delimiter,
     checked_encoding,

@@ -22,11 +22,11 @@ from streamlearn.connectors.kafka.client import (
     REQUEST_SECONDS,
     Client,
     Consumer,
-    Lane,
     OffsetGone,
+    Partition,
 )
 from streamlearn.connectors.kafka.decoder import Decoder
-from streamlearn.connectors.kafka.journal import Entry
+from streamlearn.connectors.kafka.journal import JournalEntry
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.messages import Messages
 from streamlearn.connectors.kafka.recovery import Progress
@@ -53,13 +53,17 @@ class TopicReader:
         self._subscription = subscription
         self._context = context
         self._connection = subscription.connection
-        self._topics = {own.name: own for own in (subscription.events, subscription.labels) if own}
+        self._topics = {
+            topic.name: topic for topic in (subscription.events, subscription.labels) if topic
+        }
         self._label_topic = subscription.labels.name if subscription.labels else None
         self._decoders = {name: Decoder(topic, context) for name, topic in self._topics.items()}
-        self._stores = {name: own.schemas for name, own in self._decoders.items() if own.schemas}
+        self._stores = {
+            name: decoder.schemas for name, decoder in self._decoders.items() if decoder.schemas
+        }
         self._consumer: Consumer
         self._transaction: Transaction | None = None
-        self._to_replay: list[Entry] = []
+        self._to_replay: list[JournalEntry] = []
         self._probed = time.monotonic()
         self._probing = False
         self._ids_checked = 0.0
@@ -95,18 +99,22 @@ class TopicReader:
         subscription = self._subscription
         context = self._context
         consumer = self._consumer
-        lanes = [(t, p) for t, count in self._counts.items() for p in range(count)]
-        lanes = [lane for lane in lanes if context.partition in (None, lane[1])]
+        partitions = [(t, p) for t, count in self._counts.items() for p in range(count)]
+        partitions = [
+            partition for partition in partitions if context.partition in (None, partition[1])
+        ]
         claim = None
         if context.transactional:
             claim = takeover.take_over(subscription, context, client, consumer, self._admin)
             self._journal = claim.journal
             self._transaction = context.transaction = claim.transaction
         topic_ids = self._admin.topic_ids(self._topics)
-        bounds = consumer.bounds(lanes)
-        committed = consumer.committed(lanes)
+        bounds = consumer.bounds(partitions)
+        committed = consumer.committed(partitions)
         if saved is None:
-            defaults = {lane: self._start_of(lane, *bounds[lane]) for lane in lanes}
+            defaults = {
+                partition: self._start_of(partition, *bounds[partition]) for partition in partitions
+            }
             self.progress = recovery.first_progress(
                 defaults, committed, subscription.group, context.fresh
             )
@@ -120,22 +128,24 @@ class TopicReader:
         else:
             self.progress.journal = None
         self.progress.gone |= dict.fromkeys(recreated, self.progress.batch + len(self._to_replay))
-        ends = {lane: end for lane, (_, end) in bounds.items()}
+        ends = {partition: end for partition, (_, end) in bounds.items()}
         stops = None
         if subscription.stops_at_end:
             # A reconnection keeps the end that the run began with.
             first_ends = context.memory.setdefault("stops", dict(ends))
-            first_ends |= {lane: end for lane, end in ends.items() if lane[0] in recreated}
+            first_ends |= {
+                partition: end for partition, end in ends.items() if partition[0] in recreated
+            }
             stops = ends | first_ends
-        times = self._times if context.times and len(lanes) > 1 else None
+        times = self._times if context.times and len(partitions) > 1 else None
         self._buffer = MessageBuffer(consumer, self.progress.offsets, ends, stops, times)
 
-    def _start_of(self, lane: Lane, first: int, end: int) -> int:
-        start = self._topics[lane[0]].start
+    def _start_of(self, partition: Partition, first: int, end: int) -> int:
+        start = self._topics[partition[0]].start
         if not isinstance(start, datetime):
             return end if start == "latest" else first
-        found = self._consumer.offset_at(lane, max(0, round(1000 * start.timestamp())))
-        return end if found is None else found
+        offset = self._consumer.offset_at(partition, max(0, round(1000 * start.timestamp())))
+        return end if offset is None else offset
 
     def _read_journal(self, claim: takeover.Claim, committed: recovery.Committed) -> None:
         first = self._journal.bounds()[0]
@@ -161,10 +171,10 @@ class TopicReader:
             # Opening again measures the gap, and reports or skips it.
             raise Disconnected("An offset has gone from its partition.") from None
 
-    def _times(self, lane: Lane, messages: Messages) -> Floats:
+    def _times(self, partition: Partition, messages: Messages) -> Floats:
         assert self._context.times
         order = np.zeros(len(messages), np.int64)
-        chunk = chunk_of(messages, [lane], order, self._decoders, self._label_topic, None)
+        chunk = chunk_of(messages, [partition], order, self._decoders, self._label_topic, None)
         times = self._context.times(chunk)
         if len(chunk) == len(messages):
             return times
@@ -172,7 +182,7 @@ class TopicReader:
         places = [chunk.origin(row) for row in range(len(chunk))]
         return times[np.sort(np.unique(places, return_index=True)[1])]
 
-    def _chunk(self, order: Ints, ends: dict[Lane, int] | None = None) -> Chunk:
+    def _chunk(self, order: Ints, ends: dict[Partition, int] | None = None) -> Chunk:
         taken = self._buffer.take(order, ends)
         self.progress.offsets = dict(self._buffer.offsets)
         self._order = order
@@ -181,7 +191,7 @@ class TopicReader:
             return Chunk.of([], self.progress.to_json())
         return chunk_of(
             taken,
-            self._buffer.lanes,
+            self._buffer.partitions,
             order,
             self._decoders,
             self._label_topic,
@@ -189,23 +199,28 @@ class TopicReader:
         )
 
     def replay(self) -> Iterator[Chunk]:
-        lanes = self._buffer.lanes
+        partitions = self._buffer.partitions
         if self._to_replay:
             log.info("Replaying %d batches committed since the checkpoint.", len(self._to_replay))
         for entry in self._to_replay:
             gone = {topic for topic, last in self.progress.gone.items() if entry.batch <= last}
             ends = {
-                lane: end
-                for lane, end in entry.ends.items()
-                if lane in lanes and lane[0] not in gone
+                partition: end
+                for partition, end in entry.ends.items()
+                if partition in partitions and partition[0] not in gone
             }
             with self._explaining("replay the journal"):
-                found = self._buffer.count_before(ends)
+                available = self._buffer.count_before(ends)
             counts = np.bincount(entry.order, minlength=len(entry.ends)).tolist()
-            if found == dict(zip(entry.ends, counts, strict=True)):
-                order = np.array([lanes.index(lane) for lane in entry.ends]).take(entry.order)
+            if available == dict(zip(entry.ends, counts, strict=True)):
+                order = np.array([partitions.index(partition) for partition in entry.ends]).take(
+                    entry.order
+                )
             elif self._subscription.skips_gaps:
-                order = np.repeat(np.arange(len(lanes)), [found.get(lane, 0) for lane in lanes])
+                order = np.repeat(
+                    np.arange(len(partitions)),
+                    [available.get(partition, 0) for partition in partitions],
+                )
             else:
                 raise StreamlearnError(
                     f"The messages of batch {entry.batch} are not those that were committed. Is "
@@ -220,7 +235,7 @@ class TopicReader:
             self.progress.journal = self._claim
         self._begin_batch(None)
 
-    def _begin_batch(self, replayed: Entry | None) -> None:
+    def _begin_batch(self, replayed: JournalEntry | None) -> None:
         for topic, store in self._stores.items():
             store.begin_batch(replayed.unknown_schemas.get(topic, ()) if replayed else None)
 
@@ -247,7 +262,7 @@ class TopicReader:
         """A poll looks the same whether the topic is quiet or the broker is gone."""
 
         def ask() -> dict[str, int]:
-            self._consumer.bounds(self._buffer.lanes[:1])
+            self._consumer.bounds(self._buffer.partitions[:1])
             return {topic: self._consumer.partition_count(topic) for topic in self._topics}
 
         self._probed = time.monotonic()
@@ -271,11 +286,13 @@ class TopicReader:
     def commit(self, answers: Mapping[str, bytes]) -> None:
         if self._transaction:
             progress = self.progress
-            ends = {lane: progress.offsets[lane] for lane in self._buffer.lanes}
+            ends = {partition: progress.offsets[partition] for partition in self._buffer.partitions}
             unknown = {
-                topic: sorted(own.unknown) for topic, own in self._stores.items() if own.unknown
+                topic: sorted(store.unknown)
+                for topic, store in self._stores.items()
+                if store.unknown
             }
-            entry = Entry(
+            entry = JournalEntry(
                 progress.run,
                 progress.batch,
                 ends,
@@ -304,8 +321,9 @@ class TopicReader:
     def problem(self) -> str | None:
         if self._probing and time.monotonic() - self._probed > 1:
             return f"disconnected: Kafka at {self._connection} does not answer"
-        if lane := self._buffer.stalled_lane(takeover.STUCK_SECONDS):
-            return f"stalled: {lane[0]}:{lane[1]} is held up by a producer's open transaction"
+        if partition := self._buffer.stalled_partition(takeover.STUCK_SECONDS):
+            topic, number = partition
+            return f"stalled: {topic}:{number} is held up by a producer's open transaction"
         return next(filter(None, (store.problem for store in self._stores.values())), None)
 
     def close(self) -> None:

@@ -7,8 +7,8 @@ from streamlearn.connectors.kafka.background import BackgroundCall
 from streamlearn.connectors.kafka.client import (
     TRANSACTION_SECONDS,
     Consumer,
-    Lane,
     Outgoing,
+    Partition,
     Producer,
     TopicAdmin,
 )
@@ -45,7 +45,7 @@ class Transaction:
     def discard(self) -> None:
         self._batches = []
 
-    def commit(self, offsets: Mapping[Lane, int], note: str) -> None:
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         self.wait()
         batches = self._batches
         self._batches = []

@@ -12,8 +12,13 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.format import Format
 from streamlearn.contracts.output import Output
 from streamlearn.formats.csv import kernels
-from streamlearn.formats.csv.header import Quoting, check_names, delimiter_for, find_header
-from streamlearn.formats.csv.total_row import TotalRow
+from streamlearn.formats.csv.header import (
+    Quoting,
+    TotalRow,
+    check_names,
+    delimiter_for,
+    find_header,
+)
 from streamlearn.formats.render import lines
 
 
@@ -66,7 +71,7 @@ class CsvFormat(Format):
         marks = [ord(self.delimiter or ","), ord(self.newline or b"\n")]
         sizes = [len(self._names), self.expected.limits.record_bytes]
         return np.array(
-            [*marks, *sizes, *(ord(own) if own else -1 for own in self._quoting)], np.int64
+            [*marks, *sizes, *(ord(char) if char else -1 for char in self._quoting)], np.int64
         )
 
     def frame(self, data: Bytes, final: bool, limit: int) -> Frames:
@@ -90,11 +95,13 @@ class CsvFormat(Format):
         cells, entry_field, text = intern(data, *spans[:, : indptr[-1]])
         records = Records(fields, entry_field, np.zeros_like(entry_field), text, indptr, cells)
         if len(odd := np.flatnonzero(outcomes != len(tags))):
-            found = dict(zip(odd.tolist(), outcomes[odd].tolist(), strict=True))
-            skipped = frozenset(row for row in found if found[row] == kernels.REPEATS_HEADER)
+            odd_outcomes = dict(zip(odd.tolist(), outcomes[odd].tolist(), strict=True))
+            skipped = frozenset(
+                row for row in odd_outcomes if odd_outcomes[row] == kernels.REPEATS_HEADER
+            )
             faults = {
-                row: self._reason(found[row], raw[starts[row] : ends[row]])
-                for row in found
+                row: self._reason(odd_outcomes[row], raw[starts[row] : ends[row]])
+                for row in odd_outcomes
                 if row not in skipped
             }
             records = replace(records, faults=faults, skipped=skipped)

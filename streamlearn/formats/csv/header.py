@@ -1,12 +1,16 @@
-"""Finds a CSV file's header and separator, below any title rows."""
+"""The rows of a CSV file that are not data: those above and in its header, and a total below."""
 
 import csv
 import itertools
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from streamlearn.columnar.arrays import Bytes
+from streamlearn.columnar.records import Records
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
 from streamlearn.text.folding import fold, narrowed
@@ -15,6 +19,14 @@ from streamlearn.text.wording import did_you_mean, quote, suggest
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 30
 _LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
+log = logging.getLogger("streamlearn")
+_WORD = r"(?:grand |sub)?totals?|sum|summe|gesamt|totale?s?|totaal"
+_TOTAL = re.compile(rf"(?:{_WORD}):?", re.IGNORECASE)
+_IN_A_CELL = re.compile(
+    rf"(?:^|[,;\t|\r\"])(?:{_WORD}):?[,;\t|\"]".encode(), re.IGNORECASE | re.MULTILINE
+)
+_FIGURE = re.compile(r"[^A-Za-z]*\d[^A-Za-z]*")
+_MOST_BLANK_BYTES = 4096
 
 
 class Quoting(NamedTuple):
@@ -41,20 +53,20 @@ def find_header(
     lines = _first_lines(head, final)
     wanted = {fold(name) for name in (*expected.required, *expected.known)}
     candidates = list(_candidates(lines, delimiter or _DELIMITERS, quoting))
-    named = [found for found in candidates if wanted & set(map(fold, found.names))]
+    named = [header for header in candidates if wanted & set(map(fold, header.names))]
     required = set(map(fold, expected.required))
-    complete = [found for found in named if required <= set(map(fold, found.names))]
-    if table := [found for found in complete if len(found.names) > 1]:
+    complete = [header for header in named if required <= set(map(fold, header.names))]
+    if table := [header for header in complete if len(header.names) > 1]:
         return _checked(table[0], head, expected, place)
     if not final and len(lines) < _LINES_SEARCHED:
         return None
     if not candidates:
         return Header([], delimiter or ",", len(head), len(head))
     # No line has all the names. The one that comes closest gives the most useful error.
-    widths = Counter((found.delimiter, len(found.names)) for found in candidates)
+    widths = Counter((header.delimiter, len(header.names)) for header in candidates)
     best = max(
         complete or named or candidates,
-        key=lambda found: (len(found.names) > 1, widths[found.delimiter, len(found.names)]),
+        key=lambda header: (len(header.names) > 1, widths[header.delimiter, len(header.names)]),
     )
     return _checked(best, head, expected, place)
 
@@ -62,9 +74,9 @@ def find_header(
 def delimiter_for(columns: Sequence[str], head: bytes, final: bool, quoting: Quoting) -> str | None:
     """For a file without a header. None if more bytes are needed to tell."""
     lines = _first_lines(head, final)
-    for found in _candidates(lines, _DELIMITERS, quoting):
-        if len(found.names) == len(columns):
-            return found.delimiter
+    for header in _candidates(lines, _DELIMITERS, quoting):
+        if len(header.names) == len(columns):
+            return header.delimiter
     return "," if final or len(lines) >= _LINES_SEARCHED else None
 
 
@@ -77,7 +89,7 @@ def check_names(names: Sequence[str], expected: Expectations, place: str) -> Non
     present = set(map(fold, names))
     for name, setting in expected.required.items():
         if fold(name) not in present:
-            shown = [_printable(found) for found in names if found]
+            shown = [_printable(column) for column in names if column]
             hint = did_you_mean(name, shown) or (
                 f"{suggest(name, shown)} For a file with no header, set the source's `columns`, "
                 "and for an unusual separator its `delimiter`."
@@ -125,7 +137,7 @@ def _candidates(
                 continue
             end = lines[number + reader.line_num - 1].end()
             readings.append(Header(names, delimiter, line.start(), end))
-        yield from sorted(readings, key=lambda found: -len(found.names))
+        yield from sorted(readings, key=lambda header: -len(header.names))
 
 
 def _checked(header: Header, head: bytes, expected: Expectations, place: str) -> Header:
@@ -138,3 +150,34 @@ def _checked(header: Header, head: bytes, expected: Expectations, place: str) ->
         raise ConfigError(f"{place} holds JSON, not CSV. Set the source's `format` to jsonl.")
     check_names(header.names, expected, place)
     return header
+
+
+class TotalRow:
+    """It is a file's last row, starts with a word such as Total, and otherwise holds only figures.
+
+    A file whose `head` has that word in another row too may mean it as a category.
+    """
+
+    def __init__(self, head: bytes = b"", place: str = "") -> None:
+        self._head = head[: 1 << 20]
+        self._place = place
+        self._is_at_end = False
+
+    def note_rest(self, rest: Bytes, final: bool) -> None:
+        self._is_at_end = (
+            final and len(rest) < _MOST_BLANK_BYTES and not rest.tobytes().strip(b',;\t|" \r\n')
+        )
+
+    def skipped_in(self, records: Records) -> Records:
+        row = len(records) - 1
+        if not self._is_at_end or row < 0 or row in records.faults:
+            return records
+        first, *others = [
+            records.entry_text[entry] for entry in records.cells[records.indptr[row] :].tolist()
+        ] or [""]
+        if not (_TOTAL.fullmatch(first) and others and all(map(_FIGURE.fullmatch, others))):
+            return records
+        if len(_IN_A_CELL.findall(self._head.partition(b"\n")[2])) > 1:
+            return records
+        log.warning("%s ends with a row of totals (%r), which is skipped.", self._place, first)
+        return replace(records, skipped=records.skipped | {row})

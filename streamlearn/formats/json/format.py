@@ -3,10 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
+import pydantic_core
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.arrays import Bytes, Ints
@@ -21,10 +22,13 @@ from streamlearn.contracts.output import Output
 from streamlearn.contracts.schemas import Schema
 from streamlearn.formats import wire
 from streamlearn.formats.json import kernels
-from streamlearn.formats.json.shapes import table_shape
 from streamlearn.formats.output_types import fields_of, json_schema
 from streamlearn.formats.render.lines import json_lines as render_lines
+from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
+
+_LOOKED_AT = 1 << 18
+_AS_RECORDS = "Write one object for each record, as `to_json(orient='records', lines=True)` does."
 
 
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
@@ -84,16 +88,16 @@ class JsonLinesFormat(Format):
             raise ValueError(self.expected.limits.too_deep) from None
 
     def _decode_within_limit(self, raw: bytes) -> JsonObject:
-        found: Json = super()._decode_within_limit(raw)
+        decoded: Json = super()._decode_within_limit(raw)
         # A producer that was handed JSON text often encodes it a second time.
-        if type(found) is str and found.lstrip().startswith("{"):
-            found = self.decode(found.encode(errors="replace"))
-        if isinstance(found, list):
+        if type(decoded) is str and decoded.lstrip().startswith("{"):
+            decoded = self.decode(decoded.encode(errors="replace"))
+        if isinstance(decoded, list):
             raise ValueError(
                 "the record is a JSON array, not an object: give each event a line or a message "
                 "of its own"
             )
-        return found  # type: ignore[no-any-return]
+        return decoded  # type: ignore[no-any-return]
 
     def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Records:
         limits = self.expected.limits
@@ -143,3 +147,45 @@ class JsonFormat(JsonLinesFormat):
     def read_back(self, path: Path) -> Iterator[bytes]:
         with path.open("rb") as file:
             yield from (line.rstrip(b",\r\n") + b"\n" for line in file if line.startswith(b"{"))
+
+
+def table_shape(head: bytes, required: Collection[str]) -> str | None:
+    """What the first value is, with advice, if it is a whole table. It may be cut short."""
+    try:
+        value = pydantic_core.from_json(head[:_LOOKED_AT], allow_partial=True)
+    except ValueError:
+        return None
+    if isinstance(value, list):
+        has_lists = value and all(isinstance(row, list) for row in value)
+        return f"an array of arrays, with no field names. {_AS_RECORDS}" if has_lists else None
+    if not isinstance(value, dict) or not value or _is_a_record(value, required):
+        return None
+    if {"columns", "data"} <= value.keys() or ({"columns", "index"} <= value.keys()):
+        return f"a table as pandas writes it with orient='split'. {_AS_RECORDS}"
+    for name, rows in value.items():
+        if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
+            return (
+                f"one object, with its records under {quote(name)}. Take them out, as `jq -c "
+                f"'.{name}[]'` does."
+            )
+    parts = list(value.values())
+    if not all(isinstance(part, dict | list) for part in parts) or len(parts[0]) < 2:
+        return None
+    if isinstance(parts[0], dict) and set(map(fold, required)) & set(map(fold, parts[0])):
+        return f"a table by row name, as pandas writes it with orient='index'. {_AS_RECORDS}"
+    return f"a table by column, as pandas' `to_json()` writes it by default. {_AS_RECORDS}"
+
+
+def _is_a_record(value: dict[str, Json], required: Collection[str]) -> bool:
+    """Whether it has a single value for a field that the config needs."""
+    for name in required:
+        nested: Json = value
+        for part in [name] if name in value else name.split("."):
+            nested = (
+                {fold(key): child for key, child in nested.items()}.get(fold(part), [])
+                if isinstance(nested, dict)
+                else []
+            )
+        if not isinstance(nested, dict | list):
+            return True
+    return not required

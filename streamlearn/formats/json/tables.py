@@ -30,8 +30,8 @@ def tables_of(json_lines: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]
                 writer.write_table(table)
         schema = pa.schema(
             [
-                (own.name, _storable(own.type))
-                for own in functools.reduce(_united, kinds, pa.struct([]))
+                (field.name, _storable(field.type))
+                for field in functools.reduce(_united, kinds, pa.struct([]))
             ]
         )
         parked.seek(0)
@@ -54,11 +54,11 @@ def _table_of(block: bytes) -> pa.Table:
 
 def _type_of(values: list[Json]) -> pa.DataType:
     """Text, for values of several kinds."""
-    given = [own for own in values if own is not None]
-    if given and all(isinstance(own, dict) for own in given):
+    given = [value for value in values if value is not None]
+    if given and all(isinstance(value, dict) for value in given):
         names = dict.fromkeys(itertools.chain.from_iterable(given))
-        return pa.struct([(name, _type_of([own.get(name) for own in given])) for name in names])
-    if given and all(isinstance(own, list) for own in given):
+        return pa.struct([(name, _type_of([value.get(name) for value in given])) for name in names])
+    if given and all(isinstance(value, list) for value in given):
         return pa.list_(_type_of(list(itertools.chain.from_iterable(given))))
     try:
         return pa.string() if {bool, float} <= set(map(type, given)) else pa.array(given).type
@@ -70,9 +70,13 @@ def _united(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     if one == other or pa.null() in (one, other):
         return other if one == pa.null() else one
     if pa.types.is_struct(one) and pa.types.is_struct(other):
-        fields = {own.name: own.type for own in one}
+        fields = {field.name: field.type for field in one}
         return pa.struct(
-            fields | {own.name: _united(fields.get(own.name, pa.null()), own.type) for own in other}
+            fields
+            | {
+                field.name: _united(fields.get(field.name, pa.null()), field.type)
+                for field in other
+            }
         )
     if pa.types.is_list(one) and pa.types.is_list(other):
         return pa.list_(_united(one.value_type, other.value_type))
@@ -100,7 +104,7 @@ def _of_rows(schema: pa.Schema, rows: list[Json]) -> pa.Table:
         try:
             columns.append(pa.array(values, field.type))
         except (pa.ArrowException, OverflowError):
-            columns.append(pa.array([_fitted(own, field.type) for own in values], field.type))
+            columns.append(pa.array([_fitted(value, field.type) for value in values], field.type))
     return pa.Table.from_arrays(columns, schema=schema)
 
 
@@ -108,9 +112,9 @@ def _fitted(value: Json, kind: pa.DataType) -> Json:
     if value is None or isinstance(value, str):
         return value
     if pa.types.is_struct(kind):
-        return {own.name: _fitted(value.get(own.name), own.type) for own in kind}
+        return {field.name: _fitted(value.get(field.name), field.type) for field in kind}
     if pa.types.is_list(kind):
-        return [_fitted(own, kind.value_type) for own in value]
+        return [_fitted(element, kind.value_type) for element in value]
     return (
         json.dumps(value)
         if kind == pa.string()

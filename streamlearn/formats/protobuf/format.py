@@ -18,10 +18,10 @@ class ProtobufFormat(ObjectFormat):
 
     def __init__(self) -> None:
         require_extra("protobuf", "google.protobuf")
-        from streamlearn.formats.protobuf.reading import Reader
+        from streamlearn.formats.protobuf.reading import MessageReader
         from streamlearn.formats.protobuf.writing import Writer
 
-        self._new_reader = Reader
+        self._new_reader = MessageReader
         self._readers: dict[bytes, Callable[[bytes, RecordLimits], JsonObject]] = {}
         self._writer_for = functools.cache(Writer)
 
@@ -42,5 +42,5 @@ class ProtobufFormat(ObjectFormat):
             + b"\0"
         )
         return Strings.of_bytes(
-            [prefix + writer.write(fitted(own, fields)) + b"\n" for own in output.dicts()]
+            [prefix + writer.write(fitted(record, fields)) + b"\n" for record in output.dicts()]
         )

@@ -29,7 +29,7 @@ _KNOWN_FILES = {
 }
 
 
-class Reader:
+class MessageReader:
     def __init__(self, schema: Schema) -> None:
         self._pool = descriptor_pool.DescriptorPool()
         self._added: set[str] = set()
@@ -45,8 +45,8 @@ class Reader:
         for needed in file.dependency:
             if needed in self._added:
                 continue
-            if own := references.get(needed):
-                self._add(needed, base64.b64decode(own.text), own.references)
+            if reference := references.get(needed):
+                self._add(needed, base64.b64decode(reference.text), reference.references)
             else:
                 self._add(needed, _known_file(needed), {})
         try:
@@ -120,19 +120,19 @@ class _Room:
 
 def _fields(message: Message, room: _Room) -> JsonObject:
     """A field that cannot tell absent from zero is zero. One that can is left out when absent."""
-    found: JsonObject = {}
+    record: JsonObject = {}
     room.take(1 + len(message.DESCRIPTOR.fields))
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         room.take(len(value) if field.is_repeated else 0)
         if field.message_type and field.message_type.GetOptions().map_entry:
             item = field.message_type.fields_by_name["value"]
-            found[field.name] = {str(key): _value(item, value[key], room) for key in sorted(value)}
+            record[field.name] = {str(key): _value(item, value[key], room) for key in sorted(value)}
         elif field.is_repeated:
-            found[field.name] = [_value(field, own, room) for own in value]
+            record[field.name] = [_value(field, element, room) for element in value]
         elif not field.has_presence or message.HasField(field.name):
-            found[field.name] = _value(field, value, room)
-    return found
+            record[field.name] = _value(field, value, room)
+    return record
 
 
 def _value(field: Json, value: Json, room: _Room) -> Json:

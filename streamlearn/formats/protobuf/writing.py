@@ -13,7 +13,7 @@ from google.protobuf.descriptor_pb2 import (
 
 from streamlearn.aliases import JsonObject
 from streamlearn.contracts.schemas import Schema
-from streamlearn.formats.output_types import Field, as_text
+from streamlearn.formats.output_types import OutputField, as_text
 
 _TYPES = {
     "double": FieldDescriptorProto.TYPE_DOUBLE,
@@ -36,7 +36,7 @@ def _number_for(key: str) -> int:
 
 
 class Writer:
-    def __init__(self, fields: tuple[Field, ...]) -> None:
+    def __init__(self, fields: tuple[OutputField, ...]) -> None:
         self._fields = fields
         file = FileDescriptorProto(
             name="streamlearn/output.proto", package="streamlearn", syntax="proto3"
@@ -55,18 +55,18 @@ class Writer:
 
 
 def _describe(
-    message: DescriptorProto, path: str, fields: tuple[Field, ...], numbers: Sequence[int]
+    message: DescriptorProto, path: str, fields: tuple[OutputField, ...], numbers: Sequence[int]
 ) -> None:
     for number, field in zip(numbers, fields, strict=True):
-        own = message.field.add(
+        descriptor = message.field.add(
             name=field.name, number=number, label=FieldDescriptorProto.LABEL_OPTIONAL
         )
         if field.kind in _TYPES:
             # So that null is not read as zero.
-            own.proto3_optional = True
-            own.oneof_index = len(message.oneof_decl)
+            descriptor.proto3_optional = True
+            descriptor.oneof_index = len(message.oneof_decl)
             message.oneof_decl.add(name=f"_has_{number}")
-            own.type = _TYPES[field.kind]
+            descriptor.type = _TYPES[field.kind]
             continue
         name = f"Part{number}"
         # The items of a list always have the same fields.
@@ -75,13 +75,13 @@ def _describe(
             for place, part in enumerate(field.fields, 1)
         ]
         _describe(message.nested_type.add(name=name), f"{path}.{name}", field.fields, inner)
-        own.type = FieldDescriptorProto.TYPE_MESSAGE
-        own.type_name = f"{path}.{name}"
+        descriptor.type = FieldDescriptorProto.TYPE_MESSAGE
+        descriptor.type_name = f"{path}.{name}"
         if field.kind == "records":
-            own.label = FieldDescriptorProto.LABEL_REPEATED
+            descriptor.label = FieldDescriptorProto.LABEL_REPEATED
 
 
-def _with_text(record: JsonObject, fields: tuple[Field, ...]) -> JsonObject:
+def _with_text(record: JsonObject, fields: tuple[OutputField, ...]) -> JsonObject:
     for _, name, kind, parts in fields:
         if (value := record[name]) is None:
             continue

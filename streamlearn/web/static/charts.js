@@ -164,7 +164,7 @@ function showEvents(view) {
   fill("events-note", notes.filter(Boolean).join(" "));
 }
 
-function drawPulse(samples) {
+function drawThroughput(samples) {
   const x = samples.map(([seconds]) => new Date(seconds * 1000));
   const series = (column) => ({ x, y: samples.map((sample) => sample[column]), mode: "lines" });
   const traces = [{ ...series(1), name: "records a second", fill: "tozeroy", fillcolor: "#2563eb22", line: { color: PALETTE[0], width: 2 } }];
@@ -172,7 +172,7 @@ function drawPulse(samples) {
     traces.push({ ...series(2), name: "lag (right)", yaxis: "y2", line: { color: PALETTE[1], width: 2 } });
   }
   const upToMost = (column) => ({ range: [0, 1.05 * Math.max(5, ...samples.map((sample) => sample[column]))], hoverformat: ",.0f" });
-  draw("pulse", traces, {
+  draw("throughput", traces, {
     xaxis: { type: "date", tickformat: "%H:%M:%S", nticks: 4, visible: samples.length > 1 },
     yaxis: upToMost(1),
     yaxis2: { ...upToMost(2), overlaying: "y", side: "right", showgrid: false },

@@ -17,11 +17,11 @@ function showTiles(view, rate) {
     ["Recent alert rate", summary.health.alert_rate, percent],
     ["Champion", view.learners.length > 1 ? view.champions : null, (names) => make("span", "", ...names.flatMap((name, place) => [place ? " + " : "", nameElements(view.learners, 18)[view.learners.indexOf(name)]]))],
     [`Per second${everywhere}`, summary.read ? rate : null, count],
-    [`Lag${everywhere}`, view.pulse?.at(-1)?.[2], (lag) => (view.problem?.includes("disconnected") ? "unknown" : count(lag))],
+    [`Lag${everywhere}`, view.throughput?.at(-1)?.[2], (lag) => (view.problem?.includes("disconnected") ? "unknown" : count(lag))],
     ["Awaiting labels", summary.join?.pending, count],
     ["Labels behind by", view.labels_behind, String],
     ["Rejected", summary.rejected, count],
-    ["Checkpoint", view.pulse && view.checkpoint_age, (age) => `${count(age)} s ago`],
+    ["Checkpoint", view.throughput && view.checkpoint_age, (age) => `${count(age)} s ago`],
   ].filter(([, value]) => value !== null && value !== undefined);
   fill("tiles", ...tiles.map(([name, value, inWords]) => make("div", "tile", make("span", "quiet", name), make("b", "", inWords(value)))));
 }

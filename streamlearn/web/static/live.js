@@ -40,10 +40,10 @@ async function refresh() {
   const running = view.is_paused ? "Running, with learning paused" : "Running";
   if (view.problem) showStatus(view.problem[0].toUpperCase() + view.problem.slice(1), "bad");
   else showStatus(view.summary ? running : "Waiting to start, or for a partition", view.summary ? "good" : "quiet");
-  show(view, view.pulse.at(-1)?.[1]);
+  show(view, view.throughput.at(-1)?.[1]);
   if (!view.summary) return;
   showForm(view);
-  drawPulse(view.pulse);
+  drawThroughput(view.throughput);
 }
 
 async function keepRefreshing() {

@@ -43,7 +43,7 @@ def test_whole_batches_are_the_default(kafka, tmp_path, monkeypatch):
 
 
 def test_a_limit_that_the_sink_cannot_see_stops_the_run_once(kafka, tmp_path, monkeypatch):
-    monkeypatch.setattr(kafka_python._Admin, "largest_batch", lambda *_: None)
+    monkeypatch.setattr(kafka_python._KafkaPythonAdmin, "largest_batch", lambda *_: None)
     stack = Stack(kafka, tmp_path, partitions=1, learners=["winnow"])
     stack.settings["sinks"]["predictions"]["topic"] = kafka.topic(**{"max.message.bytes": "3000"})
     stack.send(events(300))

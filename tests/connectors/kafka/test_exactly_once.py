@@ -9,10 +9,12 @@ import sys
 import time
 
 import confluent_kafka
+import msgspec
 import pytest
 
 from streamlearn import StreamlearnError
 from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.saved import Checkpoint
 from tests.connectors.kafka.stack import CLIENT_NAMES, CLIENTS, Stack
 from tests.support import checkpoint_files, cli, events, read_jsonl, wait_for, write_config
 
@@ -179,7 +181,9 @@ def test_a_checkpoint_ahead_of_the_commits_or_past_the_journal_is_refused(kafka,
     saved = store.load()
 
     def save_as_of(batch, commits):
-        draft = store.draft(saved | {"source": saved["source"] | {"batch": batch}})
+        draft = store.draft(
+            msgspec.convert(saved | {"source": saved["source"] | {"batch": batch}}, Checkpoint)
+        )
         store.save(draft, store.next_name(store.names(), commits))
 
     save_as_of(99, 99)

@@ -1,0 +1,118 @@
+"""The table that passes from stage to stage, and the counts of records that go with it."""
+
+import io
+
+import msgspec
+import numpy as np
+
+from streamlearn.columnar.arrays import Array, Flags, Floats, Ints
+from streamlearn.columnar.table import Table
+from streamlearn.kernels.decorators import kernel
+
+END_OF_INPUT = -1
+"""In place of the row that caused a step."""
+
+
+class Counts(msgspec.Struct, frozen=True):
+    """`read = predicted + joined + skipped + rejected`, and each is counted for itself."""
+
+    read: int = 0
+    predicted: int = 0
+    learned: int = 0
+    joined: int = 0
+    skipped: int = 0
+    rejected: int = 0
+    scored: int = 0
+    """Labels that have met their events in this stream, whether or not they were learned."""
+    repeated: int = 0
+    """Those of the skipped that repeated a recent record."""
+
+    def as_dict(self) -> dict[str, int]:
+        return msgspec.structs.asdict(self)
+
+
+@kernel
+def _as_predicted(answers: Floats, recalled: Floats, predicted_at: Ints, steps: Ints) -> Floats:
+    step_count = answers.shape[1]
+    given = np.empty((len(answers), len(steps)))
+    for row in range(len(answers)):
+        for number, step in enumerate(steps):
+            at = predicted_at[step]
+            given[row, number] = (
+                answers[row, at] if at < step_count else recalled[row, at - step_count]
+            )
+    return given
+
+
+class Steps(msgspec.Struct, frozen=True):
+    """In order, each step predicts an event, takes in an event's label, or does both.
+
+    An event whose label comes late has two steps. If its first was in an earlier chunk, it is
+    recalled from the store of waiting events. Unless said otherwise, an array has an item a step.
+    """
+
+    before: Counts
+    """Of the records before this chunk, and of the labels before these steps."""
+    table: Table
+    """The values of each step's event."""
+    row: Ints
+    """The row of the chunk that caused the step. If it predicts, that is its event's own."""
+    is_predicted: Flags
+    is_scored: Flags
+    """Where a label becomes known, and the event's prediction is scored against it."""
+    is_learned: Flags
+    """Where the models learn: there too, or at each event for anomalies, or nowhere if paused."""
+    predicted_steps: Ints
+    """The numbers of the steps that are predicted."""
+    scored_steps: Ints
+    labels: Floats
+    times: Floats
+    """The event's own where a step predicts, and otherwise when its label became known."""
+    lateness: Floats | None
+    """If events wait: how far behind the clock each was, where a step predicts it."""
+    predicted_at: Ints
+    """The step that predicted the event. Recalled events are numbered on from the last step."""
+    recalled_answers: Floats
+    """A table of answers, with a column for each recalled event."""
+    recalled_notes: Table
+    """What transforms noted, with a row for each recalled event."""
+    waiting_steps: Ints
+    """The numbers of the steps whose events are left to wait for their labels."""
+    join_counts: Ints | None
+    """If events wait: the join's counts, with a row for each of `scored_steps`."""
+    is_last: bool
+    """Of the steps that come of this chunk."""
+
+    @property
+    def size(self) -> int:
+        return self.row.size
+
+    def as_predicted(self, answers: Floats, first_row: int = 0) -> Floats:
+        """For each scored step, the answers that were given when its event was predicted.
+
+        `answers` are the rows of a table of answers, from `first_row` on.
+        """
+        if self.scored_steps.size == self.predicted_steps.size == self.row.size:
+            return answers
+        if not self.scored_steps.size:
+            return answers[:, :0]
+        recalled = self.recalled_answers[first_row:]
+        return _as_predicted(answers, recalled, self.predicted_at, self.scored_steps)
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(self, enc_hook=_array_as_bytes)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Steps":
+        fields = msgspec.msgpack.decode(content, ext_hook=_array_of_bytes)
+        return msgspec.convert(fields, cls)
+
+
+def _array_as_bytes(array: Array) -> msgspec.msgpack.Ext:
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, allow_pickle=False)
+    return msgspec.msgpack.Ext(0, file.getvalue())
+
+
+def _array_of_bytes(code: int, content: memoryview) -> Array:
+    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)

@@ -1,0 +1,79 @@
+"""The tasks: what their labels are, and how their answers are judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlearn.columnar.arrays import Array, Flags, Floats
+
+RARE_SHARE = 0.05
+"""A positive class of up to this share is rare, and is judged by average precision."""
+_LARGEST_ERROR = 1e100
+_OF_CLASSES = (
+    *("kappa", "accuracy", "balanced_accuracy", "f1"),
+    *("log_loss", "roc_auc", "average_precision"),
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    has_classes: bool
+    """If not, a label is a number, and so is a prediction."""
+    is_supervised: bool
+    """If not, models learn from every event, and labels only score them."""
+    baselines: tuple[str, str]
+    """What the usual label and the last label are called, as guesses."""
+    metrics: tuple[str, ...]
+    """Those that can pick a champion. The first does by default."""
+    headline_metric: str
+    """The one figure to show, where there is room for no more."""
+    suitable_learner: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.has_classes and self.is_supervised
+
+    def has_error(self, predicted: Floats) -> Flags:
+        """Which answers have one to speak of. Among classes, no answer is a mistake."""
+        return ~np.isinf(predicted) if self.has_classes else np.isfinite(predicted)
+
+    def errors(self, labels: Floats, predicted: Floats) -> Array:
+        """How wrong each answer is. Where it `has_error` not, not at all."""
+        if self.has_classes:
+            return (labels != predicted) & self.has_error(predicted)  # type: ignore[no-any-return]
+        errors = np.minimum(np.abs(labels - predicted), _LARGEST_ERROR)
+        return np.where(self.has_error(predicted), errors, 0.0)
+
+
+CLASSIFICATION = Task(
+    "classification",
+    has_classes=True,
+    is_supervised=True,
+    baselines=("majority", "no_change"),
+    metrics=_OF_CLASSES,
+    headline_metric="accuracy",
+    suitable_learner="a classifier",
+)
+REGRESSION = Task(
+    "regression",
+    has_classes=False,
+    is_supervised=True,
+    baselines=("mean", "last_value"),
+    metrics=("mae", "rmse"),
+    headline_metric="mae",
+    suitable_learner="a regressor, such as tree_boost or linear",
+)
+ANOMALY = Task(
+    "anomaly",
+    has_classes=True,
+    is_supervised=False,
+    baselines=("majority", "no_change"),
+    metrics=("roc_auc", *_OF_CLASSES),
+    headline_metric="roc_auc",
+    suitable_learner="a detector, such as {type: river, model: anomaly.HalfSpaceTrees}",
+)
+TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, ANOMALY)}

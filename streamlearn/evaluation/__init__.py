@@ -1,1 +1,0 @@
-"""Tasks, scorecards, baselines, the champion and drift."""

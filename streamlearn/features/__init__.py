@@ -1,1 +1,0 @@
-"""From parsed records to what a learner is given."""

@@ -1,1 +1,0 @@
-"""Typed values as the `raw`, `numeric` and `binary` inputs of learners."""

@@ -1,1 +1,0 @@
-"""Column types and classes, and the reading of values by them."""

@@ -1,1 +1,0 @@
-"""When each event is learned: at once, after a delay, or when its label arrives."""

@@ -1,0 +1,317 @@
+"""Runs the derive stage: gives each transform the steps, and adds what it makes to them."""
+
+import functools
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from streamlearn.aliases import JsonObject, X, Y
+from streamlearn.columnar.coded import Coded
+from streamlearn.columnar.series import Series
+from streamlearn.columnar.steps import Steps
+from streamlearn.columnar.strings import Strings
+from streamlearn.config.deployment import Deployment, Factory
+from streamlearn.contracts.transform import BatchTransform, Derived, Events
+from streamlearn.pipeline.derive.cells import DerivedCells, carried_notes
+from streamlearn.pipeline.derive.ids import ID_NOTE, ids_of_steps
+from streamlearn.pipeline.derive.per_record import (
+    PerRecord,
+    RecordTransform,
+    TransformState,
+    as_columns,
+)
+from streamlearn.pipeline.read import Columns, Rows
+from streamlearn.pipeline.saved_model import SavedModel
+from streamlearn.pipeline.schedule import Notes
+from streamlearn.text.folding import fold
+from streamlearn.text.wording import quote
+from streamlearn.values.fields import Field, Fields
+from streamlearn.values.words import Words
+
+log = logging.getLogger("streamlearn")
+Transform = BatchTransform | PerRecord
+DeriveState = dict[str, TransformState]
+"""By a digest of each transform's options."""
+
+
+class Additions(msgspec.Struct):
+    """What the stage has made for some steps, besides their cells."""
+
+    columns: dict[str, Series] = {}
+    """They hold values at the steps that predict."""
+    notes: list[Notes] = []
+    """To be kept with the events that wait."""
+    ids: Coded | None = None
+    """Each step's event's id, if outcomes are wanted."""
+
+    def carry(self, steps: Steps, column: int, notes: Strings) -> Strings:
+        self.notes += [Notes(column, notes)]
+        return carried_notes(notes, steps, column)
+
+
+class DeriveSnapshot(msgspec.Struct, frozen=True):
+    columns: Mapping[str, Derived]
+    """Those that are known before any input."""
+    counts: list[JsonObject]
+    """Each transform's type, and what it holds."""
+
+
+class DeriveStage:
+    """Owns the windows and other transforms.
+
+    It comes after scheduling, so that a transform sees each label at the step where it became
+    known. An event that waits keeps the values that it was predicted with.
+    """
+
+    def __init__(self, deployment: Deployment, keeps_ids: bool) -> None:
+        self._keeps_ids = keeps_ids
+        self._settings = deployment.settings
+        self._words = Words(self._settings.features.missing)
+        self._factories: dict[str, Factory[object]] = {}
+        self.transforms: dict[str, Transform] = {}
+        for factory in deployment.transforms:
+            identity = _identity(factory)
+            while identity in self._factories:
+                identity += "+"
+            self._factories[identity] = factory
+            self.transforms[identity] = _built(factory)
+        self._cells: DerivedCells | None = None
+        self.gives: dict[str, Derived] = {}
+        for transform in self.transforms.values():
+            self.gives |= getattr(transform, "gives", {})
+
+    @property
+    def knows_its_columns(self) -> bool:
+        return not any(isinstance(transform, PerRecord) for transform in self.transforms.values())
+
+    def declare(self, columns: Columns) -> None:
+        """Before any input, so that where a chunk is cut cannot change a column's number."""
+        for name, derived in self.gives.items():
+            columns.derive(name, derived.type)
+        for identity in self.transforms:
+            columns.derive(f"\0{identity}", "ignore")
+        if self._keeps_ids:
+            columns.derive(ID_NOTE, "ignore")
+
+    def run(self, rows: Rows, steps: Steps) -> tuple[Steps, Additions]:
+        additions = Additions()
+        if self._keeps_ids:
+            additions.ids, notes = ids_of_steps(rows, steps, self._settings.id is not None)
+            additions.notes.append(notes)
+        return self._derive(rows, steps, additions, only_predicts=False), additions
+
+    def peek(self, rows: Rows, steps: Steps) -> tuple[Steps, Additions]:
+        additions = Additions()
+        return self._derive(rows, steps, additions, only_predicts=True), additions
+
+    def _derive(self, rows: Rows, steps: Steps, additions: Additions, only_predicts: bool) -> Steps:
+        if not self.transforms or not steps.row.size:
+            return steps
+        columns = rows.columns
+        derived = additions.columns
+        event_rows = np.where(steps.is_predicted, steps.row, -1)
+        fields = Fields(rows.chunk.records, event_rows, columns.dates, self._words)
+        has_label = steps.is_scored & self._settings.learn
+
+        def column(name: str) -> Series:
+            return derived[name] if name in derived else fields(name)
+
+        for identity, transform in self.transforms.items():
+            carry = functools.partial(additions.carry, steps, columns.derived[f"\0{identity}"])
+            events = Events(
+                steps.is_predicted,
+                has_label,
+                steps.labels,
+                steps.times,
+                column,
+                carry,
+                steps.lateness,
+            )
+            if not isinstance(transform, PerRecord):
+                derived |= transform.peek(events) if only_predicts else transform.run(events)
+                continue
+            records = self._records(rows, steps, fields, derived)
+            made = (
+                transform.peek(records)
+                if only_predicts
+                else transform.run(events, records, _targets(rows, steps))
+            )
+            types = {name: columns.types[number] for name, number in columns.derived.items()}
+            derived |= self._admitted(as_columns(made, types), columns)
+        _warn_of_text(fields)
+        names = list(derived)
+        cells = self._cells
+        if not (cells and cells.fits(names, columns)):
+            cells = DerivedCells(names, columns)
+            self._cells = None if columns.is_temporary else cells
+        return msgspec.structs.replace(steps, table=cells.added_to(steps, derived))
+
+    def _admitted(self, derived: Mapping[str, Series], columns: Columns) -> dict[str, Series]:
+        admitted = {}
+        for name, series in derived.items():
+            if name in columns.derived or len(columns.derived) < self._settings.limits.fields:
+                columns.derive(name, series.type)
+                admitted[name] = series
+            else:
+                log.warning("New derived columns are ignored: there are too many (limits.fields).")
+        return admitted
+
+    def _records(
+        self, rows: Rows, steps: Steps, fields: Fields, derived: Mapping[str, Series]
+    ) -> list[X]:
+        """Every field but the label: a number if it is one, unless its column says otherwise."""
+        columns = rows.columns
+        label = fold(self._settings.label.column)
+        values: dict[str, list[object]] = {}
+        for name in sorted(rows.chunk.records.fields):
+            if f"{fold(name)}.".startswith(f"{label}."):
+                continue
+            column = columns.find(name)
+            field = fields(name)
+            kind = columns.types[column] if column >= 0 else "ignore"
+            values[columns.names[column] if column >= 0 else name] = _as_plugins_see(field, kind)
+        values |= {name: list(series.tolist()) for name, series in derived.items()}
+        return [
+            {name: by_step[step] for name, by_step in values.items() if by_step[step] is not None}
+            for step in range(steps.size)
+        ]
+
+    def reads(self) -> set[str]:
+        """The fields that transforms say they need."""
+        return {
+            name
+            for transform in self.transforms.values()
+            for name in getattr(transform, "reads", ())
+        }
+
+    def bytes_at(self, events_a_second: float) -> float:
+        transforms = self.transforms.values()
+        return sum(
+            each.bytes_at(events_a_second)
+            for each in transforms
+            if isinstance(each, BatchTransform)
+        )
+
+    def snapshot(self) -> DeriveSnapshot:
+        counts = [
+            {"type": self._factories[identity].type, **transform.counts()}
+            for identity, transform in self.transforms.items()
+        ]
+        return DeriveSnapshot(self.gives, counts)
+
+    def get_state(self) -> DeriveState:
+        return {identity: _state_of(transform) for identity, transform in self.transforms.items()}
+
+    def set_state(self, state: DeriveState) -> None:
+        for number, (identity, transform) in enumerate(self.transforms.items()):
+            if identity in state:
+                _restore(transform, state[identity])
+            elif transform.counts():
+                log.warning(
+                    "transforms[%d] is new or changed, so it starts with no history.", number
+                )
+
+    def _learning_from_labels(self) -> list[str]:
+        """The transforms whose state depends on labels, if only through an earlier one's column."""
+        identities: list[str] = []
+        tainted: set[str] = set()
+        for identity, transform in self.transforms.items():
+            if isinstance(transform, PerRecord):
+                depends_on_labels = transform.learns_from_labels or bool(identities)
+            else:
+                depends_on_labels = transform.learns_from_labels or not tainted.isdisjoint(
+                    transform.reads
+                )
+            if depends_on_labels:
+                identities.append(identity)
+                tainted.update(getattr(transform, "gives", ()))
+        return identities
+
+    def learned_state(self) -> DeriveState:
+        return {
+            identity: _state_of(self.transforms[identity])
+            for identity in self._learning_from_labels()
+        }
+
+    def take_back(self, state: DeriveState) -> None:
+        for identity in self._learning_from_labels():
+            self.transforms[identity] = _built(self._factories[identity])
+            if identity in state:
+                _restore(self.transforms[identity], state[identity])
+
+
+def _state_of(transform: Transform) -> TransformState:
+    if isinstance(transform, PerRecord):
+        return transform.get_state()
+    return TransformState(SavedModel(None, transform.get_state()))
+
+
+def _restore(transform: Transform, state: TransformState) -> None:
+    if isinstance(transform, PerRecord):
+        transform.set_state(state)
+    else:
+        transform.set_state(state.model.state)
+
+
+def _identity(factory: Factory[object]) -> str:
+    """A transform keeps its state wherever it moves in the list, as long as its options stay."""
+    options = {key: value for key, value in factory.options.items() if key != "max_events"}
+    gives = sorted(getattr(factory.build(), "gives", ()))
+    return hashlib.sha256(
+        json.dumps([factory.type, options, gives], sort_keys=True).encode()
+    ).hexdigest()[:12]
+
+
+def _built(factory: Factory[object]) -> Transform:
+    built = factory.build()
+    return (
+        built
+        if isinstance(built, BatchTransform)
+        else PerRecord(cast(RecordTransform, built), factory.type, factory.code)
+    )
+
+
+def _as_plugins_see(field: Field, column_type: str) -> list[object]:
+    texts = list[object](field.tolist())
+    if column_type in ("category", "text"):
+        return texts
+    is_feature = column_type not in ("ignore", "auto")
+    large = field.large()
+    values: list[object] = []
+    for row, (number, text) in enumerate(zip(field.numbers().tolist(), texts, strict=True)):
+        if number != number:
+            values.append(None if is_feature else text)
+        elif not is_feature and isinstance(text, str) and text.isdecimal():
+            # An id stays exact, with its leading zeros.
+            values.append(
+                text if text.startswith("0") and len(text) > 1 else large.get(row, int(number))
+            )
+        else:
+            values.append(large.get(row, number))
+    field.faults = {}
+    return values
+
+
+def _targets(rows: Rows, steps: Steps) -> list[Y]:
+    classes = rows.classes
+    if not len(classes):
+        return list(steps.labels.tolist())
+    objects = classes.as_booleans() if classes.is_binary else classes.values
+    return [objects[number] for number in np.nan_to_num(steps.labels).astype(np.int64).tolist()]
+
+
+def _warn_of_text(fields: Fields) -> None:
+    for name, field in fields.used.items():
+        if field.faults:
+            row, fault = next(iter(field.faults.items()))
+            log.warning(
+                "The field %s holds %s, which %s. A transform takes it as missing.",
+                quote(name),
+                quote(field.text_at(row)),
+                fault,
+            )

@@ -1,0 +1,261 @@
+"""Packs a waiting event's values, notes and answers into one byte string.
+
+The bytes are: the number of a layout and the answers, as float64; then for each cell its column
+times eight plus its type, and the length of its value, as varints; then the value.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamlearn.columnar.arrays import Bytes, Codes, Floats, Ints, as_int64
+from streamlearn.columnar.interning import intern, padded
+from streamlearn.columnar.strings import NO_STRINGS, Strings, copy_bytes
+from streamlearn.columnar.table import CATEGORY, Table
+from streamlearn.kernels.decorators import kernel, lean_kernel
+from streamlearn.kernels.intrinsics import load_eight, store_eight
+from streamlearn.pipeline.answers import NOT_ASKED, AnswerLayout
+
+_NUMBER_SIZE = 8
+_LONGEST_VARINTS = 10
+_NOTE = 7
+"""In place of a cell's type."""
+
+
+class Notes(msgspec.Struct, frozen=True):
+    """What one transform wants kept with each step's event."""
+
+    column: int
+    texts: Strings
+
+
+class _Sources(NamedTuple):
+    """By stored layout, and by row of the present table of answers."""
+
+    places: Ints
+    """Where the answer is among the stored ones, or -1."""
+    factors: Floats
+    """0 for a class that came later, and so had no chance. With no place, the answer itself."""
+    sizes: Ints
+    """By layout alone: the bytes before the cells."""
+
+
+@lean_kernel
+def _put_varint(out: Bytes, at: int, number: int) -> int:
+    while number >= 128:
+        out[at] = number & 127 | 128
+        at = at + 1
+        number = number >> 7
+    out[at] = number
+    return at + 1
+
+
+@lean_kernel
+def _get_varint(data: Bytes, at: int) -> tuple[int, int]:
+    number = shift = 0
+    while data[at] >= 128:
+        number |= as_int64(data[at] & 127) << shift
+        at = at + 1
+        shift = shift + 7
+    return at + 1, number | as_int64(data[at]) << shift
+
+
+@lean_kernel
+def _put_float(out: Bytes, at: int, number: float) -> int:
+    store_eight(out, at, np.float64(number).view(np.int64))
+    return at + _NUMBER_SIZE
+
+
+@lean_kernel
+def _get_float(data: Bytes, at: int) -> float:
+    return float(np.int64(load_eight(data, at)).view(np.float64))
+
+
+@lean_kernel
+def _put_text(out: Bytes, at: int, tag: int, data: Bytes, start: int, end: int) -> int:
+    return copy_bytes(
+        data, start, end, out, _put_varint(out, _put_varint(out, at, tag), end - start)
+    )
+
+
+@kernel
+def _pack(
+    steps: Ints,
+    layout: int,
+    answers: Floats,
+    table: Table,
+    note_columns: Codes,
+    notes: Bytes,
+    note_offsets: Ints,
+) -> tuple[Bytes, Ints]:
+    """The notes are by column, and then by step."""
+    step_count = answers.shape[1]
+    room = len(steps) * (_NUMBER_SIZE * (1 + len(answers)) + _LONGEST_VARINTS * len(note_columns))
+    room += note_offsets[-1]
+    for step in steps:
+        for cell in range(table.indptr[step], table.indptr[step + 1]):
+            entry = table.cells[cell]
+            room += _LONGEST_VARINTS + max(
+                _NUMBER_SIZE, table.text_offsets[entry + 1] - table.text_offsets[entry]
+            )
+    out = np.empty(room, np.uint8)
+    offsets = np.zeros(len(steps) + 1, np.int64)
+    at = 0
+    for number, step in enumerate(steps):
+        at = _put_float(out, at, float(layout))
+        for row in range(len(answers)):
+            at = _put_float(out, at, answers[row, step])
+        for cell in range(table.indptr[step], table.indptr[step + 1]):
+            entry = table.cells[cell]
+            tag = as_int64(table.entry_column[entry]) * 8 + table.entry_type[entry]
+            if table.entry_type[entry] >= CATEGORY:
+                start, end = table.text_offsets[entry], table.text_offsets[entry + 1]
+                at = _put_text(out, at, tag, table.text_data, start, end)
+            else:
+                at = _put_varint(out, _put_varint(out, at, tag), _NUMBER_SIZE)
+                at = _put_float(out, at, table.entry_number[entry])
+        for place in range(len(note_columns)):
+            note = place * step_count + step
+            tag = as_int64(note_columns[place]) * 8 + _NOTE
+            at = _put_text(out, at, tag, notes, note_offsets[note], note_offsets[note + 1])
+        offsets[number + 1] = at
+    return out[:at], offsets
+
+
+@kernel
+def _unpack_answers(data: Bytes, offsets: Ints, sources: _Sources) -> Floats:
+    answers = np.empty((sources.places.shape[1], len(offsets) - 1))
+    for event in range(len(offsets) - 1):
+        layout = int(_get_float(data, offsets[event]))
+        for row in range(len(answers)):
+            place = sources.places[layout, row]
+            stored = (
+                _get_float(data, offsets[event] + _NUMBER_SIZE * (1 + place)) if place >= 0 else 1.0
+            )
+            answers[row, event] = stored * sources.factors[layout, row]
+    return answers
+
+
+@kernel
+def _unpack_cells(data: Bytes, offsets: Ints, head_sizes: Ints, wants_notes: int) -> Table:
+    """Either the notes or the values. Each cell has an entry of its own."""
+    count = text_size = 0
+    for event in range(len(offsets) - 1):
+        at = offsets[event] + head_sizes[int(_get_float(data, offsets[event]))]
+        while at < offsets[event + 1]:
+            at, tag = _get_varint(data, at)
+            at, length = _get_varint(data, at)
+            at += length
+            if (tag & 7 == _NOTE) == wants_notes:
+                count += 1
+                text_size += length if tag & 7 >= CATEGORY else 0
+    table = Table(
+        np.empty(count, np.int32),
+        np.empty(count, np.int32),
+        np.empty(count),
+        np.empty(text_size, np.uint8),
+        np.zeros(count + 1, np.int64),
+        np.zeros(len(offsets), np.int64),
+        np.empty(count, np.int32),
+    )
+    entry = 0
+    for event in range(len(offsets) - 1):
+        at = offsets[event] + head_sizes[int(_get_float(data, offsets[event]))]
+        while at < offsets[event + 1]:
+            at, tag = _get_varint(data, at)
+            at, length = _get_varint(data, at)
+            if (tag & 7 == _NOTE) == wants_notes:
+                is_text = tag & 7 >= CATEGORY
+                table.entry_column[entry] = tag >> 3
+                table.entry_type[entry] = tag & 7
+                table.entry_number[entry] = np.nan if is_text else _get_float(data, at)
+                table.text_offsets[entry + 1] = copy_bytes(
+                    data, at, at + length * is_text, table.text_data, table.text_offsets[entry]
+                )
+                table.cells[entry] = entry
+                entry += 1
+            at += length
+        table.indptr[event + 1] = entry
+    return table
+
+
+@kernel
+def _unpack(data: Bytes, offsets: Ints, sources: _Sources) -> tuple[Table, Table, Floats]:
+    values = _unpack_cells(data, offsets, sources.sizes, as_int64(0))
+    notes = _unpack_cells(data, offsets, sources.sizes, as_int64(1))
+    return values, notes, _unpack_answers(data, offsets, sources)
+
+
+def _share_equal_texts(table: Table) -> None:
+    """So that later stages look each text up once. Its cells must each have their own entry."""
+    entries = np.flatnonzero(table.entry_type >= CATEGORY)
+    bounds = table.text_offsets.astype(np.int32)
+    tags = table.entry_column[entries] * 8 + table.entry_type[entries]
+    codes, distinct, _ = intern(padded(table.text_data), bounds[entries], bounds[entries + 1], tags)
+    chosen = np.empty(len(distinct), np.int32)
+    chosen[codes] = entries
+    table.cells[entries] = chosen[codes]
+
+
+class Packer:
+    def __init__(self, layouts: Sequence[dict[str, int]] = ()) -> None:
+        self.layouts = list(layouts)
+        """Each lists whose answers were packed, with their numbers of probabilities."""
+        self._packing: AnswerLayout | None = None
+        self._unpacking: tuple[AnswerLayout, _Sources] | None = None
+
+    def pack(
+        self,
+        steps: Ints,
+        table: Table,
+        notes: Sequence[Notes],
+        answers: Floats,
+        layout: AnswerLayout,
+    ) -> Strings:
+        if layout is not self._packing:
+            self._packing = layout
+            if not self.layouts or list(self.layouts[-1].items()) != list(layout.widths.items()):
+                self.layouts.append(layout.widths)
+                self._unpacking = None
+        columns = np.array([note.column for note in notes], np.int32)
+        texts = (
+            Strings.concat([note.texts for note in notes])
+            if notes[1:]
+            else notes[0].texts
+            if notes
+            else NO_STRINGS
+        )
+        return Strings(
+            *_pack(steps, len(self.layouts) - 1, answers, table, columns, texts.data, texts.offsets)
+        )
+
+    def unpack(self, packed: Strings, layout: AnswerLayout) -> tuple[Table, Table, Floats]:
+        """The values, the notes, and the answers in this layout."""
+        if self._unpacking is None or self._unpacking[0] is not layout:
+            self._unpacking = layout, self._sources_for(layout)
+        values, notes, answers = _unpack(packed.data, packed.offsets, self._unpacking[1])
+        if values.text_data.size:
+            _share_equal_texts(values)
+        return values, notes, answers
+
+    def _sources_for(self, layout: AnswerLayout) -> _Sources:
+        places = np.full((len(self.layouts), layout.height), -1)
+        factors = np.full(places.shape, np.nan)
+        factors[:, list(layout.starts.values())] = NOT_ASKED
+        sizes = np.empty(len(self.layouts), np.int64)
+        for number, widths in enumerate(self.layouts):
+            place = 0
+            for key, stored_width in widths.items():
+                for offset in range(
+                    1 + layout.widths[key] * bool(stored_width) if key in layout.widths else 0
+                ):
+                    is_stored = offset <= stored_width
+                    places[number, layout.starts[key] + offset] = place + (
+                        offset if is_stored else 1
+                    )
+                    factors[number, layout.starts[key] + offset] = is_stored
+                place += 1 + stored_width
+            sizes[number] = _NUMBER_SIZE * (1 + place)
+        return _Sources(places, factors, sizes)

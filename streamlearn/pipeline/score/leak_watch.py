@@ -1,0 +1,91 @@
+"""Looks for leaks among a stream's first labelled events."""
+
+import msgspec
+import numpy as np
+
+from streamlearn.aliases import JsonObject
+from streamlearn.columnar.arrays import Floats, Ints, row_of_cells
+from streamlearn.columnar.series import Series
+from streamlearn.columnar.table import CATEGORY, NO_ROWS, Table, rows_of
+from streamlearn.pipeline.read import Columns
+from streamlearn.values.leaks import Input, find_leaks
+
+_EVENTS = 1000
+_MOST_OF_A_CLASS = _EVENTS // 2
+_MOST_COLUMNS = 200
+
+
+class LeakWatchState(msgspec.Struct):
+    labels: Floats
+    values: Floats
+    leaks: list[JsonObject] | None
+
+
+class LeakWatch:
+    """Holds the events until there are enough, and from then on only what it found."""
+
+    def __init__(self, is_regression: bool) -> None:
+        self._is_regression = is_regression
+        self._labels = np.zeros(0)
+        self._values = np.zeros((0, 0))
+        self._leaks: list[JsonObject] | None = None
+        self._full_classes: set[float] = set()
+
+    def observe(self, table: Table, steps: Ints, labels: Floats, columns: Columns) -> None:
+        """`steps` are those that are scored."""
+        if self._leaks is not None or self._full_classes.issuperset(labels.tolist()):
+            return
+        is_wanted = np.ones(len(steps), np.bool_)
+        for label in () if self._is_regression else np.unique(labels):
+            room = _MOST_OF_A_CLASS - np.count_nonzero(self._labels == label)
+            is_wanted[np.flatnonzero(labels == label)[room:]] = False
+            if not room:
+                self._full_classes.add(float(label))
+        if not len(wanted := np.flatnonzero(is_wanted)[: _EVENTS - len(self._labels)]):
+            return
+        values = _by_column(rows_of(table, NO_ROWS, steps[wanted]))
+        width = max(values.shape[1], self._values.shape[1])
+        self._values = np.concatenate([_widened(part, width) for part in (self._values, values)])
+        self._labels = np.append(self._labels, labels[wanted])
+        if len(self._labels) == _EVENTS:
+            self._leaks = self.report(columns)
+            self._labels, self._values = np.zeros(0), np.zeros((0, 0))
+
+    def report(self, columns: Columns) -> list[JsonObject]:
+        if self._leaks is not None:
+            return self._leaks
+        inputs = [
+            Input(columns.names[column], values, columns.types[column] in ("number", "flag"))
+            for column, values in enumerate(self._values.T)
+            if columns.types[column] not in ("ignore", "date") and column != columns.weight_column
+        ]
+        leaks = find_leaks(inputs, self._labels, self._is_regression)
+        return [{"columns": leak.columns, "how": leak.how} for leak in leaks]
+
+    def get_state(self) -> LeakWatchState:
+        return LeakWatchState(self._labels, self._values, self._leaks)
+
+    def set_state(self, state: LeakWatchState) -> None:
+        self._labels = state.labels.copy()
+        self._values = state.values.copy()
+        self._leaks = state.leaks
+
+
+def _by_column(table: Table) -> Floats:
+    """A category stands for itself by its digest."""
+    entries = table.cells.astype(np.int64)
+    numbers = table.entry_number[entries]
+    if len(texts := np.flatnonzero(table.entry_type[entries] >= CATEGORY)):
+        spelled = table.entry_text.take(entries[texts])
+        numbers[texts] = Series("category", None, spelled, np.arange(len(texts))).digests()[:, 0]
+    columns = table.entry_column[entries]
+    kept = columns < _MOST_COLUMNS
+    values = np.full((table.row_count, columns[kept].max(initial=-1) + 1), np.nan)
+    values[row_of_cells(table.indptr)[kept], columns[kept]] = numbers[kept]
+    return values
+
+
+def _widened(values: Floats, width: int) -> Floats:
+    if values.shape[1] == width:
+        return values
+    return np.hstack((values, np.full((len(values), width - values.shape[1]), np.nan)))

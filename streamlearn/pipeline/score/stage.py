@@ -1,0 +1,358 @@
+"""Runs the score stage: publishes the champion's answers, and scores everyone's."""
+
+import bisect
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamlearn.aliases import JsonObject
+from streamlearn.columnar.arrays import Flags, Floats, Ints
+from streamlearn.columnar.steps import Counts, Steps
+from streamlearn.config.deployment import Deployment
+from streamlearn.pipeline.answers import (
+    PUBLISHED,
+    AnswerLayout,
+    answer_keys,
+    answer_layout,
+    learner_key,
+)
+from streamlearn.pipeline.learn import DetectedDrift, Responses
+from streamlearn.pipeline.read import Classes, Columns, Rows
+from streamlearn.pipeline.recent_values import Alerts, RecentValues, RecentValuesState
+from streamlearn.pipeline.schedule import JoinCounts, named_counts
+from streamlearn.pipeline.score.champion import ChampionChoice, ChampionState, Change, Members
+from streamlearn.pipeline.score.health import Health, HealthState
+from streamlearn.pipeline.score.leak_watch import LeakWatch, LeakWatchState
+from streamlearn.pipeline.score.scoreboard import (
+    Baselines,
+    BaselinesState,
+    Scoreboard,
+    ScoreboardState,
+)
+
+_ERRORS_REMEMBERED = 2000
+
+
+class Scores(msgspec.Struct):
+    answers: Floats
+    """A table of answers, with a column for each step."""
+    layout: AnswerLayout
+    champions: Ints
+    """For each step, the number of the candidate whose answer is published."""
+    speakers: dict[int, Members]
+    """Those numbers, each with the learners that it stands for."""
+    is_unanswered: Flags | None
+    """For each step, whether every learner that could be published has failed on it."""
+    margins: Floats | None = None
+    """For each step, what to add to a regression's prediction for its lower and upper bound."""
+    judged: Floats | None = None
+    """A table of the answers that were given for the event of each scored step."""
+    records: Sequence[JsonObject] = ()
+    """For the metrics sink."""
+
+
+class ScoresLearned(msgspec.Struct):
+    """The part of the stage's state that a rollback takes back."""
+
+    champion: ChampionState
+    baselines: BaselinesState
+    errors: RecentValuesState
+    pair_scores: RecentValuesState | None
+
+
+class ScoreState(msgspec.Struct):
+    learned: ScoresLearned
+    scoreboard: ScoreboardState
+    health: HealthState
+    leaks: LeakWatchState
+    notices: list[JsonObject]
+
+
+class ScoreSnapshot(msgspec.Struct, frozen=True):
+    champion: str
+    champion_learners: list[str]
+    """Two, if the champion is a pair."""
+    events: list[JsonObject]
+    """Drifts, changes of champion and rollbacks."""
+    events_left_out: int
+    unwatched_columns: int
+
+
+class _Event(NamedTuple):
+    example: int
+    """Its place among the scored steps."""
+    fields: JsonObject
+
+
+class ScoreStage:
+    """Owns the scorecards, the baselines, the choice of champion, and the model's health."""
+
+    def __init__(self, deployment: Deployment, makes_reports: bool, partition: int | None) -> None:
+        settings = self._settings = deployment.settings
+        self._names = [learner.name for learner in deployment.learners]
+        self._key_of = {name: learner_key(name) for name in self._names}
+        self._makes_reports = makes_reports
+        self.partition = partition
+        self._keys = answer_keys(deployment)
+        self.champion = ChampionChoice(settings, self._names)
+        self._alerts = Alerts(settings)
+        """For a pair. Each learner has its own."""
+        self.baselines = Baselines()
+        self.scoreboard = Scoreboard(settings, self._keys)
+        self._interval = deployment.extras.interval
+        self.health = Health(settings)
+        self.leaks = LeakWatch(not settings.task.has_classes)
+        self._recent_errors = RecentValues(_ERRORS_REMEMBERED)
+        self._notices: list[JsonObject] = []
+        """Metrics records that go out with the next steps."""
+
+    @property
+    def champion_learners(self) -> list[str]:
+        return [self._names[number] for number in self.champion.current]
+
+    @property
+    def candidate_names(self) -> list[str]:
+        return list(map(self.champion.name_of, self.champion.candidates))
+
+    def run(self, rows: Rows, steps: Steps, responses: Responses) -> Scores:
+        labels = steps.labels[steps.scored_steps]
+        if self._settings.task.is_supervised:
+            self.leaks.observe(steps.table, steps.scored_steps, labels, rows.columns)
+        scores = self._with_the_champion(rows, steps, responses)
+        answers, layout = scores.answers, scores.layout
+        self.baselines.guess(steps.labels, steps.is_scored, layout.class_count, answers[-2:])
+        changes = []
+        if self._settings.learn:
+            changes = self.champion.follow(labels, steps.as_predicted(answers), layout)
+        for change in changes:
+            later_steps = slice(steps.scored_steps[change.row] + 1, None)
+            scores.champions[later_steps] = self.champion.candidates.index(change.champion)
+        elected = scores.champions
+        self._publish(scores, responses, steps.is_predicted, has_changed=bool(changes))
+        judged = scores.judged = steps.as_predicted(answers)
+
+        records = self._notices
+        self._notices = []
+        events = self._events(responses, changes)
+        stamped = [self._stamped(rows, steps, event) for event in events] if events else []
+        if stamped:
+            self.scoreboard.history.note(stamped)
+        if stamped := stamped + self._reports(rows, steps, responses, scores, labels, elected):
+            records += sorted(stamped, key=lambda record: record["scored"])
+        scores.records = records
+        if self._interval is not None:
+            errors = labels - judged[layout.starts[PUBLISHED]]
+            scores.margins = self._margins(steps, errors, self._interval)
+        return scores
+
+    def peek(self, rows: Rows, steps: Steps, responses: Responses) -> Scores:
+        scores = self._with_the_champion(rows, steps, responses)
+        self._publish(scores, responses, is_event=steps.is_predicted & False, has_changed=False)
+        if self._interval is not None:
+            scores.margins = np.full((steps.size, 2), self._recent_errors.middle(self._interval))
+        return scores
+
+    def _with_the_champion(self, rows: Rows, steps: Steps, responses: Responses) -> Scores:
+        """With these learners' answers filled in, and the present champion at every step."""
+        layout = answer_layout(self._keys, len(rows.classes.values))
+        answers = np.empty((layout.height, steps.row.size))
+        for name, response in responses.items():
+            start = layout.starts[self._key_of[name]]
+            answers[start] = response.answers.predicted
+            answers[start + 1 : start + 1 + layout.class_count] = response.answers.probabilities.T
+        current = self.champion.current
+        number = self.champion.candidates.index(current)
+        return Scores(
+            answers, layout, np.zeros(steps.row.size, np.int64) + number, {number: current}, None
+        )
+
+    def _publish(
+        self, scores: Scores, responses: Responses, is_event: Flags, has_changed: bool
+    ) -> None:
+        """Fills in what is published: at each step, the answer of that step's champion."""
+        if [response for response in responses.values() if response.failures]:
+            scores.champions, scores.is_unanswered = self._with_stand_ins(
+                responses, scores.champions
+            )
+            has_changed = True
+        if has_changed:
+            numbers = np.unique(scores.champions).tolist()
+            scores.speakers = {number: self.champion.candidates[number] for number in numbers}
+        layout, answers = scores.layout, scores.answers
+        published = layout.rows_of(answers, PUBLISHED)
+        for number, members in scores.speakers.items():
+            given = layout.rows_of(answers, self._keys[members[0]])
+            if members[1:]:
+                given = _averaged(given, layout.rows_of(answers, self._keys[members[1]]))
+            steps = scores.champions == number if has_changed else slice(None)
+            published[:, steps] = given[:, steps]
+        if self.champion.allows_pairs and self._alerts.are_on:
+            alerts = self._alerts.decide(published[0], published[1:].T, is_event)
+            published[0] = np.where(scores.champions >= len(self._names), alerts, published[0])
+
+    def _with_stand_ins(self, responses: Responses, champions: Ints) -> tuple[Ints, Flags]:
+        """Where the champion fails, the first learner that does not speaks, unless it is pinned."""
+        failed = np.ones((len(self._names), len(champions)), np.bool_)
+        for name, response in responses.items():
+            failed[self._names.index(name)] = response.failed_to_answer()
+        by_candidate = np.array(
+            [failed[list(each)].any(axis=0) for each in self.champion.candidates]
+        )
+        has_failed = by_candidate[champions, np.arange(len(champions))]
+        is_replaced = has_failed & ~failed.all(axis=0) & (self._settings.champion.pin is None)
+        return np.where(is_replaced, failed.argmin(axis=0), champions), has_failed & ~is_replaced
+
+    def _reports(
+        self,
+        rows: Rows,
+        steps: Steps,
+        responses: Responses,
+        scores: Scores,
+        labels: Floats,
+        elected: Ints,
+    ) -> list[JsonObject]:
+        """Takes in the steps, and pauses at each one where a report is due."""
+        assert scores.judged is not None
+        published = scores.layout.read(scores.answers, PUBLISHED)
+        unseen = steps.predicted_steps
+        reports = []
+        for example in self.scoreboard.update(
+            labels, scores.judged, scores.layout, self._makes_reports
+        ):
+            step = steps.scored_steps[example]
+            failures = {
+                name: response.failures_before
+                + bisect.bisect_right(response.failures, step, key=lambda failure: failure.step)
+                for name, response in responses.items()
+            }
+            join = None
+            if self._settings.label.join and steps.join_counts is not None:
+                join = named_counts(steps.join_counts[example])
+            champion = self.champion.name_of(self.champion.candidates[elected[step]])
+            report = self.figures(rows.classes, champion, join, failures, is_brief=True)
+            if self._settings.metrics.detail:
+                seen, unseen = np.split(unseen, [np.searchsorted(unseen, step, "right")])
+                self.health.observe(steps.table, seen, rows.columns, published)
+                report["health"] = self.health.report(rows.columns)
+            reports.append(
+                self._stamped(rows, steps, _Event(example, {"kind": "report", **report}))
+            )
+        self.health.observe(steps.table, unseen, rows.columns, published)
+        return reports
+
+    def _margins(self, steps: Steps, errors: Floats, interval: float) -> Floats:
+        by_step = np.full(steps.size, np.nan)
+        by_step[steps.scored_steps] = np.where(np.isfinite(errors), errors, np.nan)
+        margins = np.empty((steps.size, 2))
+        for run in self._recent_errors.take_in(by_step):
+            margins[run] = self._recent_errors.middle(interval)
+        return margins
+
+    def snapshot(self, columns: Columns) -> ScoreSnapshot:
+        history = self.scoreboard.history
+        return ScoreSnapshot(
+            self.champion.name_of(self.champion.current),
+            self.champion_learners,
+            list(history.events),
+            history.events_left_out,
+            self.health.unwatched_columns(columns),
+        )
+
+    def learned_state(self) -> ScoresLearned:
+        recent = self._alerts.recent
+        return ScoresLearned(
+            self.champion.get_state(),
+            self.baselines.get_state(),
+            self._recent_errors.get_state(),
+            recent.get_state() if recent else None,
+        )
+
+    def take_back(self, state: ScoresLearned) -> None:
+        self.champion = ChampionChoice(self._settings, self._names)
+        self.champion.set_state(state.champion)
+        self.baselines.set_state(state.baselines)
+        self._recent_errors.set_state(state.errors)
+        if self._alerts.recent and state.pair_scores:
+            self._alerts.recent.set_state(state.pair_scores)
+
+    def get_state(self) -> ScoreState:
+        return ScoreState(
+            self.learned_state(),
+            self.scoreboard.get_state(),
+            self.health.get_state(),
+            self.leaks.get_state(),
+            list(self._notices),
+        )
+
+    def set_state(self, state: ScoreState, predicted: int) -> None:
+        self.take_back(state.learned)
+        self.scoreboard.set_state(state.scoreboard)
+        self.health.set_state(state.health, predicted)
+        self.leaks.set_state(state.leaks)
+        self._notices = list(state.notices)
+
+    def announce(self, fields: JsonObject, counts: Counts) -> None:
+        record = self._record(fields, counts)
+        self._notices.append(record)
+        self.scoreboard.history.note([record])
+
+    def figures(
+        self,
+        classes: Classes,
+        champion: str,
+        join: JoinCounts | None,
+        failures: Mapping[str, int],
+        is_brief: bool = False,
+    ) -> JsonObject:
+        figures: JsonObject = {
+            "champion": champion,
+            **self.scoreboard.report(classes.names, is_brief),
+        }
+        for name, count in failures.items():
+            if count:
+                figures["learners"][name]["failures"] = count
+        return figures if join is None else {"join": join, **figures}
+
+    def _events(self, responses: Responses, changes: Sequence[Change]) -> list[_Event]:
+        events = [
+            _Event(drift.row, _drift_fields(name, drift))
+            for name, response in responses.items()
+            for drift in response.drifts
+        ]
+        for change in changes:
+            fields = {
+                "kind": "champion",
+                "learner": self.champion.name_of(change.champion),
+                "previous": self.champion.name_of(change.previous),
+                "metric": change.metric,
+                "value": change.value,
+                "previous_value": change.previous_value,
+            }
+            events.append(_Event(change.row, fields))
+        return sorted(events, key=lambda event: event.example) if events else []
+
+    def _stamped(self, rows: Rows, steps: Steps, event: _Event) -> JsonObject:
+        return self._record(event.fields, rows.counts_at(steps, event.example))
+
+    def _record(self, fields: JsonObject, counts: Counts) -> JsonObject:
+        where = {} if self.partition is None else {"partition": self.partition}
+        return {"kind": fields["kind"], **where, **counts.as_dict(), **fields}
+
+
+def _drift_fields(learner: str, drift: DetectedDrift) -> JsonObject:
+    errors = "rose" if drift.errors_rose else "fell"
+    return {"kind": "drift", "learner": learner, "reset": drift.resets, "errors": errors}
+
+
+def _averaged(one: Floats, other: Floats) -> Floats:
+    """By the mean of two learners' log odds. If one has no score, the other's stands."""
+    scores = np.minimum(np.maximum(np.array((one[2], other[2])), 1e-15), 1 - 1e-15)
+    first, second = np.log(scores / (1 - scores))
+    log_odds = (
+        np.where(np.isnan(first), second, first) + np.where(np.isnan(second), first, second)
+    ) / 2
+    score = 1 / (1 + np.exp(-log_odds))
+    # Adding the score times nothing keeps a NaN.
+    return np.array(((score > 0.5) + 0 * score, 1 - score, score))

@@ -1,0 +1,1 @@
+"""Parts that the host uses itself, and offers to plugins."""
