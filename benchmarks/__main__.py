@@ -25,6 +25,8 @@ from benchmarks import (
 
 BENCHMARKS = {
     "reference": reference.compare,
+    "reference-kafka": topics.reference_job,
+    "length": reference.ten_times_as_long,
     "event": reference.one_event,
     "files": files.compare,
     "startup": files.start_up,
@@ -42,7 +44,7 @@ BENCHMARKS = {
     "windows": windows.compare,
     "health": health.compare,
     "dashboard": serving.compare,
-    "predict": serving.questions,
+    "predict": serving.predicting,
     "events": ingest.compare,
     "kills": kills.soak,
     "fortnight": fortnight.soak,

@@ -1,18 +1,21 @@
 """Winnow from file to file, beside Vowpal Wabbit and river."""
 
 import json
+import statistics
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import generating
+from benchmarks import generating, reference
 from benchmarks.generating import write
 from benchmarks.measuring import (
     PEERS,
-    STREAMLEARN,
     Command,
     medians,
     pipeline,
+    run_by,
     show,
     summary,
     timed,
@@ -69,12 +72,13 @@ def compare(folder: Path) -> None:
         accuracies["Vowpal Wabbit"] = _accuracy(float(score) > 0 for score in scores)
         accuracies[loop] = _accuracy(json.loads(line)["prediction"] for line in lines)
     show(
-        ("Contender", "Seconds", "Speed, Vowpal Wabbit = 1", "MiB", "Accuracy"),
+        ("Contender", "Seconds", "Vowpal Wabbit = 1", "Writing nothing = 1", "MiB", "Accuracy"),
         (
             (
                 f"streamlearn, {name}" if name in ours else name,
                 f"{cost.seconds:.2f}",
                 f"{costs['Vowpal Wabbit'].seconds / cost.seconds:.2f}",
+                f"{costs['Vowpal Wabbit, writing nothing'].seconds / cost.seconds:.2f}",
                 f"{cost.mebibytes:.0f}",
                 f"{accuracies[name]:.2%}" if name in accuracies else "",
             )
@@ -83,18 +87,30 @@ def compare(folder: Path) -> None:
     )
 
 
+def _seconds_to_a_line(command: Command) -> float:
+    began = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+        assert process.stdout and process.stdout.readline()
+        seconds = time.perf_counter() - began
+        process.stdout.read()
+    return seconds
+
+
 def start_up(folder: Path) -> None:
     warm_up()
+    sinks = {"predictions": {"type": "file", "path": "-"}}
+    rows = write(folder / "tiny.csv", generating.as_csv(20))
+    ours = [*pipeline(folder, "tiny", rows, sinks=sinks), "--quiet"]
+    release = f"release {reference.RELEASE}"
+    libraries = "import gc; gc.disable(); import numba, pyarrow, pydantic, river.base; print()"
     commands: dict[str, Command] = {
-        "`python -c pass`": [sys.executable, "-c", "pass"],
-        "`streamlearn --help`": [*STREAMLEARN, "--help"],
-        "a run of 100 rows": pipeline(
-            folder, "tiny", write(folder / "tiny.csv", generating.as_csv(100))
-        ),
+        release: run_by(reference.release_command(), ours),
+        "streamlearn": ours,
+        "Python, only importing the libraries": [sys.executable, "-uc", libraries],
     }
-    costs = medians(commands, folder, rounds=21)
-    bare = costs["`python -c pass`"].seconds
-    rows = [
-        (name, f"{cost.seconds:.3f}", f"{cost.seconds / bare:.1f}") for name, cost in costs.items()
-    ]
-    show(("Command", "Seconds", "Times bare Python"), rows)
+    rounds = [list(map(_seconds_to_a_line, commands.values())) for _ in range(11)]
+    seconds = dict(zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    show(
+        ("To the first prediction", "Seconds", "Release = 1"),
+        ((name, f"{each:.2f}", f"{each / seconds[release]:.2f}") for name, each in seconds.items()),
+    )

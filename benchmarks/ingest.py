@@ -71,7 +71,7 @@ def compare(folder: Path) -> None:
     commands: dict[str, Command] = {
         "FastAPI and river, saving nothing": [sys.executable, PEERS / "fastapi_app.py", port],
         "streamlearn, `linear`": [
-            *pipeline(folder, "door", {"type": "http"}, learners=["linear"], **config),
+            *pipeline(folder, "ingest", {"type": "http"}, learners=["linear"], **config),
             "--fresh",
             "-q",
         ],

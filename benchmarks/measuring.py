@@ -67,6 +67,11 @@ def pipeline(folder: Path, name: str, source: Path | dict[str, Any], **config: A
     return [*STREAMLEARN, "run", str(path), "--summary", str(folder / f"{name}.summary")]
 
 
+def run_by(program: Command, command: Command) -> list[str]:
+    """A command from `pipeline`, for another installation of streamlearn."""
+    return list(map(str, [*program, *command[len(STREAMLEARN) :]]))
+
+
 def summary(folder: Path, name: str) -> Any:
     return json.loads((folder / f"{name}.summary").read_text())
 

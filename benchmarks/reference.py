@@ -1,6 +1,5 @@
 """The reference job: the README's fraud config on the cards, beside the last release and river."""
 
-import collections
 import io
 import json
 import os
@@ -17,14 +16,13 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.learners import data_path
 from benchmarks.measuring import PEERS, STREAMLEARN, Command, Cost, show, timed, warm_up
+from tests.transforms import handbook
 
 RELEASE = "8f8b3c2"
 LOWEST_PRECISION = 0.62
 MOST_CALLS = 600
 LOWEST_GAIN = 5
 _ROOT = Path(__file__).parent.parent
-_JUDGED = 67_000
-"""The last payments, which are about a week's."""
 _ROUNDS = 3
 _JOB = """\
 source: {type: file, path: payments.csv}
@@ -51,9 +49,21 @@ state: state
 """
 
 
-def write_job(folder: Path) -> list[bool]:
-    """Charges each fraud back after an hour to six days. Returns which payments are frauds."""
+def _cards(copies: int) -> pd.DataFrame:
+    """Each copy follows the last in time, with ids of its own."""
     cards = pd.read_csv(data_path("cards"), dtype=str)
+    times, ids = pd.to_datetime(cards["time"]), cards["id"].astype(int)
+    length = (times.max() - times.min()).ceil("D")
+    later = [
+        cards.assign(time=(times + n * length).astype(str), id=(ids + n * len(ids)).astype(str))
+        for n in range(1, copies)
+    ]
+    return pd.concat([cards, *later], ignore_index=True)
+
+
+def write_job(folder: Path, copies: int = 1) -> list[bool]:
+    """Charges each fraud back after an hour to six days. Returns which payments are frauds."""
+    cards = _cards(copies)
     is_fraud = cards.pop("label") == "1"
     cards.to_csv(folder / "payments.csv", index=False)
     draw = random.Random(0)
@@ -87,14 +97,15 @@ def _from_scratch(command: Command, folder: Path) -> Cost:
     return timed(command, folder)
 
 
-def _average_precision(folder: Path, is_fraud: list[bool]) -> float:
-    with (folder / "scores.jsonl").open() as file:
-        scores = [json.loads(line)["score"] for line in collections.deque(file, _JUDGED)]
-    return float(average_precision_score(is_fraud[-_JUDGED:], scores))
+def _average_precision(folder: Path, judged: pd.DataFrame) -> float:
+    predictions = handbook.predictions_for(judged, folder / "scores.jsonl")
+    scores = [prediction["score"] for prediction in predictions]
+    return float(average_precision_score(judged["label"], scores))
 
 
 def compare(folder: Path) -> None:
     is_fraud = write_job(folder)
+    judged = handbook.last_week(data_path("cards").parent)
     warm_up()
     commands: dict[str, Command] = {
         "streamlearn": [*STREAMLEARN, "run", "job.yaml"],
@@ -106,7 +117,7 @@ def compare(folder: Path) -> None:
     for _ in range(_ROUNDS):
         for name, command in commands.items():
             runs[name].append(_from_scratch(command, folder))
-            precisions[name] = _average_precision(folder, is_fraud)
+            precisions[name] = _average_precision(folder, judged)
     costs = {name: sorted(own)[_ROUNDS // 2] for name, own in runs.items()}
     ours = costs["streamlearn"]
     show(
@@ -125,6 +136,16 @@ def compare(folder: Path) -> None:
     )
     if precisions["streamlearn"] < LOWEST_PRECISION:
         sys.exit(f"The average precision is under {LOWEST_PRECISION}.")
+
+
+def ten_times_as_long(folder: Path) -> None:
+    warm_up()
+    rows = []
+    for copies in (1, 10):
+        count = len(write_job(folder, copies))
+        cost = _from_scratch([*STREAMLEARN, "run", "job.yaml"], folder)
+        rows.append((f"{count:,}", f"{cost.seconds:.1f}", f"{cost.mebibytes:.0f}"))
+    show(("Payments", "Seconds", "MiB"), rows)
 
 
 def one_event(folder: Path) -> None:

@@ -1,23 +1,29 @@
 """What the dashboard costs a stream, and how quickly /predict answers beside one."""
 
 import contextlib
+import http.client
+import itertools
+import json
 import shutil
 import statistics
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import httpx
 import numpy as np
+import yaml
 from playwright.sync_api import sync_playwright
 
-from benchmarks import generating
-from benchmarks.measuring import Command, pipeline, show, summary, warm_up
+from benchmarks import generating, reference
+from benchmarks.measuring import STREAMLEARN, Command, pipeline, run_by, show, summary, warm_up
 from tests.broker.server import free_port
 
 _ROWS, _COPIES, _ROUNDS = 2_000_000, 8, 3
+_WARM_AFTER, _REQUESTS = 100_000, 300
 _STREAM: dict[str, Any] = {"path": "part-*.csv"}
 _IDLE: dict[str, Any] = {"path": "few.csv", "follow": True}
 _WATCHERS = _NOBODY, _REMOTE, _OPEN, _OPENING = (
@@ -76,23 +82,6 @@ def _rate(folder: Path, watcher: str, browser: Any) -> float:
     return float(summary(folder, "served")["records_per_second"])
 
 
-def _latency(folder: Path, source: dict[str, Any]) -> list[float]:
-    record, delays = dict(zip(generating.header(), next(generating.rows(1)), strict=True)), []
-    with _running(folder, source, free_port()) as (process, client):
-        time.sleep(1.5)
-        before = client.get("/view").json()["summary"]["read"], time.perf_counter()
-        for _ in range(1000):
-            began = time.perf_counter()
-            client.post("/predict", json=record).raise_for_status()
-            delays.append(1000 * (time.perf_counter() - began))
-            time.sleep(0.005)
-        rate = (client.get("/view").json()["summary"]["read"] - before[0]) / (
-            time.perf_counter() - before[1]
-        )
-        assert process.poll() is None
-    return [*np.percentile(delays, [50, 99]), rate]
-
-
 def _write_streams(folder: Path) -> None:
     warm_up()
     table = generating.write(folder / "rows.csv", generating.as_csv(_ROWS))
@@ -101,17 +90,64 @@ def _write_streams(folder: Path) -> None:
         (folder / f"part-{number}.csv").hardlink_to(table)
 
 
-def questions(folder: Path) -> None:
-    _write_streams(folder)
-    rounds = [[_latency(folder, source) for source in (_IDLE, _STREAM)] for _ in range(3)]
-    medians = np.median(rounds, axis=0)
+def _delays(command: Command, port: int, is_idle: bool) -> list[float]:
+    """The median and p99 in milliseconds, and the stream's records a second meanwhile."""
+    record = {"time": "2018-08-15 00:00:00", "customer": "4353", "terminal": "4862", "amount": 18}
+    delays = []
+    with running(command, port) as (process, client):
+
+        def read() -> int:
+            return int(client.get("/view").json()["summary"]["read"])
+
+        while read() < _WARM_AFTER:
+            time.sleep(0.5)
+        time.sleep(2 * is_idle)
+        before, started = read(), time.perf_counter()
+        # httpx would take longer than the server does.
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        for _ in range(_REQUESTS):
+            began = time.perf_counter()
+            connection.request("POST", "/predict", json.dumps(record).encode())
+            answer = json.load(connection.getresponse())
+            delays.append(1000 * (time.perf_counter() - began))
+            assert answer["score"] is not None and answer["explain"]
+            time.sleep(0.002)
+        rate = (read() - before) / (time.perf_counter() - started)
+        assert process.poll() is None and (rate == 0) == is_idle
+    return [*np.percentile(delays, [50, 99]), rate]
+
+
+def predicting(folder: Path) -> None:
+    """On the reference job."""
+    warm_up()
+    reference.write_job(folder, copies=3)
+    config = yaml.safe_load((folder / "job.yaml").read_text())
+    with (folder / "payments.csv").open() as payments:
+        (folder / "few.csv").write_text("".join(itertools.islice(payments, _WARM_AFTER + 5000)))
+    release = f"release {reference.RELEASE}"
+    programs = {release: reference.release_command(), "streamlearn": STREAMLEARN}
+    runs = defaultdict(list)
+    for _, is_idle, name in itertools.product(range(_ROUNDS), (True, False), programs):
+        port = free_port()
+        source = {"type": "file", **_IDLE} if is_idle else config["source"]
+        command = pipeline(folder, "served", **config | {"source": source, "http": {"port": port}})
+        shutil.rmtree(folder / "state", ignore_errors=True)
+        (folder / "scores.jsonl").unlink(missing_ok=True)
+        delays = _delays([*run_by(programs[name], command), "--quiet"], port, is_idle)
+        runs["Idle" if is_idle else "Under a full stream", name].append(delays)
+    medians = {key: np.median(each, axis=0) for key, each in runs.items()}
     show(
-        ("`/predict`", "Median, ms", "p99, ms", "p99, idle median = 1", "Records a second"),
+        ("`/predict`", "", "Median, ms", "p99, ms", "Median, release = 1", "Records a second"),
         (
-            (name, f"{median:.1f}", f"{p99:.1f}", f"{p99 / medians[0, 0]:.1f}", f"{rate:,.0f}")
-            for name, (median, p99, rate) in zip(
-                ("Idle", "Under a full stream"), medians, strict=True
+            (
+                load,
+                name,
+                f"{median:.1f}",
+                f"{p99:.1f}",
+                f"{median / medians[load, release][0]:.2f}",
+                f"{rate:,.0f}",
             )
+            for (load, name), (median, p99, rate) in medians.items()
         ),
     )
 

@@ -1,8 +1,10 @@
 """Topic to topic on a real broker, which shares the machine with each contender."""
 
+import csv
 import itertools
 import json
 import os
+import statistics
 import subprocess
 import sys
 import threading
@@ -15,9 +17,20 @@ from typing import Any
 
 import confluent_kafka
 import numpy as np
+import yaml
 
-from benchmarks import generating
-from benchmarks.measuring import PEERS, Command, Cost, pipeline, show, timed, warm_up
+from benchmarks import generating, reference
+from benchmarks.measuring import (
+    PEERS,
+    STREAMLEARN,
+    Command,
+    Cost,
+    pipeline,
+    run_by,
+    show,
+    timed,
+    warm_up,
+)
 from tests.broker.server import Cluster, cluster_in
 
 _EVENTS, _PARTITIONS = 500_000, 6
@@ -25,7 +38,7 @@ ROUNDS = int(os.environ.get("ROUNDS", 3))
 QUIX_PYTHON = os.environ.get("QUIX_PYTHON", PEERS.parents[1] / ".venv/quix/bin/python")
 _QUIX = "Quix Streams and river"
 _CLIENTS = ("kafka-python", "confluent")
-_RATE, _PACED_SECONDS = 1000, 20
+_RATE, _PACED_SECONDS, _SETTLING_SECONDS = 1000, 10, 2
 
 
 def _filled(cluster: Cluster, count: int, batch: int = 10_000) -> str:
@@ -78,12 +91,13 @@ def throughput(folder: Path) -> None:
             "streamlearn on confluent": ours("confluent", source),
         }
         runs = defaultdict(list)
-        for name in [*contenders] * ROUNDS:
+        # The first is slow, and no target is set by it.
+        for name in [*contenders, *list(contenders)[1:] * (ROUNDS - 1)]:
             target = cluster.topic(_PARTITIONS)
             cost = timed(contenders[name](target), folder)
             assert len(cluster.read(target)) == _EVENTS
             runs[name].append(cost)
-    costs = {name: sorted(own)[ROUNDS // 2] for name, own in runs.items()}
+    costs = {name: sorted(each)[len(each) // 2] for name, each in runs.items()}
     quix_seconds = costs[_QUIX].seconds
     show(
         ("Contender", "Events a second", "Quix = 1", "CPU microseconds an event"),
@@ -99,6 +113,52 @@ def throughput(folder: Path) -> None:
     )
 
 
+def _topic_of(cluster: Cluster, path: Path) -> str:
+    """With one partition, since the peer's windows need their events in order."""
+    topic = cluster.topic()
+    producer = cluster.producer(linger_ms=50, queue_buffering_max_messages=0)
+    with path.open() as file:
+        for row in csv.DictReader(file):
+            producer.produce(topic, json.dumps(row), row["id"])
+    producer.flush()
+    return topic
+
+
+def reference_job(folder: Path) -> None:
+    count = len(reference.write_job(folder))
+    warm_up()
+    with cluster_in(folder) as cluster:
+        payments = _topic_of(cluster, folder / "payments.csv")
+        chargebacks = _topic_of(cluster, folder / "chargebacks.csv")
+
+        def ours(target: str) -> Command:
+            config = yaml.safe_load((folder / "job.yaml").read_text())
+            kafka = {"type": "kafka", "brokers": cluster.address}
+            config["source"] = kafka | {"topic": payments, "group": target, "stop": "end"}
+            config["label"]["join"]["source"] = kafka | {"topic": chargebacks}
+            config["sinks"] = {"predictions": kafka | {"topic": target, "explain": 3}}
+            return pipeline(folder, target, **config | {"state": f"{target}.state"})
+
+        def quix(target: str) -> Command:
+            return [QUIX_PYTHON, PEERS / "quix_fraud.py", cluster.address, payments, target, count]
+
+        timed(ours(cluster.topic()), folder)
+        contenders = {_QUIX: quix, "streamlearn": ours}
+        runs = defaultdict(list)
+        for name in [*contenders] * ROUNDS:
+            target = cluster.topic()
+            runs[name].append(timed(contenders[name](target), folder).seconds)
+            assert len(cluster.read(target)) == count
+    seconds = {name: statistics.median(each) for name, each in runs.items()}
+    show(
+        ("Contender", "Seconds", "Events a second", "Quix = 1"),
+        (
+            (name, f"{each:.1f}", f"{count / each:,.0f}", f"{seconds[_QUIX] / each:.1f}")
+            for name, each in seconds.items()
+        ),
+    )
+
+
 def _delays(cluster: Cluster, source: str, target: str) -> Any:
     """Milliseconds from producing each event to reading its committed prediction."""
     producer, consumer = cluster.producer(), cluster.consumer()
@@ -106,8 +166,8 @@ def _delays(cluster: Cluster, source: str, target: str) -> Any:
     lines = list(generating.as_json(_RATE * _PACED_SECONDS))
     producer.produce(source, lines[0])
     producer.flush()
-    while (first := consumer.poll(1)) is None or first.error():
-        pass
+    while (first := consumer.poll(20)) is None or first.error():
+        assert first is not None, "the run has published nothing"
 
     def send() -> None:
         began = time.perf_counter()
@@ -122,23 +182,37 @@ def _delays(cluster: Cluster, source: str, target: str) -> Any:
         if (message := consumer.poll(1)) is not None and not message.error():
             delays.append(1000 * (time.perf_counter() - json.loads(message.key())))
     consumer.close()
-    return np.percentile(delays, [50, 99, 100])
+    return np.percentile(delays[_RATE * _SETTLING_SECONDS :], [50, 99, 100])
 
 
 def latency(folder: Path) -> None:
     warm_up()
-    rows = []
+    release = f"release {reference.RELEASE}"
+    contenders = {
+        release: (reference.release_command(), "kafka-python"),
+        "streamlearn": (STREAMLEARN, "kafka-python"),
+        "streamlearn on confluent": (STREAMLEARN, "confluent"),
+    }
+    runs = defaultdict(list)
     with cluster_in(folder) as cluster:
-        # The first three rounds only warm the broker's JVM, which is slow for its first minute.
-        for client in (*["confluent"] * 3, *_CLIENTS):
+        # The first rounds only warm the broker's JVM, which is slow for its first minute.
+        for name in ["streamlearn"] * 4 + [*contenders] * ROUNDS:
+            program, client = contenders[name]
             topics = cluster.topic(_PARTITIONS), cluster.topic(_PARTITIONS)
-            command = [*_ours(folder, cluster, client, topics, "never"), "--quiet"]
-            with subprocess.Popen(command) as process:
+            command = run_by(program, _ours(folder, cluster, client, topics, "never"))
+            with subprocess.Popen([*command, "--quiet"]) as process:
                 try:
-                    rows.append((client, *(f"{delay:.0f}" for delay in _delays(cluster, *topics))))
+                    runs[name].append(_delays(cluster, *topics))
                 finally:
                     process.terminate()
-    show(("Milliseconds at 1,000 events a second", "Median", "p99", "Worst"), rows[3:])
+    medians = {name: np.median(runs[name][-ROUNDS:], axis=0) for name in contenders}
+    show(
+        ("Milliseconds at 1,000 events a second", "Median", "p99", "Worst", "p99, release = 1"),
+        (
+            (name, *(f"{delay:.0f}" for delay in delays), f"{delays[1] / medians[release][1]:.2f}")
+            for name, delays in medians.items()
+        ),
+    )
 
 
 def workers(folder: Path) -> None:

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamlearn.contracts.errors import StreamlearnError
@@ -40,6 +40,14 @@ class Part:
         self.checksum = checksum
         self.path = folder.path / name
         self._removal = weakref.finalize(self, self.path.unlink, missing_ok=True)
+        self.is_durable = False
+
+    def sync(self) -> None:
+        """Only once a checkpoint names it. On a backlog, most parts are gone before that."""
+        if not self.is_durable:
+            with self.folder.writing(self.path), self.path.open("rb+") as file:
+                os.fsync(file.fileno())
+            self.is_durable = True
 
     def keep(self) -> None:
         if not self.folder.is_scratch:
@@ -102,17 +110,19 @@ class PartFolder:
     def saved(self, name: str, checksum: int) -> Part:
         """One that a checkpoint names."""
         part = self._known[name] = self._known.get(name) or Part(self, name, checksum)
+        part.is_durable = True
         part.keep()
         return part
 
     def store(self, path: Path, content: bytes | memoryview) -> None:
-        try:
+        with self.writing(path):
             self.path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                file.write(content)
-                file.flush()
-                if not self.is_scratch:
-                    os.fsync(file.fileno())
+            path.write_bytes(content)
+
+    @contextlib.contextmanager
+    def writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             path.unlink(missing_ok=True)
             raise StreamlearnError(

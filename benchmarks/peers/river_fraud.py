@@ -39,38 +39,46 @@ class History:
             features[mean_name] = mean.get()
 
 
+class Scorer:
+    def __init__(self) -> None:
+        with Path("chargebacks.csv").open() as file:
+            self._charged_back = {row["id"] for row in csv.DictReader(file)}
+        self._models: dict[str, Any] = {
+            "score": preprocessing.StandardScaler() | linear_model.LogisticRegression(),
+            "tree": tree.HoeffdingTreeClassifier(),
+        }
+        self._amounts = History("customer")
+        self._frauds = History("terminal")
+        self._queue: deque[Waiting] = deque()
+
+    def score(self, row: dict[str, str]) -> dict[str, object]:
+        time = datetime.fromisoformat(row["time"])
+        while self._queue and self._queue[0].deadline <= time:
+            over = self._queue.popleft()
+            is_fraud = over.id in self._charged_back
+            self._frauds.add(over.terminal, float(is_fraud), over.deadline)
+            for model in self._models.values():
+                model.learn_one(over.features, is_fraud)
+        amount = float(row["amount"])
+        features = {"amount": amount}
+        self._amounts.write_into(features, row["customer"])
+        self._frauds.write_into(features, row["terminal"])
+        usual = features["customer_mean_30"]
+        features["ratio"] = amount / usual if usual else 1.0
+        answers = {
+            name: model.predict_proba_one(features).get(True, 0.0)
+            for name, model in self._models.items()
+        }
+        self._amounts.add(row["customer"], amount, time)
+        self._queue.append(Waiting(time + WAIT, row["id"], row["terminal"], features))
+        return {"id": row["id"], **answers}
+
+
 def main() -> None:
-    with Path("chargebacks.csv").open() as file:
-        charged_back = {row["id"] for row in csv.DictReader(file)}
-    models: dict[str, Any] = {
-        "score": preprocessing.StandardScaler() | linear_model.LogisticRegression(),
-        "tree": tree.HoeffdingTreeClassifier(),
-    }
-    amounts = History("customer")
-    frauds = History("terminal")
-    queue: deque[Waiting] = deque()
+    scorer = Scorer()
     with Path("payments.csv").open() as payments, Path("scores.jsonl").open("w") as scores:
         for row in csv.DictReader(payments):
-            time = datetime.fromisoformat(row["time"])
-            while queue and queue[0].deadline <= time:
-                over = queue.popleft()
-                is_fraud = over.id in charged_back
-                frauds.add(over.terminal, float(is_fraud), over.deadline)
-                for model in models.values():
-                    model.learn_one(over.features, is_fraud)
-            amount = float(row["amount"])
-            features = {"amount": amount}
-            amounts.write_into(features, row["customer"])
-            frauds.write_into(features, row["terminal"])
-            usual = features["customer_mean_30"]
-            features["ratio"] = amount / usual if usual else 1.0
-            answers = {
-                name: model.predict_proba_one(features).get(True, 0.0)
-                for name, model in models.items()
-            }
-            scores.write(json.dumps({"id": row["id"], **answers}) + "\n")
-            amounts.add(row["customer"], amount, time)
-            queue.append(Waiting(time + WAIT, row["id"], row["terminal"], features))
+            scores.write(json.dumps(scorer.score(row)) + "\n")
 
 
 if __name__ == "__main__":

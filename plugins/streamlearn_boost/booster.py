@@ -27,6 +27,8 @@ from streamlearn_boost.window import GRID, FeatureColumns
 # Past this many classes each gets fewer rounds and longer steps, so that a refit stays short.
 _CLASSES_IN_FULL = 4
 _ERROR_MEMORY = 1000
+# A refit is left out if it would bring less than this share of the errors that one usually does.
+_NEWS_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,13 @@ class _BoundInputs(NamedTuple):
     slots: bytes
     inputs: Array
     entries: Array
-    feature_groups: Array
-    input_groups: Array
+    has_terms: bool
+    feature_accounts: Array
+    input_accounts: Array
+    reach: float
+    centre: float
+    scale: float
+    leaves: Array
     scratch: predictor.TreeScratch
 
 
@@ -78,6 +85,9 @@ class Booster(Refitting):
     def run(self, batch: Batch) -> BatchResult:
         return self._follow_and_refit(batch)
 
+    def _is_worth_refitting(self) -> bool:
+        return self.window.has_news(_NEWS_SHARE * min(1, self.refit_every / self._size))
+
     def _refit(self) -> None:
         self._bound = None
         self.window.slide()
@@ -88,8 +98,7 @@ class Booster(Refitting):
             width, rounds * bool(len(columns.labels)), self.forest.errors
         )
         if len(columns.labels):
-            reach = self.window.stands_for.sum() / self._size
-            self.forest.tuning["memory"] = 1 - 1 / (_ERROR_MEMORY * max(1, reach))
+            self.forest.tuning["memory"] = 1 - 1 / (_ERROR_MEMORY * self.window.reach)
             self._fit(columns, columns.weights * self.window.stands_for)
 
     def _fit(self, columns: FeatureColumns, weights: Array) -> None:
@@ -143,25 +152,27 @@ class Booster(Refitting):
         if not (bound and bound.named is part.features and bound.slots == slots.tobytes()):
             bound = self._bind(part.features, slots)
             self._bound = bound if isinstance(part.features, tuple) else None
-        tuning = self.forest.tuning[0]
         rows = predictor.TreeRows(
             part.indptr,
-            bound.inputs.take(part.indices),
-            bound.entries.take(part.indices),
+            part.indices,
+            bound.inputs,
+            bound.entries,
+            bound.has_terms,
             part.values,
             # Before its first fit, a regression has no scale to learn on.
-            part.learn & ~np.isnan(tuning["centre"]),
+            part.learn if bound.centre == bound.centre else part.learn & False,
             part.labels.astype(np.float64),
-            self.window.relative_weights(part),
+            # The further back the trees were fitted, the less one row may move their leaves.
+            self.window.relative_weights(part) / bound.reach,
         )
         size = part.learn.size
         answers = predictor.TreeAnswers(
             np.empty((size, self.forest.trees.shape[0])), np.zeros(size)
         )
-        predictor.follow(rows, self.inputs, self.forest, bound.scratch, answers)
+        predictor.follow(rows, self.inputs, self.forest, bound.leaves, bound.scratch, answers)
         self.window.add(part, slots.take(part.indices), answers.errors)
         if self._shape.loss != LOG_LOSS:
-            values = tuning["centre"] + tuning["scale"] * answers.outputs[:, 0]
+            values = bound.centre + bound.scale * answers.outputs[:, 0]
             return BatchResult(None, values, self._contributions(part, rows, bound, None))
         chances = answers.outputs
         if chances.shape[1] == 1:
@@ -176,27 +187,28 @@ class Booster(Refitting):
         input_of = np.full(len(self.window.features) + 1, -1, np.int32)
         input_of[self.inputs.slots] = np.arange(len(self.inputs.slots))
         numbers = np.array([feature.type in ("number", "flag") for feature in features], np.bool_)
-        groups: dict[str, int] = {}
-        input_groups, feature_groups = (
-            np.array(
-                [
-                    groups.setdefault(f.column, len(groups)) if f.type == "category" else -1
-                    for f in listed
-                ],
-                np.int64,
-            )
-            for listed in (
-                [self.window.features[slot] for slot in self.inputs.slots.tolist()],
-                features,
-            )
-        )
+        inputs = input_of.take(slots)
+        input_accounts = np.arange(len(self.inputs.slots) + len(self.inputs.slants))
+        by_category: dict[str, int] = {}
+        for number, slot in enumerate(self.inputs.slots.tolist()):
+            if (feature := self.window.features[slot]).type == "category":
+                input_accounts[number] = by_category.setdefault(feature.column, number)
+        feature_accounts = [
+            by_category.get(feature.column, -1) if feature.type == "category" else number
+            for feature, number in zip(features, inputs.tolist(), strict=True)
+        ]
         return _BoundInputs(
             named=features,
             slots=slots.tobytes(),
-            inputs=input_of.take(slots),
+            inputs=inputs,
             entries=np.where(numbers, -1, np.where(slots < 0, -2, slots + 1)).astype(np.int32),
-            feature_groups=feature_groups,
-            input_groups=input_groups,
+            has_terms=not numbers.all(),
+            feature_accounts=np.array(feature_accounts, np.int32),
+            input_accounts=input_accounts,
+            reach=self.window.reach,
+            centre=float(self.forest.tuning["centre"][0]),
+            scale=float(self.forest.tuning["scale"][0]),
+            leaves=self.forest.leaves.reshape(len(self.forest.leaves), -1),
             scratch=predictor.scratch_for(self.inputs, self.forest),
         )
 
@@ -208,17 +220,17 @@ class Booster(Refitting):
             return None
         columns = np.zeros(part.learn.size, np.int64)
         if chances is None:
-            factors = columns + self.forest.tuning["scale"]
+            factors = columns + bound.scale
         elif self._class_count > 2:
             factors, columns = columns + 1.0, chances.argmax(axis=1)
         else:
-            factors = 2.0 * chances.argmax(axis=1) - 1
+            factors = np.where(chances[:, -1] > chances[:, 0], 1.0, -1.0)
         credits = explainer.Credits(
             columns,
             factors * part.predict,
-            bound.feature_groups.take(part.indices),
-            bound.input_groups,
-            np.empty(bound.scratch.inputs.size),
+            bound.feature_accounts,
+            bound.input_accounts,
+            np.empty((bound.input_accounts.size + 1, predictor.BLOCK)),
             np.zeros(part.indices.size),
         )
         explainer.explain(rows, self.inputs, self.forest, bound.scratch, credits)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, lean_kernel
+from streamlearn import Array, inlined, lean_kernel
 from streamlearn_boost.inputs import Inputs
-from streamlearn_boost.predictor import Forest, TreeRows, TreeScratch, child_of, load_row
+from streamlearn_boost.predictor import BLOCK, Forest, TreeRows, TreeScratch, load_block
 
 _LARGEST = sys.float_info.max
 
@@ -17,24 +17,100 @@ class Credits(NamedTuple):
     """For each row, the column to explain."""
     factors: Array
     """For each row, what to multiply its credits by. 0 leaves it out."""
-    cell_groups: Array
-    input_groups: Array
-    """A cell and an input of the same field share a number, so `not red` is credited to `blue`."""
-    by_input: Array
+    feature_accounts: Array
+    input_accounts: Array
+    """The input under which each is credited, or -1. A category's values share one account, so
+    `not red` is credited to `blue`."""
+    by_account: Array
+    """By account and row of the block. One more row, the last, is for working."""
     by_cell: Array
 
 
 @lean_kernel
-def _share_out_slants(inputs: Inputs, scratch: TreeScratch, by_input: Array) -> None:
-    """Among the numbers that pull the slant to its side."""
+def _credit_steps(tree: Array, count: int, scratch: TreeScratch, credits: Credits) -> None:
+    """From the root down. `is_at` holds 1 for the rows that come to a node, and 0 for others."""
+    is_at = scratch.by_node
+    for place in range(count):
+        is_at[0, place] = 1.0
+    for number in range(len(tree)):
+        node = tree[number]
+        left = np.int64(node["left"])
+        if not left:
+            continue
+        values, threshold = scratch.inputs[node["input"]], node["threshold"]
+        here, at_left, at_right = is_at[number], is_at[left], is_at[left + 1]
+        if node["missing_goes_right"]:
+            for place in range(count):
+                at_right[place] = here[place] * (0.0 if values[place] <= threshold else 1.0)
+        else:
+            for place in range(count):
+                at_right[place] = here[place] * (1.0 if values[place] > threshold else 0.0)
+        account = credits.by_account[credits.input_accounts[node["input"]]]
+        left_step = tree[left]["value"] - node["value"]
+        right_step = tree[left + 1]["value"] - node["value"]
+        for place in range(count):
+            goes_right = at_right[place]
+            at_left[place] = goes_left = here[place] - goes_right
+            account[place] += goes_left * left_step + goes_right * right_step
+
+
+@lean_kernel
+def _share_out_slants(
+    inputs: Inputs, slope: float, count: int, scratch: TreeScratch, by_account: Array
+) -> None:
+    """Among the numbers that pull a slant to its side. A regression also starts from its slant."""
+    totals = by_account[-1]
     for slant in range(len(inputs.slants)):
-        side = 1.0 if scratch.inputs[len(inputs.slots) + slant] > 0 else -1.0
-        total = 1e-300
+        values = scratch.inputs[len(inputs.slots) + slant]
+        shared = by_account[len(inputs.slots) + slant]
+        for place in range(count):
+            totals[place] = 1e-300
         for number in range(len(inputs.slanted)):
-            total += max(side * inputs.slants[slant, number] * scratch.scores[number], 0.0)
+            weight, scores = inputs.slants[slant, number], scratch.scores[number]
+            for place in range(count):
+                totals[place] += max(_toward(values[place], weight * scores[place]), 0.0)
         for number in range(len(inputs.slanted)):
-            share = max(side * inputs.slants[slant, number] * scratch.scores[number], 0.0) / total
-            by_input[inputs.slanted[number]] += share * by_input[len(inputs.slots) + slant]
+            weight, scores = inputs.slants[slant, number], scratch.scores[number]
+            account = by_account[inputs.slanted[number]]
+            for place in range(count):
+                push = weight * scores[place]
+                share = max(_toward(values[place], push), 0.0) / totals[place]
+                account[place] += share * shared[place] + slope * push
+
+
+@inlined
+def _toward(side: float, push: float) -> float:
+    return push if side > 0 else -push
+
+
+@lean_kernel
+def _explain_block(
+    rows: TreeRows,
+    count: int,
+    inputs: Inputs,
+    forest: Forest,
+    scratch: TreeScratch,
+    credits: Credits,
+) -> None:
+    column = credits.columns[scratch.rows[0]]
+    by_account = credits.by_account
+    load_block(rows, count, inputs, scratch)
+    for account in range(len(by_account)):
+        for place in range(count):
+            by_account[account, place] = 0.0
+    for number in range(forest.trees.shape[1]):
+        _credit_steps(forest.trees[column, number], count, scratch, credits)
+    _share_out_slants(inputs, forest.tuning[0]["slope"], count, scratch, by_account)
+    for place in range(count):
+        row = scratch.rows[place]
+        for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            feature = np.uint32(rows.indices[cell])
+            entry, account = rows.entries[feature], credits.feature_accounts[feature]
+            push = forest.terms[entry, column, 0] if entry > 0 else 0.0
+            if account >= 0:
+                push += by_account[np.uint32(account), place]
+            push *= credits.factors[row]
+            credits.by_cell[cell] = 0.0 if np.isnan(push) else min(max(push, -_LARGEST), _LARGEST)
 
 
 @lean_kernel
@@ -42,32 +118,11 @@ def explain(
     rows: TreeRows, inputs: Inputs, forest: Forest, scratch: TreeScratch, credits: Credits
 ) -> None:
     """By the model as it was fitted, without the nudges since."""
-    by_input = credits.by_input
-    for row in range(len(rows.learn)):
-        if not abs(credits.factors[row]) > 0:
-            continue
-        load_row(rows, row, inputs, scratch)
-        column = credits.columns[row]
-        by_input[:] = 0.0
-        for number in range(forest.trees.shape[1]):
-            tree = forest.trees[column, number]
-            node = 0
-            while tree[node]["left"]:
-                child = child_of(tree[node], scratch.inputs)
-                by_input[tree[node]["input"]] += tree[child]["value"] - tree[node]["value"]
-                node = child
-        _share_out_slants(inputs, scratch, by_input)
-        for number in range(len(inputs.slanted) if forest.tuning[0]["slope"] else 0):
-            push = forest.tuning[0]["slope"] * inputs.slants[0, number] * scratch.scores[number]
-            by_input[inputs.slanted[number]] += push
-        for cell in range(rows.indptr[row], rows.indptr[row + 1]):
-            push = forest.terms[rows.entries[cell], column, 0] if rows.entries[cell] > 0 else 0.0
-            if credits.cell_groups[cell] >= 0:
-                for number in range(len(inputs.slots)):
-                    push += by_input[number] * (
-                        credits.input_groups[number] == credits.cell_groups[cell]
-                    )
-            elif rows.inputs[cell] >= 0:
-                push += by_input[rows.inputs[cell]]
-            push *= credits.factors[row]
-            credits.by_cell[cell] = 0.0 if np.isnan(push) else min(max(push, -_LARGEST), _LARGEST)
+    for column in range(len(forest.trees)):
+        count = np.int64(0)
+        for row in range(len(rows.learn)):
+            scratch.rows[count] = row
+            count += credits.columns[row] == column and abs(credits.factors[row]) > 0
+            if count == BLOCK or (count and row == len(rows.learn) - 1):
+                _explain_block(rows, int(count), inputs, forest, scratch, credits)
+                count = np.int64(0)

@@ -48,7 +48,7 @@ class StumpBoost(BatchClassifier, Refitting):
     (True, False)
     """
 
-    never_raises = True
+    never_raises = is_thread_safe = True
     adjustable = (
         "window",
         "refit_every",

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, inlined, lean_kernel
+from streamlearn import Array, lean_kernel
 from streamlearn_boost.extremes import place_of_least
 from streamlearn_boost.inputs import Inputs, standard_score
 from streamlearn_boost.loss import LOG_LOSS
@@ -16,6 +16,8 @@ COPIES = len(STEP_SIZES)
 _WIDEST_LOG_ODDS = 30.0
 # Log loss curves at most a quarter as much as squared loss, so a regression takes smaller steps.
 _REGRESSION_STEP = 0.2
+BLOCK = 128
+"""So many rows go down a tree together, in loops with no branch, which the compiler vectorises."""
 
 
 class Forest(NamedTuple):
@@ -50,10 +52,13 @@ TUNING = np.dtype(
 
 class TreeRows(NamedTuple):
     indptr: Array
+    indices: Array
     inputs: Array
-    """For each cell, its input or -1."""
+    """For each feature, its input or -1."""
     entries: Array
-    """For each cell, its entry in `terms`: -1 for a number, and -2 for an unknown category."""
+    """For each feature, its entry in `terms`: -1 for a number, and -2 for an unknown category."""
+    has_terms: bool
+    """Whether any feature has an entry."""
     values: Array
     learn: Array
     targets: Array
@@ -68,88 +73,136 @@ class TreeAnswers(NamedTuple):
 
 
 class TreeScratch(NamedTuple):
+    rows: Array
+    """Those of the block. The next four have a last axis for them."""
     inputs: Array
     scores: Array
+    by_node: Array
+    """For working, with two rows for each node of a tree."""
     reached: Array
-    """By column and tree, the row's leaf."""
+    """By column and tree, each one's leaf, as a place among the column's flattened `leaves`."""
     outputs: Array
-    """By column and copy."""
+    """Of one row, by column and copy."""
     steps: Array
 
 
 def scratch_for(inputs: Inputs, forest: Forest) -> TreeScratch:
     return TreeScratch(
-        np.full(len(inputs.slots) + len(inputs.slants), np.nan),
-        np.zeros(len(inputs.slanted)),
-        np.zeros(forest.trees.shape[:2], np.uint8),
+        np.empty(BLOCK, np.int64),
+        np.empty((len(inputs.slots) + len(inputs.slants), BLOCK)),
+        np.empty((len(inputs.slanted), BLOCK)),
+        np.empty((2 * forest.trees.shape[2], BLOCK)),
+        # An odd width, or the trees' rows would compete for a few lines of the processor's cache.
+        np.empty((*forest.trees.shape[:2], BLOCK + 17), np.uint32),
         np.zeros((len(forest.trees), COPIES)),
         np.zeros(COPIES),
     )
 
 
 @lean_kernel
-def load_row(rows: TreeRows, row: int, inputs: Inputs, scratch: TreeScratch) -> None:
+def load_block(rows: TreeRows, count: int, inputs: Inputs, scratch: TreeScratch) -> None:
+    """Works out the inputs of the first `count` of `scratch.rows`."""
     values = scratch.inputs
-    for number in range(len(inputs.slots)):
-        values[number] = np.nan
-    for cell in range(rows.indptr[row], rows.indptr[row + 1]):
-        if rows.inputs[cell] >= 0:
-            values[rows.inputs[cell]] = rows.values[cell] if rows.entries[cell] == -1 else 1.0
+    for number in range(len(values)):
+        for place in range(count):
+            values[number, place] = np.nan if number < len(inputs.slots) else 0.0
+    for place in range(count):
+        row = scratch.rows[place]
+        for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            feature = np.uint32(rows.indices[cell])
+            if rows.inputs[feature] >= 0:
+                value = rows.values[cell] if rows.entries[feature] == -1 else 1.0
+                values[np.uint32(rows.inputs[feature]), place] = value
     for number in range(len(inputs.slanted)):
-        value = values[inputs.slanted[number]]
-        scratch.scores[number] = standard_score(
-            value, inputs.centres[number], inputs.scales[number]
-        )
-    for slant in range(len(inputs.slants)):
-        total = 0.0
-        for number in range(len(inputs.slanted)):
-            total += inputs.slants[slant, number] * scratch.scores[number]
-        values[len(inputs.slots) + slant] = total
-
-
-@inlined
-def child_of(node: Array, values: Array) -> int:
-    value = values[np.uint32(node["input"])]
-    return int(
-        node["left"]
-        + ((value > node["threshold"]) | (np.isnan(value) & node["missing_goes_right"]))
-    )
+        given, scores = values[inputs.slanted[number]], scratch.scores[number]
+        centre, scale = inputs.centres[number], inputs.scales[number]
+        for place in range(count):
+            scores[place] = standard_score(given[place], centre, scale)
+        for slant in range(len(inputs.slants)):
+            totals, weight = values[len(inputs.slots) + slant], inputs.slants[slant, number]
+            for place in range(count):
+                totals[place] += weight * scores[place]
 
 
 @lean_kernel
-def _predict(rows: TreeRows, row: int, forest: Forest, scratch: TreeScratch) -> None:
-    tuning = forest.tuning[0]
+def _choose(node: Array, values: Array, left: Array, right: Array, count: int, out: Array) -> None:
+    """For each row, what is in `left` or `right`. A missing value fails either comparison."""
+    threshold = node["threshold"]
+    if node["missing_goes_right"]:
+        for place in range(count):
+            one, other = left[place], right[place]
+            out[place] = one if values[place] <= threshold else other
+    else:
+        for place in range(count):
+            one, other = left[place], right[place]
+            out[place] = other if values[place] > threshold else one
+
+
+@lean_kernel
+def _row_of(tree: Array, node: int | np.int64) -> int:
+    """In `by_node`. A leaf's is in the second half, which holds the same for every tree."""
+    return int(node + len(tree) * (tree[node]["left"] == 0))
+
+
+@lean_kernel
+def _route_block(forest: Forest, count: int, scratch: TreeScratch) -> None:
+    """From the leaves up: each node takes, for each row, the leaf that one of its children has."""
+    size = forest.trees.shape[2]
+    by_node = scratch.by_node
+    for node in range(size):
+        for place in range(count):
+            by_node[size + node, place] = node * COPIES
     for column in range(len(forest.trees)):
-        totals = scratch.outputs[column]
-        for copy in range(COPIES):
-            totals[copy] = forest.terms[0, column, copy]
-        for entry in rows.entries[rows.indptr[row] : rows.indptr[row + 1]]:
-            for copy in range(COPIES if entry > 0 else 0):
-                totals[copy] += forest.terms[entry, column, copy]
         for number in range(forest.trees.shape[1]):
             tree = forest.trees[column, number]
-            node = np.uint32(0)
-            while tree[node]["left"]:
-                node = np.uint32(child_of(tree[node], scratch.inputs))
-            scratch.reached[column, number] = node
-            for copy in range(COPIES):
-                totals[copy] += forest.leaves[column, number, node, copy]
-        for copy in range(COPIES):
-            if tuning["loss"] == LOG_LOSS:
-                log_odds = min(max(totals[copy], -_WIDEST_LOG_ODDS), _WIDEST_LOG_ODDS)
-                totals[copy] = 1 / (1 + np.exp(-log_odds))
-            elif tuning["slope"]:
-                totals[copy] += tuning["slope"] * scratch.inputs[-1]
+            for node in range(size - 1, -1, -1):
+                left = np.int64(tree[node]["left"])
+                if left:
+                    one, other = by_node[_row_of(tree, left)], by_node[_row_of(tree, left + 1)]
+                    values = scratch.inputs[tree[node]["input"]]
+                    _choose(tree[node], values, one, other, count, by_node[node])
+            leaves, reached = by_node[_row_of(tree, np.int64(0))], scratch.reached[column, number]
+            for place in range(count):
+                reached[place] = np.int32(leaves[place]) + np.int32(number * size * COPIES)
 
 
 @lean_kernel
-def _learn(rows: TreeRows, row: int, forest: Forest, scratch: TreeScratch, chosen: int) -> float:
+def _cells_with_terms(rows: TreeRows, row: int) -> tuple[int, int]:
+    """The range of those that may have an entry."""
+    return rows.indptr[row], rows.indptr[row + rows.has_terms]
+
+
+@lean_kernel
+def _predict(
+    rows: TreeRows, place: int, copy: int, forest: Forest, leaves: Array, scratch: TreeScratch
+) -> None:
+    tuning = forest.tuning[0]
+    first, stop = _cells_with_terms(rows, scratch.rows[place])
+    for column in range(len(forest.trees)):
+        total = forest.terms[0, column, copy]
+        for feature in rows.indices[first:stop]:
+            if rows.entries[feature] > 0:
+                total += forest.terms[rows.entries[feature], column, copy]
+        for number in range(forest.trees.shape[1]):
+            total += leaves[column, scratch.reached[column, number, place] + np.uint32(copy)]
+        if tuning["loss"] == LOG_LOSS:
+            total = 1 / (1 + np.exp(-min(max(total, -_WIDEST_LOG_ODDS), _WIDEST_LOG_ODDS)))
+        elif tuning["slope"]:
+            total += tuning["slope"] * scratch.inputs[-1, place]
+        scratch.outputs[column, copy] = total
+
+
+@lean_kernel
+def _learn(
+    rows: TreeRows, place: int, chosen: int, forest: Forest, leaves: Array, scratch: TreeScratch
+) -> float:
+    row = scratch.rows[place]
     tuning = forest.tuning[0]
     width = len(forest.trees)
-    entries = rows.entries[rows.indptr[row] : rows.indptr[row + 1]]
+    first, stop = _cells_with_terms(rows, row)
     count = 1 + forest.trees.shape[1]
-    for entry in entries:
-        count += entry > 0
+    for feature in rows.indices[first:stop]:
+        count += rows.entries[feature] > 0
     share = rows.weights[row] / count
     for copy in range(COPIES):
         forest.errors[copy] *= tuning["memory"]
@@ -168,27 +221,45 @@ def _learn(rows: TreeRows, row: int, forest: Forest, scratch: TreeScratch, chose
             forest.errors[copy] += rows.weights[row] * pull * (2 * error - pull)
             scratch.steps[copy] = np.rint(STEP_SIZES[copy] * pull * share * GRID) / GRID
             forest.terms[0, column, copy] += scratch.steps[copy]
-        for entry in entries:
+        for feature in rows.indices[first:stop]:
+            entry = rows.entries[feature]
             for copy in range(COPIES if entry > 0 else 0):
                 forest.terms[entry, column, copy] += scratch.steps[copy]
+        # The first copy stands still. A tuple stays in registers, where an array would not.
+        steps = scratch.steps[1], scratch.steps[2], scratch.steps[3], scratch.steps[4]
         for number in range(forest.trees.shape[1]):
-            for copy in range(COPIES):
-                forest.leaves[column, number, scratch.reached[column, number], copy] += (
-                    scratch.steps[copy]
-                )
+            leaf = scratch.reached[column, number, place]
+            for copy in range(1, COPIES):
+                leaves[column, leaf + np.uint32(copy)] += steps[copy - 1]
     return wrong
 
 
 @lean_kernel
 def follow(
-    rows: TreeRows, inputs: Inputs, forest: Forest, scratch: TreeScratch, answers: TreeAnswers
+    rows: TreeRows,
+    inputs: Inputs,
+    forest: Forest,
+    leaves: Array,
+    scratch: TreeScratch,
+    answers: TreeAnswers,
 ) -> None:
-    """Predicts each row with the copy that has erred least of late, then steps every copy."""
-    for row in range(len(rows.learn)):
-        load_row(rows, row, inputs, scratch)
-        _predict(rows, row, forest, scratch)
-        chosen = place_of_least(forest.errors)
-        for column in range(len(forest.trees)):
-            answers.outputs[row, column] = scratch.outputs[column, chosen]
-        if rows.learn[row]:
-            answers.errors[row] = _learn(rows, row, forest, scratch, chosen)
+    """Predicts each row with the copy that has erred least of late, then steps every copy.
+
+    `leaves` is a view of the forest's, with one row for each column.
+    """
+    for first in range(0, len(rows.learn), BLOCK):
+        count = min(BLOCK, len(rows.learn) - first)
+        for place in range(count):
+            scratch.rows[place] = first + place
+        load_block(rows, count, inputs, scratch)
+        _route_block(forest, count, scratch)
+        for place in range(count):
+            row = first + place
+            chosen = place_of_least(forest.errors)
+            for copy in range(COPIES):
+                if rows.learn[row] or copy == chosen:
+                    _predict(rows, place, copy, forest, leaves, scratch)
+            for column in range(len(forest.trees)):
+                answers.outputs[row, column] = scratch.outputs[column, chosen]
+            if rows.learn[row]:
+                answers.errors[row] = _learn(rows, place, chosen, forest, leaves, scratch)

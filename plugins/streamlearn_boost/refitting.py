@@ -24,6 +24,9 @@ class Refitting(abc.ABC):
     def _follow(self, part: Batch) -> BatchResult:
         """Predicts and learns rows that no refit comes between."""
 
+    def _is_worth_refitting(self) -> bool:
+        return True
+
     def _rows_to_next_refit(self) -> int:
         """At the start, it comes whenever the rows have grown by a quarter."""
         return min(max(1, self._seen // 4), self.refit_every)
@@ -50,7 +53,8 @@ class Refitting(abc.ABC):
             self._seen += taken.size
             start = stop
             if self._seen == self._refit_at:
-                self._refit()
+                if self._is_worth_refitting():
+                    self._refit()
                 self._refit_at += self._rows_to_next_refit()
         if not results[1:]:
             return results[0]

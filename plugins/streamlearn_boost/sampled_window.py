@@ -21,6 +21,7 @@ _RARE_SHARE = 4
 _RESERVE_SHARE = 100
 _LONGEST_REACH = 100
 _COMMON_ROWS = 1.5
+_LONGEST_PAUSE = 4
 
 
 class SampledTrainingWindow(TrainingWindow):
@@ -67,11 +68,29 @@ class SampledTrainingWindow(TrainingWindow):
         is_kept: Array = kept
         return is_kept
 
+    def has_news(self, share: float) -> bool:
+        """Whether the rows since the last `slide` have that share of the errors of those before.
+
+        While the window reaches far back for a rare class, a few more rows tell it little, unless
+        the model gets them wrong.
+        """
+        held, *since = self._notes
+        if held.size < self._size or (held["chance"] == 1).all():
+            return True
+        errors = np.concatenate([notes["error"] for notes in since])
+        is_overdue = errors.size >= _LONGEST_PAUSE * self._size
+        return is_overdue or bool(errors.sum() >= share * (held["error"] / held["chance"]).sum())
+
     @property
     def stands_for(self) -> Array:
         """How many rows of the stream each row of `columns` stands for."""
         row_counts: Array = np.reciprocal(self._notes[0]["chance"])
         return row_counts
+
+    @property
+    def reach(self) -> float:
+        """How many times its size it reaches back, and 1 at least."""
+        return max(1.0, float(self.stands_for.sum()) / self._size)
 
     def columns(self) -> FeatureColumns:
         return replace(super().columns(), labels=self._notes[0]["target"].copy())

@@ -65,7 +65,7 @@ class TreeBoost(BatchClassifier):
     (True, False)
     """
 
-    never_raises = True
+    never_raises = is_thread_safe = True
     takes_weights = True
     adjustable = tuple(_RANGES)
 
@@ -139,7 +139,7 @@ class TreeBoostRegressor(BatchRegressor):
     40.0
     """
 
-    never_raises = True
+    never_raises = is_thread_safe = True
     takes_weights = True
     adjustable = tuple(_RANGES)
 

@@ -44,7 +44,7 @@ class Linear(BatchClassifier):
     (True, False)
     """
 
-    never_raises = True
+    never_raises = is_thread_safe = True
     takes_weights = True
 
     def __init__(self, interactions: Interactions = None, bits: int = 20) -> None:
@@ -92,7 +92,7 @@ class LinearRegressor(BatchRegressor):
     1260.0
     """
 
-    never_raises = True
+    never_raises = is_thread_safe = True
     takes_weights = True
 
     def __init__(self, interactions: Interactions = None, bits: int = 20) -> None:

@@ -115,6 +115,8 @@ class EventHistory:
                 self._total,
                 out,
             )
+            if done == kernels.ALL_DONE:
+                return out
             head = self._trees.head[0]
             if head["added"] == head["next_sweep"]:
                 self._sweep()

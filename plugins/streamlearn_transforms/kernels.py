@@ -32,6 +32,8 @@ from streamlearn_transforms.tree import (
 )
 from streamlearn_transforms.value_counts import is_counted, move_to, note_dropping, note_insertion
 
+ALL_DONE = -1
+
 
 @lean_kernel
 def _of_values(stat: int, total: Array) -> float:
@@ -150,7 +152,7 @@ def run(
         _add(trees, counts, slot, steps, step, totals[0])
         if head["added"] == head["next_sweep"] or head["held"] > rules.max_events:
             return step + 1
-    return len(steps.now)
+    return ALL_DONE
 
 
 @lean_kernel

@@ -70,6 +70,8 @@ class Window(BatchTransform):
     ['card_amount_mean_1d', 'card_amount_mean_5']
     """
 
+    is_thread_safe = True
+
     def __init__(
         self,
         over: int | str | list[int | str],

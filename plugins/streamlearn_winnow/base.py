@@ -30,7 +30,7 @@ _SLOT = np.dtype(np.int32)
 class WinnowBase(BatchClassifier):
     """A feature is active if its value is above zero. A string value `v` activates `key=v`."""
 
-    never_raises = True
+    never_raises = is_thread_safe = True
 
     def __init__(self, blank: float | np.int32) -> None:
         super().__init__()

@@ -15,6 +15,7 @@ import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.arrays import (
+    NO_INTS,
     Bytes,
     Codes,
     Flags,
@@ -22,7 +23,6 @@ from streamlearn.columnar.arrays import (
     join_offsets,
     offsets_of,
     row_of_cells,
-    take_rows,
 )
 from streamlearn.columnar.flatten import Cell, flatten
 from streamlearn.columnar.interning import intern, padded
@@ -37,7 +37,7 @@ from streamlearn.columnar.kinds import (
     spelled,
 )
 from streamlearn.columnar.limits import RecordLimits
-from streamlearn.columnar.strings import Strings
+from streamlearn.columnar.strings import Strings, copy_bytes
 from streamlearn.kernels.decorators import kernel
 
 Item = TypeVar("Item")
@@ -50,6 +50,58 @@ def _last_marked(indptr: Ints, cells: Codes, marked: Flags, out: Codes) -> None:
         for entry in cells[indptr[row] : indptr[row + 1]]:
             if marked[entry]:
                 out[row] = entry
+
+
+@kernel
+def _number_the_used(numbers: Codes) -> Ints:
+    """Turns marks of 1 into numbers from 0 up. Returns the places that were marked."""
+    used = np.empty(len(numbers) + 1, np.int64)
+    count = 0
+    for place in range(len(numbers)):
+        used[np.uint64(count)] = place
+        is_used = numbers[place]
+        numbers[place] = count
+        count += is_used
+    return used[:count]
+
+
+@kernel
+def _take(
+    indptr: Ints,
+    cells: Codes,
+    entry_field: Codes,
+    field_count: int,
+    data: Bytes,
+    offsets: Ints,
+    rows: Ints,
+) -> tuple[Ints, Codes, Ints, Codes, Ints, Bytes, Ints]:
+    """The rows' `indptr` and cells; their entries, with new fields; those fields; and the texts."""
+    new_indptr = np.zeros(len(rows) + 1, np.int64)
+    for number, row in enumerate(rows):
+        new_indptr[number + 1] = new_indptr[number] + indptr[row + 1] - indptr[row]
+    new_cells = np.empty(new_indptr[-1], np.int32)
+    entry_numbers = np.zeros(len(entry_field), np.int32)
+    count = 0
+    for row in rows:
+        for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            new_cells[np.uint64(count)] = cells[cell]
+            entry_numbers[np.uint32(cells[cell])] = 1
+            count += 1
+    entries = _number_the_used(entry_numbers)
+    for cell in range(count):
+        new_cells[cell] = entry_numbers[np.uint32(new_cells[cell])]
+    field_numbers = np.zeros(field_count, np.int32)
+    new_offsets = np.zeros(len(entries) + 1, np.int64)
+    for number, entry in enumerate(entries):
+        field_numbers[entry_field[entry]] = 1
+        new_offsets[number + 1] = new_offsets[number] + offsets[entry + 1] - offsets[entry]
+    fields = _number_the_used(field_numbers)
+    new_fields = np.empty(len(entries), np.int32)
+    new_data = np.empty(new_offsets[-1], np.uint8)
+    for number, entry in enumerate(entries):
+        new_fields[number] = field_numbers[entry_field[entry]]
+        copy_bytes(data, offsets[entry], offsets[entry + 1], new_data, new_offsets[number])
+    return new_indptr, new_cells, entries, new_fields, fields, new_data, new_offsets
 
 
 @dataclass(frozen=True)
@@ -174,16 +226,26 @@ class Records:
 
     def take(self, rows: Ints) -> Records:
         """The chosen rows, with only the entries and fields that they use."""
-        indptr, positions = take_rows(self.indptr, rows)
-        entries, cells = _renumber(self.cells[positions], len(self.entry_field))
-        fields, entry_field = _renumber(self.entry_field[entries], len(self.fields))
-        marked = np.flatnonzero(np.isin(rows, [*self.faults, *self.skipped]))
+        rows = np.ascontiguousarray(rows, np.int64)
+        text = self.entry_text
+        indptr, cells, entries, entry_field, fields, data, offsets = _take(
+            self.indptr,
+            self.cells,
+            self.entry_field,
+            len(self.fields),
+            text.data,
+            text.offsets,
+            rows,
+        )
+        marked = NO_INTS
+        if self.faults or self.skipped:
+            marked = np.flatnonzero(np.isin(rows, [*self.faults, *self.skipped]))
         moved = list(zip(marked.tolist(), rows[marked].tolist(), strict=True))
         return Records(
             [self.fields[number] for number in fields.tolist()],
             entry_field,
             self.entry_kind[entries],
-            self.entry_text.take(entries),
+            Strings(data, offsets),
             indptr,
             cells,
             {new: self.faults[old] for new, old in moved if old in self.faults},
@@ -305,9 +367,3 @@ def json_value(kind: int, text: str) -> Json:
     except ValueError:
         return text
     return text if value in (float("inf"), float("-inf")) else value
-
-
-def _renumber(codes: Codes, count: int) -> tuple[Ints, Codes]:
-    used = np.zeros(count, np.bool_)
-    used[codes] = True
-    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - np.int32(1))[codes]

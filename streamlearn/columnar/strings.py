@@ -11,14 +11,22 @@ import pyarrow as pa
 
 from streamlearn.columnar.arrays import Bytes, Ints, join_offsets
 from streamlearn.kernels.decorators import kernel, lean_kernel
+from streamlearn.kernels.intrinsics import load_eight, store_eight
 
 
 @lean_kernel
 def copy_bytes(source: Bytes, start: int, stop: int, target: Bytes, at: int) -> int:
-    """Returns where the copy ends."""
-    for place in range(stop - start):
-        target[np.uint64(at + place)] = source[np.uint64(start + place)]
-    return at + stop - start
+    """Returns where the copy ends. The two stretches must not overlap."""
+    size = stop - start
+    if size < 8:
+        for place in range(size):
+            target[np.uint64(at + place)] = source[np.uint64(start + place)]
+    else:
+        # A word at a time. The last overlaps the one before it.
+        for place in range(0, size - 8, 8):
+            store_eight(target, at + place, load_eight(source, start + place))
+        store_eight(target, at + size - 8, load_eight(source, stop - 8))
+    return at + size
 
 
 @kernel

@@ -9,12 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.coded import Coded
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.run import run
 from streamlearn.commands.session import Session
 from streamlearn.connectors.kafka import chunks, whole_batches
+from streamlearn.contracts.output import Output
+from streamlearn.formats import avro_rows
 from streamlearn.formats.avro_cells import CellReader
+from streamlearn.formats.output_types import fields_of
 
 log = logging.getLogger("streamlearn")
 
@@ -29,10 +33,28 @@ def _warm_up_avro() -> None:
     schema = {"type": "record", "fields": [{"name": "size", "type": "long"}]}
     body = Strings.of_bytes([b"\2"])
     CellReader(schema, {}, RecordLimits()).read(body.data, body.offsets[:-1], body.offsets[1:])
+    output = Output(1, {"id": Coded.of(["a"]), "count": np.array([1]), "score": np.array([0.5])})
+    avro_rows.messages(output, fields_of(output), b"")
+
+
+def _warm_up_late_labels(rows: list[JsonObject]) -> None:
+    transforms = [
+        {"type": "window", "key": "color", "of": "label", "over": 5},
+        {"type": "derive", "columns": {"shade": "'dark' if size > 5 else 'light'"}},
+    ]
+    label = {"column": "late", "positive": 1, "join": {}}
+    session = Session(
+        {"id": "id", "label": label, "transforms": transforms, "learners": ["winnow", "linear"]}
+        | {"champion": {"metric": "roc_auc"}}
+    )
+    # Enough for the index of ids to grow, and for the champion to be challenged.
+    session.push([rows[0] | {"id": -1}, {"id": -1, "late": 0}])
+    session.push([row | {"id": number} for number, row in enumerate(20 * rows)])
+    session.push([{"id": number, "late": number % 2} for number in range(100)])
 
 
 def warm_up() -> None:
-    rows = [
+    rows: list[JsonObject] = [
         {"id": n, "size": n * 7 % 11, "color": f"c{n % 3}", "note": f"a {n % 5}", "y": n % 2}
         for n in range(60)
     ]
@@ -87,6 +109,7 @@ def warm_up() -> None:
     for learner in Session(classify).learners.values():
         learner.learn_one({"size": 1.0}, True)
         learner.predict_one({"size": 1.0})
+    _warm_up_late_labels(rows)
     _warm_up_kafka()
     _warm_up_avro()
     log.info("The fast paths are compiled.")

@@ -35,6 +35,8 @@ class BatchClassifier(base.Classifier):
 
     never_raises = False
     """Spares the host from keeping a copy to go back to. If it does raise, the run stops."""
+    is_thread_safe = False
+    """If it shares nothing with other objects, the host may run it beside another learner."""
     takes_weights = False
     """Whether `step` heeds `batch.weights`."""
 

@@ -22,6 +22,8 @@ class BatchRegressor(base.Regressor):
 
     never_raises = False
     """Spares the host from keeping a copy to go back to. If it does raise, the run stops."""
+    is_thread_safe = False
+    """If it shares nothing with other objects, the host may run it beside another learner."""
     takes_weights = False
     """Whether `predict_learn_batch` heeds `batch.weights`."""
 

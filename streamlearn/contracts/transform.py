@@ -81,6 +81,8 @@ class BatchTransform(abc.ABC):
     needs_time = False
     needs_positive_class = False
     needs_numeric_label = False
+    is_thread_safe = False
+    """If it shares nothing with other objects, the host may run it beside another transform."""
     learns_from_labels = True
     """If not, a rollback leaves its state as it is."""
 

@@ -21,7 +21,7 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.format import NOT_THE_RECORDS_FAULT
 from streamlearn.contracts.output import Output
 from streamlearn.contracts.schemas import Schema
-from streamlearn.formats import wire
+from streamlearn.formats import avro_rows, wire
 from streamlearn.formats.avro_cells import CellReader
 from streamlearn.formats.avro_limits import LARGEST_BLOCK, LimitCheck, blocks_of
 from streamlearn.formats.connect_values import (
@@ -31,16 +31,10 @@ from streamlearn.formats.connect_values import (
     moment_of,
 )
 from streamlearn.formats.objects import ObjectFormat, records_of
-from streamlearn.formats.output_types import OutputField, fields_of, fitted
+from streamlearn.formats.output_types import fields_of
 from streamlearn.text.extras import require_extra
 
 _ROWS_AT_ONCE = 4096
-_TYPES = {
-    "double": ["double"],
-    "long": ["long"],
-    "text": ["string"],
-    "any": ["string", "long", "boolean", "double"],
-}
 # Debezium marks its dates by name alone.
 _BY_CONNECT_NAME = {
     "io.debezium.time.Date": "date",
@@ -159,18 +153,9 @@ class AvroFormat(ObjectFormat):
 
     def render(self, output: Output) -> Strings:
         fields = fields_of(output)
-        schema = _record("Output", fields)
-        registry = wire.registry_of(self.schemas, "avro")
-        prefix = wire.prefix_for(registry.register(Schema("AVRO", json.dumps(schema))))
-        parsed = self._library.parse_schema(schema)
-        out = io.BytesIO()
-        offsets = [0]
-        for record in output.dicts():
-            out.write(prefix)
-            self._library.schemaless_writer(out, parsed, fitted(record, fields))
-            out.write(b"\n")
-            offsets.append(out.tell())
-        return Strings(np.frombuffer(bytearray(out.getbuffer()), np.uint8), np.array(offsets))
+        schema = Schema("AVRO", json.dumps(avro_rows.schema_for(fields)))
+        prefix = wire.prefix_for(wire.registry_of(self.schemas, "avro").register(schema))
+        return avro_rows.messages(output, fields, prefix)
 
     def read_file(self, path: Path, skip: int) -> Iterator[Records]:
         parts: list[Records] = []
@@ -251,17 +236,6 @@ def _annotated(schema: Json) -> Json:
     if f"{annotated.get('type')}-{_AS_IN_JSON}-{annotated.get('logicalType')}" in _READERS:
         annotated["logicalType"] = f"{_AS_IN_JSON}-{annotated['logicalType']}"
     return annotated
-
-
-def _record(name: str, fields: tuple[OutputField, ...]) -> JsonObject:
-    def type_of(field: OutputField) -> list[Json]:
-        if field.kind in _TYPES:
-            return ["null", *_TYPES[field.kind]]
-        inner = _record(f"{name}_{field.name}", field.fields)
-        return ["null", inner if field.kind == "record" else {"type": "array", "items": inner}]
-
-    listed = [{"name": field.name, "type": type_of(field), "default": None} for field in fields]
-    return {"type": "record", "name": name, "namespace": "streamlearn", "fields": listed}
 
 
 def _of_arrow(kind: pa.DataType, name: str) -> Json:

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba.core import caching, event
+from numba.core.compiler import CompileResult, compile_result
 from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 
 log = logging.getLogger("streamlearn")
 _quick_packages = {"streamlearn"}
@@ -68,8 +70,67 @@ class _Nowhere(caching.InTreeCacheLocator):  # type: ignore[misc]
         pass
 
 
-class _Locators(caching.CompileResultCacheImpl):  # type: ignore[misc]
+class _LoadedCode:
+    """A cached kernel's machine code, in the place of numba's library of it.
+
+    That library takes several times as long to make, and only compiling a caller needs it.
+    """
+
+    def __init__(self, codegen: Any, serialized: Any) -> None:
+        self.codegen = codegen
+        self._serialized = serialized
+        _, _, (machine_code, _) = serialized
+        codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+        codegen._engine.finalize_object()
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return int(self.codegen._engine.get_function_address(name))
+
+    @functools.cached_property
+    def _library(self) -> object:
+        return self.codegen.unserialize_library(self._serialized)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._library, name)
+
+
+class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Chosen, _BesideTheSource, *caching.CacheImpl._locator_classes, _Nowhere)
+
+    def reduce(self, compiled: CompileResult) -> tuple[object, ...]:
+        """Less the empty environments of numba's own helpers: loading one imports its compiler."""
+        *payload, environments = super().reduce(compiled)
+        needed = [e for e in environments if e.consts or e.globals["__name__"][:6] != "numba."]
+        return *payload, tuple(needed)
+
+    def rebuild(self, context: Any, payload: Any) -> CompileResult:
+        serialized, description, environment, signature, *_, initializers, environments = payload
+        for initialize in initializers or ():
+            initialize()
+        code = _LoadedCode(context.codegen(), serialized)
+        entry_point = context.get_executable(code, description, environment)
+        for each in environments:
+            code.codegen.set_env(each.env_name, each)
+        return compile_result(
+            typing_context=context.typing_context,
+            target_context=context,
+            entry_point=entry_point,
+            library=code,
+            fndesc=description,
+            environment=environment,
+            signature=signature,
+            objectmode=False,
+            lifted=(),
+            reload_init=initializers,
+            referenced_envs=environments,
+        )
+
+
+@functools.cache
+def _link_the_allocator() -> None:
+    """The part of numba's `rtsys.initialize` that cached code needs. The rest is compiling."""
+    for name, address in _nrt_python.c_helpers.items():
+        llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 @functools.cache
@@ -77,29 +138,50 @@ def _say_that_nothing_is_saved() -> None:
     log.warning("Compiled code cannot be saved. Set NUMBA_CACHE_DIR to a folder that is writable.")
 
 
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Locators
+class _Index(caching.IndexDataCacheFile):  # type: ignore[misc]
+    def _load_index(self) -> object:
+        try:
+            return super()._load_index()
+        # One from before an upgrade may name a class that has gone. numba reads on to its stamp.
+        except (AttributeError, ImportError):
+            return {}
+
+
+class _FunctionCache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Storage
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Looks at the disk only once its kernel is called, which most never are."""
 
     def __init__(self, function: Callable[..., object]) -> None:
-        super().__init__(function)
-        self._package = function.__module__.partition(".")[0]
+        self._function = function
+        # Now, so that it is of the source that was imported.
+        _digest_of(function.__code__.co_filename)
+
+    @functools.cached_property
+    def _on_disk(self) -> _FunctionCache:
+        cache = _FunctionCache(self._function)
         # numba watches only the kernel's own file, and would keep a stale copy of a helper.
-        self._cache_file._source_stamp = sorted(map(_digest_of, _files_behind(function, set())))
+        files = _files_behind(self._function, set())
+        stamp = sorted(map(_digest_of, files))
+        cache._cache_file = _Index(cache.cache_path, cache._impl.filename_base, stamp)
+        return cache
 
     def save_overload(self, signature: object, compiled: object) -> None:
         try:
-            super().save_overload(signature, compiled)
+            self._on_disk.save_overload(signature, compiled)
         except OSError:
             _say_that_nothing_is_saved()
 
     def load_overload(self, signature: object, context: object) -> object:
-        if not Path(self.cache_path).is_dir():
+        if not Path(self._on_disk.cache_path).is_dir():
             return None
-        if self._package not in _quick_packages:
-            return super().load_overload(signature, context)
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        if self._function.__module__.partition(".")[0] not in _quick_packages:
+            return self._on_disk.load_overload(signature, context)
+        _link_the_allocator()
+        with self._on_disk._guard_against_spurious_io_errors():
+            return self._on_disk._load_overload(signature, context)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """The stages in order, and all that the rest of the program may ask of them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -37,6 +38,7 @@ from streamlearn.pipeline.score import (
     ScoreState,
     recent_figures,
 )
+from streamlearn.pipeline.two_cores import both
 
 Outputs = Iterator[Addressed]
 
@@ -102,6 +104,10 @@ class Pipeline:
         )
         self.score = ScoreStage(deployment, "metrics" in wanted, partition)
         self.output = OutputStage(deployment, wanted, self.derive.gives, self.score.candidate_names)
+        self.runs_in_batches = self.derive.knows_its_columns and all(
+            learner.takes_batches for learner in self.learn.learners.values()
+        )
+        """Whether no plugin is called for each record."""
 
     def process(
         self, chunk: Chunk, repeats: frozenset[int] = frozenset(), is_last: bool = False
@@ -114,9 +120,9 @@ class Pipeline:
                 batches = self.encode.run(steps, rows.columns)
                 responses = self.learn.run(rows, steps, batches)
                 scores = self.score.run(rows, steps, responses)
-                outputs = self.output.run(rows, steps, additions, responses, scores)
-                self._commit(rows, steps, additions, scores)
-                yield from outputs
+                output = partial(self.output.run, rows, steps, additions, responses, scores)
+                commit = partial(self._commit, rows, steps, additions, scores)
+                yield from both(output, commit, steps.row.size)
 
     def _commit(self, rows: Rows, steps: Steps, additions: Additions, scores: Scores) -> None:
         self.schedule.hold(steps, additions.notes, scores.answers, scores.layout)

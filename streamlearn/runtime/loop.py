@@ -33,6 +33,7 @@ log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
 _ASKED_LATELY_SECONDS = 5.0
 _FIRST = 512
+_FEWEST = 128
 _SECONDS = 0.25
 _SECONDS_WHILE_ASKED = 0.003
 
@@ -337,6 +338,6 @@ class BatchSize:
         allowed = _SECONDS_WHILE_ASKED if is_being_asked else _SECONDS
         affordable = int(count * allowed / seconds) + 1
         # Other costs come with each batch's columns, so very small batches would only add to them.
-        fewest = min(_FIRST, int(count * allowed / max(seconds_per_record_learners, 1e-9)) + 1)
+        fewest = min(_FEWEST, int(count * allowed / max(seconds_per_record_learners, 1e-9)) + 1)
         gently = 0 if is_being_asked else self.limit // 2
         self.limit = min(self._most, 8 * self.limit, max(affordable, gently, fewest))

@@ -60,6 +60,10 @@ class Status:
         finally:
             self._lock.release()
 
+    @property
+    def is_busy(self) -> bool:
+        return self._lock.locked()
+
     def note_start(self, pipeline: Pipeline) -> None:
         self.read_at_start = pipeline.counts.read
         self._at_start = pipeline.totals()

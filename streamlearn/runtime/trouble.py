@@ -30,7 +30,7 @@ class Trouble:
 
     def note_answers(self, count: int, is_unanswered: Flags | None) -> None:
         """Of so many records, from the stream or from `/predict`."""
-        answered = np.arange(count) if is_unanswered is None else np.flatnonzero(~is_unanswered)
+        answered = range(count) if is_unanswered is None else np.flatnonzero(~is_unanswered)
         if len(answered):
             self._has_answered = True
             self._unanswered_in_a_row = count - 1 - int(answered[-1])

@@ -156,6 +156,8 @@ class Checkpoints:
 
     def save(self, draft: Draft, name: str) -> None:
         if draft.parts and self._part_store.folder:
+            for part in draft.parts:
+                part.sync()
             parts.sync_folder(self._part_store.folder)
         elif draft.parts:
             stored = {match[0] for match in self._part_store.matching(parts.NAME)}

@@ -17,6 +17,8 @@ def fold_name(name: str) -> str:
 
 def fold(text: str) -> str:
     """The form in which names, labels and categories are compared."""
+    if text.isascii():
+        return text.strip().lower()
     return unicodedata.normalize("NFC", text.strip().casefold())
 
 

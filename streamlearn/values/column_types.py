@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import functools
 import itertools
 import re
 from collections import Counter
@@ -67,6 +68,7 @@ _FORMS_THAT_FIT = {
 }
 
 
+@functools.lru_cache(4096)
 def form_of(kind: int, text: str, meaning: int) -> Form:
     """`kind` is a `Kind`, and `meaning` is from `Words`."""
     if kind in (BOOL, ITEM):
@@ -82,6 +84,7 @@ def form_of(kind: int, text: str, meaning: int) -> Form:
     return Form.DATE if looks_like_date(text) else Form.OTHER
 
 
+@functools.cache
 def fits(form: Form, type: str) -> bool:
     return form in _FORMS_THAT_FIT.get(type, Form)
 

@@ -4,9 +4,9 @@ import base64
 import contextlib
 import ipaddress
 import secrets
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -25,14 +25,15 @@ class Guard:
         self._app = app
         self._token = http.token.get_secret_value().encode() if http.token else None
         self._hosts = {"localhost", http.host.lower(), *map(str.lower, http.allowed_hosts)}
+        self._last_allowed_host: str | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = None
         if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS:
-            refused = self._check(Headers(scope=scope), scope["method"])
+            refused = self._check(_headers_of(scope), scope["method"])
         await (refused or self._app)(scope, receive, send)
 
-    def _check(self, headers: Headers, method: str) -> Response | None:
+    def _check(self, headers: Mapping[str, str], method: str) -> Response | None:
         host = headers.get("host", "")
         origin = headers.get("origin")
         site = headers.get("sec-fetch-site")
@@ -45,10 +46,11 @@ class Guard:
             return refusal(403, "Requests from other sites are refused.")
         if self._token is None:
             # Another site can point a name of its own at this address, and so look like its origin.
-            if not self._is_allowed_host(host):
+            if host != self._last_allowed_host and not self._is_allowed_host(host):
                 return refusal(
                     403, "Unknown host name. Add it to http.allowed_hosts, or set a token."
                 )
+            self._last_allowed_host = host
         elif not secrets.compare_digest(_offered(headers), self._token):
             response = refusal(401, "Send the token as `Authorization: Bearer`, or as a password.")
             # A browser would hold the dashboard's own request behind a prompt for the password.
@@ -67,7 +69,13 @@ class Guard:
             return False
 
 
-def _offered(headers: Headers) -> bytes:
+def _headers_of(scope: Scope) -> dict[str, str]:
+    """By their names, which are in lower case. Of a repeated one, the first counts."""
+    pairs = reversed(scope["headers"])
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in pairs}
+
+
+def _offered(headers: Mapping[str, str]) -> bytes:
     scheme, _, value = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):

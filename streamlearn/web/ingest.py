@@ -20,10 +20,11 @@ from streamlearn.contracts.source import HostedSource, Post
 from streamlearn.runtime.given_answers import Outcome, PostInfo, Reply, read_post_info
 from streamlearn.runtime.posted_records import PostedRecords, Replies
 from streamlearn.runtime.status import Status, Statuses
-from streamlearn.text.folding import fold
+from streamlearn.text.folding import fold, fold_name
 from streamlearn.web.bodies import BadBody, Item, receive_body, split_body
 from streamlearn.web.guard import refusal
 
+_IN_ONE_SPELLING = json.JSONEncoder(sort_keys=True, default=str, check_circular=False)
 _RETRY = {"Retry-After": "1"}
 _LONGEST_LAG = 10
 """In multiples of `max_waiting`."""
@@ -150,7 +151,7 @@ class Ingest:
         id = next(filter(None, (name and self._field(item.value, name) for name in names)), None)
         if id and id[0] in "-0123456789" and not id.isdecimal():
             id = canonical_keys(Strings.of([id]))[0]
-        content = json.dumps(item.value, sort_keys=True, default=str).encode()
+        content = _IN_ONE_SPELLING.encode(item.value).encode()
         digest = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest()) | 1
         return PostInfo(f"{self._process}-{next(self._serials)}", is_label, id, digest)
 
@@ -159,8 +160,8 @@ class Ingest:
         value = record.get(name)
         if isinstance(value, str) and value.isascii():
             return str(value) or None
-        wanted = fold(name)
-        near = {key: content for key, content in record.items() if wanted.startswith(fold(key))}
+        wanted = fold_name(name)
+        near = {key: record[key] for key in record if wanted.startswith(fold(key))}
         try:
             cells = flatten(near, self._settings.limits.for_records()) if near else []
         except ValueError:

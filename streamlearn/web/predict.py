@@ -12,9 +12,15 @@ from streamlearn.contracts.errors import LearnerError, StreamlearnError
 from streamlearn.contracts.format import Expectations
 from streamlearn.formats.json.format import JsonLinesFormat
 from streamlearn.pipeline.predicting import predict_records
-from streamlearn.runtime.status import Statuses
+from streamlearn.runtime.status import Status, Statuses
 from streamlearn.web.bodies import MOST_RECORDS
 from streamlearn.web.guard import refusal
+
+
+def answers_at_once(status: Status) -> bool:
+    """If so, handing a request to another thread would take longer than answering it."""
+    pipeline = status.pipeline
+    return pipeline is not None and pipeline.runs_in_batches and not status.is_busy
 
 
 def answer(
@@ -44,7 +50,7 @@ def answer(
     if status is None or status.pipeline is None:
         return refusal(503, "The model is not loaded yet.")
     status.last_asked = time.monotonic()
-    extras = deployment.extras.model_copy(update=numbers)
+    extras = deployment.extras.model_copy(update=numbers) if numbers else deployment.extras
     try:
         with status.exclusive():
             predictions = predict_records(status.pipeline, records, extras, needs_a_field=True)

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import msgspec
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
@@ -26,7 +26,7 @@ from streamlearn.web.bodies import BadBody, receive_body
 from streamlearn.web.guard import Guard, refusal
 from streamlearn.web.ingest import Ingest
 from streamlearn.web.pages import description
-from streamlearn.web.predict import answer
+from streamlearn.web.predict import answer, answers_at_once
 from streamlearn.web.prometheus import StatusCollector
 from streamlearn.web.throughput import Throughput, problem_of
 from streamlearn.web.view import view_of
@@ -36,6 +36,7 @@ _PAGE_POLICY = (
     "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 )
 _VIEW_SECONDS = 0.5
+_SMALL_BODY = 4096
 
 
 class Routes:
@@ -56,18 +57,16 @@ class Routes:
         ProcessCollector(registry=self._registry)
         self._view: tuple[float, str, bytes] = (0.0, "", b"")
 
-    def app(self) -> Starlette:
+    def app(self) -> ASGIApp:
         routes = [
             Route(f"/{name}", getattr(self, name)) for name in ("ping", "ready", "metrics", "view")
         ]
         routes += [Route("/", self.page), Route("/static/{name}", self.script)]
         routes += [Route("/openapi.json", self.openapi)]
-        routes += [Route("/predict", self.predict, methods=["POST"])]
         ingest = self.ingest or self.closed
-        return Starlette(
-            routes=[Route(path, ingest, methods=["POST"]) for path in ("/events", "/labels")]
-            + routes
-        )
+        busiest = [Route(path, ingest, methods=["POST"]) for path in ("/events", "/labels")]
+        busiest += [Route("/predict", self.predict, methods=["POST"])]
+        return Router([*busiest, *routes])
 
     async def closed(self, request: Request) -> Response:
         return refusal(404, "This needs `source: {type: http}`, or with Kafka `http.ingest: true`.")
@@ -114,9 +113,10 @@ class Routes:
             body = await receive_body(request.receive, self._http.max_body)
         except BadBody as refused:
             return refusal(refused.status, str(refused))
-        return await run_in_threadpool(
-            answer, self._deployment, self._statuses, body, request.query_params
-        )
+        arguments = self._deployment, self._statuses, body, request.query_params
+        if len(body) <= _SMALL_BODY and all(map(answers_at_once, list(self._statuses.values()))):
+            return answer(*arguments)
+        return await run_in_threadpool(answer, *arguments)
 
 
 @contextlib.contextmanager

@@ -39,3 +39,22 @@ def test_kernels_load_from_a_read_only_folder_whatever_the_file_s_time(tmp_path)
     assert "Compiling" in log_of(tmp_path, "writable")
     os.utime(tmp_path / "doubling.py", (1000, 1000))
     assert log_of(tmp_path, "read-only") == ""
+
+
+def test_kernels_from_before_an_upgrade_are_compiled_again(tmp_path):
+    source = """
+import collections
+import streamlearn
+
+NAME = collections.namedtuple("NAME", "number")
+
+@streamlearn.kernel
+def twice(pair):
+    return 2 * pair.number
+
+def double(number):
+    return twice(NAME(number))
+"""
+    for name in ("Earlier", "Renamed"):
+        (tmp_path / "doubling.py").write_text(source.replace("NAME", name))
+        assert "Compiling" in log_of(tmp_path, "writable")

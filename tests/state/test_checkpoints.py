@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import resource
 import shutil
@@ -12,6 +13,7 @@ import yaml
 import streamlearn
 from streamlearn import ConfigError, StreamlearnError
 from streamlearn.state.checkpoints import Checkpoints
+from streamlearn.state.saved import Checkpoint
 from streamlearn.testing import MemorySink
 from tests.state.released import assert_carries_on
 from tests.support import (
@@ -245,3 +247,14 @@ def test_a_passing_fault_of_the_interpreter_is_not_taken_for_damage(tmp_path, mo
     monkeypatch.setattr(np.lib.format, "read_array", read_or_fail)
     resumed = streamlearn.Session({"label": "y", "learners": ["winnow"]}, resume=tmp_path)
     assert not faults and resumed.summary()["read"] == 50
+
+
+def test_a_part_reaches_the_disk_before_the_checkpoint_that_names_it(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    checkpoints = Checkpoints.in_folder(tmp_path)
+    named, passing = (checkpoints.parts.add("waiting", b"content") for _ in range(2))
+    name = checkpoints.next_name([], 0)
+    checkpoints.save(checkpoints.draft(Checkpoint(0, None, {"parts": [named]})), name)
+    assert synced.index(named.path.stat().st_ino) < synced.index((tmp_path / name).stat().st_ino)
+    assert passing.path.stat().st_ino not in synced

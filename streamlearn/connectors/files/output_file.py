@@ -12,6 +12,8 @@ from streamlearn.connectors.files.tally import Tally, TallyNote
 
 log = logging.getLogger("streamlearn")
 _REMEMBERED_CHECKPOINTS = 3
+# The writer's thread syncs as it goes, so that a checkpoint does not hold the stream up for all.
+_MOST_UNSYNCED = 16 << 20
 
 
 class OutputFile:
@@ -26,6 +28,7 @@ class OutputFile:
         self._note = TallyNote(path) if is_durable and self._is_regular and not is_spool else None
         self._tally = Tally()
         self._last_count = 0
+        self._unsynced = 0
 
     def _open(self) -> io.FileIO:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -109,12 +112,19 @@ class OutputFile:
         self._tally.written += count
         self._last_count = count
         self._save_tally()
+        self._unsynced += len(content)
+        if self._unsynced > _MOST_UNSYNCED:
+            self._sync()
+
+    def _sync(self) -> None:
+        if self._is_durable and self._is_regular:
+            os.fsync(self._file.fileno())
+        self._unsynced = 0
 
     def checkpoint(self) -> JsonObject:
         self.follow_the_path()
         tally = self._tally
-        if self._is_durable and self._is_regular:
-            os.fsync(self._file.fileno())
+        self._sync()
         if tally.written not in tally.checkpoints:
             tally.checkpoints = [*tally.checkpoints, tally.written][-_REMEMBERED_CHECKPOINTS:]
             self._save_tally()

@@ -72,6 +72,11 @@ class MessageBuffer:
     def _has_stopped(self, partition: Partition) -> bool:
         return self._stops is not None and self._positions[partition] >= self._stops[partition]
 
+    def _is_behind(self, partition: Partition) -> bool:
+        return self._positions[partition] < self.ends[partition] and not self._has_stopped(
+            partition
+        )
+
     def is_finished(self) -> bool:
         return all(
             self._has_stopped(partition) and not self._held[partition]
@@ -113,14 +118,7 @@ class MessageBuffer:
             if len(self._held[partition]) > len(known):
                 new = self._held[partition].after(len(known))
                 self._times[partition] = np.append(known, self._times_of(partition, new))
-        held_back = [
-            LOOKAHEAD
-            * (
-                self._positions[partition] < self.ends[partition]
-                and not self._has_stopped(partition)
-            )
-            for partition in self.partitions
-        ]
+        held_back = [LOOKAHEAD * self._is_behind(partition) for partition in self.partitions]
         return interleave(
             [self._times[partition] for partition in self.partitions], held_back, limit
         )

@@ -13,7 +13,7 @@ REQUEST_SECONDS = 5
 # Only sending happens inside a transaction, never learning, so this is ample.
 TRANSACTION_SECONDS = 15
 # Back-to-back transactions are often told to retry, and each retry waits this long.
-RETRY_MILLISECONDS = 5
+RETRY_MILLISECONDS = 2
 DEFAULT_BATCH_BYTES = 1_000_000
 LARGEST_CHUNK = 65536
 # The most that the format adds to a batch, and to a record without headers.

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import ssl
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import kafka
 import numpy as np
@@ -52,6 +52,7 @@ class KafkaPythonClient:
 
     def _reader(self, group: str | None, **options: object) -> kafka.KafkaConsumer:
         fixed = {"enable_auto_commit": False, "allow_auto_create_topics": False}
+        fixed["metrics_enabled"] = False
         return kafka.KafkaConsumer(
             group_id=group, metadata_max_age_ms=10_000, **fixed, **options, **self._common
         )
@@ -77,6 +78,7 @@ class KafkaPythonClient:
             max_block_ms=2 * _REQUEST_MS,
             max_request_size=largest + 4096,
             retry_backoff_ms=RETRY_MILLISECONDS,
+            metrics_enabled=False,
             linger_ms=20,
             batch_size=1 << 18,
             **self._common,
@@ -193,7 +195,9 @@ class _KafkaPythonConsumer:
         }
 
     def position(self, partition: Partition) -> int:
-        return self._consumer.position(TopicPartition(*partition), _REQUEST_MS) or 0
+        # `assign` has set it, so the checks in the library's own `position` would find nothing.
+        position = self._consumer._subscription.assignment[TopicPartition(*partition)].position
+        return int(position.offset) if position else 0
 
     def high_water(self, partition: Partition) -> int | None:
         return self._consumer.highwater(TopicPartition(*partition))  # type: ignore[no-any-return]
@@ -228,9 +232,18 @@ class _KafkaPythonProducer:
         self._unconfirmed: list[Future] = []
 
     def send(self, batch: Outgoing) -> None:
-        if None not in batch.partitions:
-            self._send_whole_batches(batch)
-            return
+        self._send_all([batch])
+
+    def _send_all(self, batches: Sequence[Outgoing]) -> None:
+        written: list[whole_batches.Written] = []
+        for batch in batches:
+            if None in batch.partitions:
+                self._send_singly(batch)
+            else:
+                written += self._written(batch)
+        self._unconfirmed += whole_batches.send_whole_batches(self._producer, written)
+
+    def _send_singly(self, batch: Outgoing) -> None:
         for piece in batch.pieces():
             if piece is not batch:
                 self.flush()
@@ -243,7 +256,7 @@ class _KafkaPythonProducer:
                     self._producer.send(batch.topic, value, key, headers, partition)
                 )
 
-    def _send_whole_batches(self, batch: Outgoing) -> None:
+    def _written(self, batch: Outgoing) -> Iterator[whole_batches.Written]:
         self._producer.partitions_for(batch.topic)
         partitions = np.array(batch.partitions, np.int64)
         keys = Blobs.of(batch.keys)
@@ -259,9 +272,7 @@ class _KafkaPythonProducer:
             rows = np.flatnonzero(partitions == partition)
             while len(rows):
                 count, records = write_records(keys, values, headers, rows, largest)
-                self._unconfirmed.append(
-                    whole_batches.send_whole_batch(self._producer, part, count, records)
-                )
+                yield whole_batches.Written(part, count, records)
                 rows = rows[count:]
 
     def flush(self) -> None:
@@ -292,8 +303,7 @@ class _KafkaPythonProducer:
         self, batches: Sequence[Outgoing], offsets: Mapping[Partition, int], note: str
     ) -> None:
         self._producer.begin_transaction()
-        for batch in batches:
-            self.send(batch)
+        self._send_all(batches)
         # Committing with unsent batches would switch batching off for good.
         self.flush()
         if offsets:

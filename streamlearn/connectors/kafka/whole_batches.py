@@ -1,11 +1,12 @@
-"""The two private places where kafka-python's loops over records give way to compiled ones.
+"""The private places where kafka-python's loops over records and bytes give way to quicker ones.
 
 All else stays with the library: connections, leaders, retries, sequence numbers, transactions and
 checksums. `pyproject.toml` holds it to the series that this is tested with.
 """
 
+import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import kafka
@@ -13,6 +14,7 @@ import numpy as np
 from kafka import errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.future import Future
+from kafka.net.transport import KafkaTCPTransport
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecords
 from kafka.record.util import calc_crc32c
@@ -24,6 +26,8 @@ from streamlearn.columnar.limits import RecordLimits
 from streamlearn.connectors.kafka import compression
 from streamlearn.connectors.kafka import record_codec as codec
 from streamlearn.connectors.kafka.messages import Messages
+
+_RECEIVED_AT_ONCE = 1 << 20
 
 
 class Fetched(NamedTuple):
@@ -93,6 +97,29 @@ def fetch_whole_batches(consumer: kafka.KafkaConsumer, record_bytes: int) -> Non
     consumer._fetcher.PartitionRecords = _whole_batches_for(record_bytes)
 
 
+def _receive_in_bulk(transport: KafkaTCPTransport) -> tuple[bytes, Exception | None]:
+    """The library reads 4 KiB at a time, and waits for the interpreter after each."""
+    received = []
+    # Whatever stops this, the library meets it next.
+    with contextlib.suppress(OSError):
+        while part := transport._sock.recv(_RECEIVED_AT_ONCE):
+            received.append(part)
+    rest, error = _receive(transport)
+    return b"".join([*received, rest]), error
+
+
+_receive = KafkaTCPTransport._sock_recv
+KafkaTCPTransport._sock_recv = _receive_in_bulk
+
+
+class Written(NamedTuple):
+    """One batch, from `write_records`."""
+
+    part: TopicPartition
+    record_count: int
+    records: Bytes
+
+
 def _batch_of(part: TopicPartition, count: int, records: Bytes) -> tuple[object, Future]:
     from kafka.producer.producer_batch import ProducerBatch
     from kafka.record.memory_records import MemoryRecordsBuilder
@@ -107,22 +134,25 @@ def _batch_of(part: TopicPartition, count: int, records: Bytes) -> tuple[object,
     return batch, future
 
 
-def send_whole_batch(
-    producer: kafka.KafkaProducer, part: TopicPartition, count: int, records: Bytes
-) -> Future:
-    """`records` is from `write_records`. The future fails if the batch does."""
-    batch, future = _batch_of(part, count, records)
+def send_whole_batches(producer: kafka.KafkaProducer, batches: Sequence[Written]) -> list[Future]:
+    """A future fails if its batch does.
+
+    The partitions join the transaction before the sender is woken, so that they take one request.
+    """
+    made = [_batch_of(*batch) for batch in batches]
     transactions = producer._transaction_manager
     if transactions and transactions.is_transactional():
-        transactions.maybe_add_partition_to_transaction(part)
+        for written in batches:
+            transactions.maybe_add_partition_to_transaction(written.part)
     accumulator = producer._accumulator
-    with accumulator._tp_lock(part):
-        if accumulator._closed:
-            raise errors.IllegalStateError("the producer is closed")
-        accumulator._batches[part].append(batch)
-        accumulator._incomplete.add(batch)
+    for written, (batch, _) in zip(batches, made, strict=True):
+        with accumulator._tp_lock(written.part):
+            if accumulator._closed:
+                raise errors.IllegalStateError("the producer is closed")
+            accumulator._batches[written.part].append(batch)
+            accumulator._incomplete.add(batch)
     producer._sender.wakeup()
-    return future
+    return [future for _, future in made]
 
 
 def warm_up() -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Bytes, Codes, Ints
 from streamlearn.kernels.decorators import inlined, lean_kernel
+from streamlearn.kernels.intrinsics import load_eight
 
 # What a dialect holds. A mark that is not in use is -1.
 DELIMITER, NEWLINE, WIDTH, LARGEST, QUOTE, ESCAPE = range(6)
@@ -22,6 +23,13 @@ _NEEDS_MORE = -2
 def _at(data: Bytes, index: int) -> int:
     # An unsigned index spares numba its check for a negative one.
     return data[np.uint64(index)]  # type: ignore[no-any-return]
+
+
+@inlined
+def _may_have_up_to(word: int, highest: int) -> bool:
+    """Whether any of eight bytes is that low. Such a byte borrows when one more is subtracted."""
+    ones = 0x0101010101010101
+    return highest >= 127 or (word - ones * (highest + 1)) & ~word & (ones << 7) != 0
 
 
 @inlined
@@ -117,6 +125,8 @@ def frame(data: Bytes, final: bool, dialect: Ints, out: Ints) -> tuple[int, int,
         has_quote = False
         inner = 0
         while end < size:
+            while end + 8 < size and not _may_have_up_to(load_eight(data, end), highest):
+                end += 8
             byte = _at(data, end)
             if byte <= highest:
                 if byte == newline:

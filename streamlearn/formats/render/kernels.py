@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlearn.columnar.arrays import Bytes, Codes, Ints
+from streamlearn.columnar.arrays import Bytes, Codes, Flags, Ints
 from streamlearn.columnar.kinds import STRING
 from streamlearn.kernels.decorators import inlined, lean_kernel
 from streamlearn.kernels.intrinsics import STRIDE, copy_stride
@@ -76,6 +76,24 @@ def write_counts(counts: Ints, out: Bytes, offsets: Ints) -> None:
             out[np.uint64(place)] = np.uint64(48) + rest % ten
             rest //= ten
         offsets[number + 1] = at = end
+
+
+@lean_kernel
+def split_list(listed: Bytes, has_item: Flags, offsets: Ints, picks: Codes) -> int:
+    """Closes up a JSON list of numbers in place, to its items alone. Returns how many they are."""
+    count = written = 0
+    for byte in listed[1:]:
+        listed[np.uint64(written)] = byte
+        is_end = byte == ord(",") or byte == ord("]")
+        written += not is_end
+        if is_end and written:
+            count += 1
+            offsets[np.uint64(count)] = written
+    number = 0
+    for row in range(len(has_item)):
+        picks[row] = number if has_item[row] else -1
+        number += has_item[row]
+    return count
 
 
 @lean_kernel

@@ -1,18 +1,21 @@
 """Writes columns as JSON Lines or CSV, a whole batch at a time."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamlearn.columnar.arrays import Codes, offsets_of
 from streamlearn.columnar.coded import Coded
+from streamlearn.columnar.kinds import STRING
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.output import Column, Columns, Output
 from streamlearn.formats.render import kernels
 from streamlearn.kernels.intrinsics import STRIDE
 
 _JSON = 0
+_ENCODER = msgspec.json.Encoder()
 
 
 def json_lines(output: Output) -> Strings:
@@ -66,30 +69,46 @@ def _dotted(columns: Columns, prefix: str) -> Iterator[tuple[str, Column]]:
             yield prefix + name, column
 
 
-def _cells(column: Column, delimiter: int) -> tuple[Strings, Codes]:
-    """A column's finished texts, and which of them each row shows; -1 is null."""
+class Pieces(NamedTuple):
+    """A column, ready to be copied into rows."""
+
+    texts: Strings
+    picks: Codes
+    """Which of them each row shows. -1 is null."""
+
+
+def _pieces(column: Column, delimiter: int) -> Pieces:
     if isinstance(column, Coded):
         text = column.text
+        if delimiter == _JSON and STRING not in column.kinds:
+            return Pieces(text, column.index)
         out = np.empty(6 * len(text.data) + 3 * len(text), np.uint8)
         offsets = np.zeros(len(text) + 1, np.int64)
         kernels.escape(text.data, text.offsets, column.kinds, delimiter, out, offsets)
-        return Strings(out[: offsets[-1]], offsets), column.index
+        return Pieces(Strings(out[: offsets[-1]], offsets), column.index)
+    offsets = np.zeros(len(column) + 1, np.int64)
     if column.dtype.kind == "i":
         out = np.empty(20 * len(column), np.uint8)
-        offsets = np.zeros(len(column) + 1, np.int64)
         kernels.write_counts(np.asarray(column, np.int64), out, offsets)
-        return Strings(out[: offsets[-1]], offsets), np.arange(len(column), dtype=np.int32)
+        return Pieces(Strings(out[: offsets[-1]], offsets), np.arange(len(column), dtype=np.int32))
     is_finite = np.isfinite(column)
-    listed = np.frombuffer(bytearray(msgspec.json.encode(column[is_finite].tolist())), np.uint8)
-    ends = np.append(np.flatnonzero(listed == ord(",")), len(listed) - 1)
-    numbers = Strings.of_spans(listed, np.append(1, ends[:-1] + 1), ends)
-    return numbers, np.where(is_finite, np.cumsum(is_finite) - 1, -1).astype(np.int32)
+    listed = bytearray()
+    _ENCODER.encode_into(column[is_finite].tolist(), listed)
+    out = np.frombuffer(listed, np.uint8)
+    picks = np.empty(len(column), np.int32)
+    count = kernels.split_list(out, is_finite, offsets, picks)
+    return Pieces(Strings(out[: offsets[count]], offsets[: count + 1]), picks)
 
 
 def _assemble(glue: list[bytes], columns: list[Column], delimiter: int) -> Strings:
-    """Each row is glue[0], its first cell, glue[1], and so on to the last glue."""
-    texts, indices = zip(*(_cells(column, delimiter) for column in columns), strict=True)
-    fixed = Strings.of_bytes([*glue, b"null" if delimiter == _JSON else b""])
+    pieces = [_pieces(column, delimiter) for column in columns]
+    return rows_of_pieces(glue, pieces, b"null" if delimiter == _JSON else b"")
+
+
+def rows_of_pieces(glue: list[bytes], columns: list[Pieces], null: bytes) -> Strings:
+    """Each row is glue[0], its first piece, glue[1], and so on to the last glue."""
+    texts, indices = zip(*columns, strict=True)
+    fixed = Strings.of_bytes([*glue, null])
     pool = Strings.concat([fixed, *texts, Strings.of_bytes([bytes(STRIDE)])])
     bases = offsets_of([len(fixed), *map(len, texts)])[1:-1]
     picks = np.stack(indices)

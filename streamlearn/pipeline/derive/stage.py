@@ -28,6 +28,7 @@ from streamlearn.pipeline.derive.per_record import (
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.saved_model import SavedModel
 from streamlearn.pipeline.schedule import Notes
+from streamlearn.pipeline.two_cores import both
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
 from streamlearn.values.fields import Field, Fields
@@ -80,6 +81,7 @@ class DeriveStage:
                 identity += "+"
             self._factories[identity] = factory
             self.transforms[identity] = _built(factory)
+        self._turns = _in_turns(self.transforms)
         self._cells: DerivedCells | None = None
         self.gives: dict[str, Derived] = {}
         for transform in self.transforms.values():
@@ -116,33 +118,22 @@ class DeriveStage:
         derived = additions.columns
         event_rows = np.where(steps.is_predicted, steps.row, -1)
         fields = Fields(rows.chunk.records, event_rows, columns.dates, self._words)
-        has_label = steps.is_scored & self._settings.learn
-
-        def column(name: str) -> Series:
-            return derived[name] if name in derived else fields(name)
-
-        for identity, transform in self.transforms.items():
-            carry = functools.partial(additions.carry, steps, columns.derived[f"\0{identity}"])
-            events = Events(
-                steps.is_predicted,
-                has_label,
-                steps.labels,
-                steps.times,
-                column,
-                carry,
-                steps.lateness,
-            )
-            if not isinstance(transform, PerRecord):
-                derived |= transform.peek(events) if only_predicts else transform.run(events)
+        apply = functools.partial(self._apply, rows, steps, derived, only_predicts)
+        for identity, partner in self._turns:
+            if partner is None:
+                apply(identity, fields, additions)
                 continue
-            records = self._records(rows, steps, fields, derived)
-            made = (
-                transform.peek(records)
-                if only_predicts
-                else transform.run(events, records, _targets(rows, steps))
+            # Each has fields of its own, since those parse their values when they are first used.
+            partner_fields = Fields(rows.chunk.records, event_rows, columns.dates, self._words)
+            made, partner_made = Additions(), Additions()
+            both(
+                functools.partial(apply, identity, fields, made),
+                functools.partial(apply, partner, partner_fields, partner_made),
+                steps.row.size,
             )
-            types = {name: columns.types[number] for name, number in columns.derived.items()}
-            derived |= self._admitted(as_columns(made, types), columns)
+            fields.used = partner_fields.used | fields.used
+            derived |= made.columns | partner_made.columns
+            additions.notes += made.notes + partner_made.notes
         _warn_of_text(fields)
         names = list(derived)
         cells = self._cells
@@ -150,6 +141,39 @@ class DeriveStage:
             cells = DerivedCells(names, columns)
             self._cells = None if columns.is_temporary else cells
         return msgspec.structs.replace(steps, table=cells.added_to(steps, derived))
+
+    def _apply(
+        self,
+        rows: Rows,
+        steps: Steps,
+        earlier: Mapping[str, Series],
+        only_predicts: bool,
+        identity: str,
+        fields: Fields,
+        made: Additions,
+    ) -> None:
+        columns = rows.columns
+        transform = self.transforms[identity]
+        events = Events(
+            steps.is_predicted,
+            steps.is_scored & self._settings.learn,
+            steps.labels,
+            steps.times,
+            lambda name: earlier[name] if name in earlier else fields(name),
+            functools.partial(made.carry, steps, columns.derived[f"\0{identity}"]),
+            steps.lateness,
+        )
+        if not isinstance(transform, PerRecord):
+            made.columns |= transform.peek(events) if only_predicts else transform.run(events)
+            return
+        records = self._records(rows, steps, fields, earlier)
+        values = (
+            transform.peek(records)
+            if only_predicts
+            else transform.run(events, records, _targets(rows, steps))
+        )
+        types = {name: columns.types[number] for name, number in columns.derived.items()}
+        made.columns |= self._admitted(as_columns(values, types), columns)
 
     def _admitted(self, derived: Mapping[str, Series], columns: Columns) -> dict[str, Series]:
         admitted = {}
@@ -243,6 +267,24 @@ class DeriveStage:
             self.transforms[identity] = _built(self._factories[identity])
             if identity in state:
                 _restore(self.transforms[identity], state[identity])
+
+
+def _in_turns(transforms: Mapping[str, Transform]) -> list[tuple[str, str | None]]:
+    """In order. One that need not wait for the transform before it is that one's partner."""
+    turns: list[tuple[str, str | None]] = []
+    for identity, transform in transforms.items():
+        previous = transforms[turns[-1][0]] if turns and turns[-1][1] is None else None
+        if (
+            isinstance(previous, BatchTransform)
+            and isinstance(transform, BatchTransform)
+            and previous.is_thread_safe
+            and transform.is_thread_safe
+            and set(previous.gives).isdisjoint(transform.reads)
+        ):
+            turns[-1] = turns[-1][0], identity
+        else:
+            turns.append((identity, None))
+    return turns
 
 
 def _state_of(transform: Transform) -> TransformState:

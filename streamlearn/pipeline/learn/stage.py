@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -20,6 +21,7 @@ from streamlearn.pipeline.learn.learner import Learner, LearnerState
 from streamlearn.pipeline.learn.outliers import OutlierWatch
 from streamlearn.pipeline.learn.response import BROKEN_AFTER, Response
 from streamlearn.pipeline.read import Classes, Rows
+from streamlearn.pipeline.two_cores import both
 from streamlearn.text.wording import quote
 
 log = logging.getLogger("streamlearn")
@@ -48,6 +50,13 @@ class LearnStage:
         self._errors: dict[str, tuple[str, Exception]] = {}
         self._outliers = OutlierWatch()
         self._answer_keys = answer_keys(deployment)
+        self._beside = [
+            name
+            for name, learner in list(self.learners.items())[1::2]
+            if getattr(learner.model, "is_thread_safe", False) and not learner.watch
+        ]
+        """Those that may run on another core."""
+        self._in_turn = [name for name in self.learners if name not in self._beside]
         self._takes_raw = [
             name
             for name, learner in self.learners.items()
@@ -59,9 +68,26 @@ class LearnStage:
             self._check_classes(rows.classes)
         if self._takes_raw:
             self._outliers.look(batches[self._takes_raw[0]], self._takes_raw[0])
-        responses = {}
-        are_counts_due = False
-        for name, learner in self.learners.items():
+        # Filled in by two threads, and kept in the learners' order.
+        responses: Responses = dict.fromkeys(self.learners)  # type: ignore[assignment]
+        run = partial(self._run_learners, rows, steps, batches, responses)
+        both(
+            partial(run, self._in_turn),
+            partial(run, self._beside),
+            steps.row.size * bool(self._beside),
+        )
+        for name, response in responses.items():
+            count = self.learners[name].failures
+            if response.failures or count.predicting_in_a_row or count.learning_in_a_row:
+                self._count_failures(rows, steps, responses)
+                break
+        return responses
+
+    def _run_learners(
+        self, rows: Rows, steps: Steps, batches: Batches, responses: Responses, names: list[str]
+    ) -> None:
+        for name in names:
+            learner = self.learners[name]
             began = time.perf_counter()
             try:
                 response = responses[name] = learner.run(
@@ -72,14 +98,7 @@ class LearnStage:
             except Exception as error:
                 raise _failure_in_a_batch(name, rows, steps) from error
             learner.seconds += time.perf_counter() - began
-            count = learner.failures
-            response.failures_before = count.total
-            are_counts_due |= bool(
-                response.failures or count.predicting_in_a_row or count.learning_in_a_row
-            )
-        if are_counts_due:
-            self._count_failures(rows, steps, responses)
-        return responses
+            response.failures_before = learner.failures.total
 
     def peek(
         self, rows: Rows, steps: Steps, batches: Batches, names: Collection[str], explain: int

@@ -48,18 +48,18 @@ def _put_varint(out: Bytes, at: int, number: int) -> int:
         out[at] = number & 127 | 128
         at = at + 1
         number = number >> 7
-    out[at] = number
+    out[np.uint64(at)] = number
     return at + 1
 
 
 @lean_kernel
 def _get_varint(data: Bytes, at: int) -> tuple[int, int]:
     number = shift = 0
-    while data[at] >= 128:
+    while data[np.uint64(at)] >= 128:
         number |= as_int64(data[at] & 127) << shift
         at = at + 1
         shift = shift + 7
-    return at + 1, number | as_int64(data[at]) << shift
+    return at + 1, number | as_int64(data[np.uint64(at)]) << shift
 
 
 @lean_kernel
@@ -139,53 +139,81 @@ def _unpack_answers(data: Bytes, offsets: Ints, sources: _Sources) -> Floats:
 
 
 @kernel
-def _unpack_cells(data: Bytes, offsets: Ints, head_sizes: Ints, wants_notes: int) -> Table:
-    """Either the notes or the values. Each cell has an entry of its own."""
-    count = text_size = 0
-    for event in range(len(offsets) - 1):
-        at = offsets[event] + head_sizes[int(_get_float(data, offsets[event]))]
-        while at < offsets[event + 1]:
-            at, tag = _get_varint(data, at)
-            at, length = _get_varint(data, at)
-            at += length
-            if (tag & 7 == _NOTE) == wants_notes:
-                count += 1
-                text_size += length if tag & 7 >= CATEGORY else 0
+def _room_for(events: int, entries: int, text_bytes: int) -> Table:
     table = Table(
-        np.empty(count, np.int32),
-        np.empty(count, np.int32),
-        np.empty(count),
-        np.empty(text_size, np.uint8),
-        np.zeros(count + 1, np.int64),
-        np.zeros(len(offsets), np.int64),
-        np.empty(count, np.int32),
+        np.empty(entries, np.int32),
+        np.empty(entries, np.int32),
+        np.empty(entries),
+        np.empty(text_bytes, np.uint8),
+        np.empty(entries + 1, np.int64),
+        np.zeros(events + 1, np.int64),
+        np.empty(entries, np.int32),
     )
-    entry = 0
-    for event in range(len(offsets) - 1):
-        at = offsets[event] + head_sizes[int(_get_float(data, offsets[event]))]
-        while at < offsets[event + 1]:
-            at, tag = _get_varint(data, at)
-            at, length = _get_varint(data, at)
-            if (tag & 7 == _NOTE) == wants_notes:
-                is_text = tag & 7 >= CATEGORY
-                table.entry_column[entry] = tag >> 3
-                table.entry_type[entry] = tag & 7
-                table.entry_number[entry] = np.nan if is_text else _get_float(data, at)
-                table.text_offsets[entry + 1] = copy_bytes(
-                    data, at, at + length * is_text, table.text_data, table.text_offsets[entry]
-                )
-                table.cells[entry] = entry
-                entry += 1
-            at += length
-        table.indptr[event + 1] = entry
+    table.text_offsets[0] = 0
     return table
+
+
+@lean_kernel
+def _unpack_cell(data: Bytes, at: int, tag: int, length: int, table: Table, entry: int) -> None:
+    """It gets an entry of its own."""
+    place = np.uint64(entry)
+    table.entry_column[place] = tag >> 3
+    table.entry_type[place] = tag & 7
+    table.cells[place] = entry
+    text_end = table.text_offsets[place]
+    if tag & 7 >= CATEGORY:
+        table.entry_number[place] = np.nan
+        text_end = copy_bytes(data, at, at + length, table.text_data, text_end)
+    else:
+        table.entry_number[place] = _get_float(data, at)
+    table.text_offsets[np.uint64(entry + 1)] = text_end
+
+
+@kernel
+def _filled_part(table: Table) -> Table:
+    count = table.indptr[-1]
+    return Table(
+        table.entry_column[:count],
+        table.entry_type[:count],
+        table.entry_number[:count],
+        table.text_data[: table.text_offsets[count]],
+        table.text_offsets[: count + 1],
+        table.indptr,
+        table.cells[:count],
+    )
 
 
 @kernel
 def _unpack(data: Bytes, offsets: Ints, sources: _Sources) -> tuple[Table, Table, Floats]:
-    values = _unpack_cells(data, offsets, sources.sizes, as_int64(0))
-    notes = _unpack_cells(data, offsets, sources.sizes, as_int64(1))
-    return values, notes, _unpack_answers(data, offsets, sources)
+    """The values, the notes and the answers."""
+    events = len(offsets) - 1
+    # A guess, which is right for numbers. Only shorter cells can outnumber it.
+    room = len(data) // (_NUMBER_SIZE + 2)
+    while True:
+        values, notes = _room_for(events, room, len(data)), _room_for(events, room, len(data))
+        value_count = note_count = 0
+        for event in range(events):
+            at = offsets[event] + sources.sizes[int(_get_float(data, offsets[event]))]
+            while at < offsets[event + 1]:
+                at, tag = _get_varint(data, at)
+                at, length = _get_varint(data, at)
+                if tag & 7 == _NOTE:
+                    if note_count < room:
+                        _unpack_cell(data, at, tag, length, notes, note_count)
+                    note_count += 1
+                else:
+                    if value_count < room:
+                        _unpack_cell(data, at, tag, length, values, value_count)
+                    value_count += 1
+                at += length
+            values.indptr[event + 1], notes.indptr[event + 1] = value_count, note_count
+        if max(value_count, note_count) <= room:
+            return (
+                _filled_part(values),
+                _filled_part(notes),
+                _unpack_answers(data, offsets, sources),
+            )
+        room = max(value_count, note_count)
 
 
 def _share_equal_texts(table: Table) -> None:

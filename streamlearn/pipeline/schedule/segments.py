@@ -252,7 +252,7 @@ class Segment:
 
     @property
     def has_changed(self) -> bool:
-        return bool(self._is_gone.size or self._new_labels.size)
+        return bool(self._is_gone.size)
 
     @property
     def fill(self) -> float:
@@ -298,15 +298,17 @@ class Segment:
 
     def seal(self, folder: PartFolder) -> None:
         written = self.rows()
-        batch = pa.record_batch(
-            {
-                "times": pa.array(written.times[: self.size]),
-                "counts": pa.array(written.counts[: self.size]),
-                "labels": pa.array(written.labels[: self.size]),
-                "ids": written.ids.slice(0, self.size).arrow(pa.large_binary()),
-                "contents": written.contents.slice(0, self.size).arrow(pa.large_binary()),
-            }
-        )
+        numbers = {"times": written.times, "counts": written.counts, "labels": written.labels}
+        texts = {"ids": written.ids, "contents": written.contents}
+        # Not by `pa.array`, which imports pandas where that is installed.
+        columns = [
+            pa.Array.from_buffers(
+                pa.from_numpy_dtype(array.dtype), self.size, [None, pa.py_buffer(array)]
+            )
+            for array in numbers.values()
+        ]
+        columns += [each.slice(0, self.size).arrow(pa.large_binary()) for each in texts.values()]
+        batch = pa.RecordBatch.from_arrays(columns, [*numbers, *texts])
         content = pa.BufferOutputStream()
         with pa.ipc.new_file(content, batch.schema) as writer:
             writer.write_batch(batch)
@@ -385,6 +387,9 @@ class Segment:
         self._is_gone[rows] = True
 
     def relabel(self, rows: Ints | Codes, labels: Floats) -> None:
+        if self.part is None:
+            self.rows().labels[rows] = labels
+            return
         if not self._new_labels.size:
             self._new_labels = np.full(ROWS, np.nan)
         self._new_labels[rows] = labels

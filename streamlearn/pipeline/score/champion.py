@@ -112,7 +112,8 @@ class _Contest:
         def merit_of(members: Members) -> Floats:
             # A score's bin rises with its log odds. Other metrics go by a pair's first.
             is_pair = len(members) > 1 and self.ranks
-            line = (lines[members[0]] + lines[members[1]]) // 2 if is_pair else lines[members[0]]
+            line = lines[members[0]]
+            line = np.floor((line + lines[members[1]]) / 2) if is_pair else line
             return jackknifed(labels, line, self._code, self._has_positive)
 
         merits: dict[Members, Floats] = {

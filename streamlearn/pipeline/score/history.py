@@ -1,13 +1,13 @@
 """Errors and events along the whole stream, in a bounded number of points, for charts."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject
-from streamlearn.columnar.arrays import Array, Flags
+from streamlearn.columnar.arrays import Array, Flags, Floats, Ints
+from streamlearn.kernels.decorators import kernel
 
 _MOST_POINTS = 1000
 _MOST_EVENTS = 2000
@@ -18,14 +18,16 @@ def _unanswered(key: str) -> str:
     return f"unanswered/{key}"
 
 
-def _running(total: float, line: Array, ends: list[int]) -> list[float]:
-    """The total at each of `ends`. Floats are added one by one, so that batching moves no digit."""
-    if line.dtype != np.bool_:
-        return list(np.cumsum(np.append(total, line))[ends].tolist())
-    counts = (
-        int(np.count_nonzero(line[start:end])) for start, end in itertools.pairwise([0, *ends])
-    )
-    return [total + count for count in itertools.accumulate(counts)]
+@kernel
+def _running(total: float, line: Floats, ends: Ints) -> Floats:
+    """The total at each of `ends`. It is added up row by row, so that batching moves no digit."""
+    totals = np.empty(len(ends))
+    start = 0
+    for number, end in enumerate(ends):
+        for value in line[start:end]:
+            total += value
+        totals[number], start = total, end
+    return totals
 
 
 class ErrorHistory(msgspec.Struct):
@@ -52,8 +54,9 @@ class ErrorHistory(msgspec.Struct):
                 self._add(_unanswered(key), ~counted[key], before, marks)
 
     def _add(self, name: str, line: Array, before: int, marks: range) -> None:
-        ends = [at - before for at in marks] + [len(line)]
-        *at_marks, self.totals[name] = _running(self.totals.get(name, 0.0), line, ends)
+        ends = np.array([*marks, before + len(line)]) - before
+        earlier = float(self.totals.get(name, 0))
+        *at_marks, self.totals[name] = _running(earlier, line.astype(np.float64), ends).tolist()
         for at, total in zip(marks, at_marks, strict=True):
             # A count of none is left out, wherever in its batch the first one comes.
             if total or not name.startswith(_unanswered("")):

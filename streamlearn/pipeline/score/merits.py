@@ -43,26 +43,42 @@ def merit(tally: Floats, metric: int, has_positive: bool) -> float:
     return right / total if metric == ACCURACY else recall / present
 
 
+@kernel
+def _jackknifed_ranking(labels: Floats, bins: Floats, is_area: bool) -> Floats:
+    merits = np.full(1 + _GROUPS, np.nan)
+    counts = np.zeros((2, BINS), np.int64)
+    positives = 0
+    for row in range(len(labels)):
+        counts[int(labels[row]), int(bins[row])] += 1
+        positives += int(labels[row])
+    if min(positives, len(labels) - positives) < _FEWEST_OF_A_CLASS:
+        return merits
+    for group in range(-1, _GROUPS):
+        left_out = range(group, len(labels) if group >= 0 else group, _GROUPS)
+        for row in left_out:
+            counts[int(labels[row]), int(bins[row])] -= 1
+        area, precision = ranking(counts[0], counts[1])
+        merits[1 + group] = area if is_area else precision
+        for row in left_out:
+            counts[int(labels[row]), int(bins[row])] += 1
+    return merits
+
+
 def jackknifed(labels: Floats, line: Floats, metric: int, has_positive: bool) -> Floats:
     """The merit over all rows, and then without each of 20 groups of them. NaN if they are too few.
 
     `line` holds a learner's predictions, its losses or the bins of its scores.
     """
-    groups = np.arange(len(labels)) % _GROUPS
     if len(labels) < _GROUPS:
         return np.full(1 + _GROUPS, np.nan)
+    if metric >= ROC_AUC:
+        return _jackknifed_ranking(labels, line, metric == ROC_AUC)
+    groups = np.arange(len(labels)) % _GROUPS
     if metric in (LOG_LOSS, MAE, RMSE):
         losses = _leaving_out(np.bincount(groups, line)) / _leaving_out(np.bincount(groups))
         return np.negative(np.sqrt(np.maximum(losses, 0)) if metric == RMSE else losses)
     classes = labels.astype(np.int64)
     answers = line.astype(np.int64)
-    if metric >= ROC_AUC:
-        histograms = _leaving_out(_counts(groups, classes * BINS + answers, 2 * BINS)).reshape(
-            -1, 2, BINS
-        )
-        if histograms[0].sum(axis=1).min() < _FEWEST_OF_A_CLASS:
-            return np.full(1 + _GROUPS, np.nan)
-        return np.array([ranking(pair[0], pair[1])[metric - ROC_AUC] for pair in histograms])
     width = 1 + max(classes.max(), answers.max())
     kinds = (classes, answers, np.where(answers == classes, classes, -1))
     tallies = np.stack(

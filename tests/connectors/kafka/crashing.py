@@ -33,7 +33,7 @@ POINTS = {
     "after-poll": (READER, "_chunk", True, kill),
     "mid-send": (
         "streamlearn.connectors.kafka.whole_batches",
-        "send_whole_batch",
+        "send_whole_batches",
         True,
         deliver_and_kill,
     ),
