@@ -101,7 +101,10 @@ def _delays(command: Command, port: int, is_idle: bool) -> list[float]:
 
         while read() < _WARM_AFTER:
             time.sleep(0.5)
-        time.sleep(2 * is_idle)
+        earlier = None
+        while is_idle and (latest := read()) != earlier:
+            earlier = latest
+            time.sleep(3)
         before, started = read(), time.perf_counter()
         # httpx would take longer than the server does.
         connection = http.client.HTTPConnection("127.0.0.1", port)

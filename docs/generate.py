@@ -42,9 +42,11 @@ def _option_rows(options: Schema, required: Collection[str], prefix: str) -> Ite
         shown = "" if default in (None, {}, []) else f"`{json.dumps(default).strip(chr(34))}`"
         shown = "required" if name in required else shown
         yield [f"`{prefix}{name}`", type_name(option), shown, option["description"]]
-        for inner in (option, *option.get("anyOf", ())):
-            if nested := inner.get("properties"):
-                yield from _option_rows(nested, inner.get("required", ()), f"{prefix}{name}.")
+        inners = [("", inner) for inner in (option, *option.get("anyOf", ()))]
+        inners += [("[]", option.get("items")), (".NAME", option.get("additionalProperties"))]
+        for step, inner in inners:
+            if isinstance(inner, dict) and (nested := inner.get("properties")):
+                yield from _option_rows(nested, inner.get("required", ()), f"{prefix}{name}{step}.")
 
 
 def _options(options: Schema, required: Collection[str] = ()) -> str:

@@ -54,6 +54,8 @@ if TYPE_CHECKING:
     from streamlearn.contracts.sink import Sink as Sink
     from streamlearn.contracts.source import Post as Post
     from streamlearn.contracts.source import Source as Source
+    from streamlearn.contracts.table import TableUse as TableUse
+    from streamlearn.contracts.table import TableView as TableView
     from streamlearn.contracts.transform import BatchTransform as BatchTransform
     from streamlearn.contracts.transform import Derived as Derived
     from streamlearn.contracts.transform import Events as Events
@@ -107,6 +109,7 @@ _HOMES = {
     "contracts.schemas": ["Schema"],
     "contracts.sink": ["Sink"],
     "contracts.source": ["Post", "Source"],
+    "contracts.table": ["TableUse", "TableView"],
     "contracts.transform": ["BatchTransform", "Derived", "Events"],
     "expressions.expression": ["Expression"],
     "toolkit.scaler": ["Scaler"],

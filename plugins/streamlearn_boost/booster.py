@@ -28,7 +28,7 @@ from streamlearn_boost.window import GRID, FeatureColumns
 _CLASSES_IN_FULL = 4
 _ERROR_MEMORY = 1000
 # A refit is left out if it would bring less than this share of the errors that one usually does.
-_NEWS_SHARE = 1 / 3
+_NEWS_SHARE = 1 / 6
 
 
 @dataclass(frozen=True)

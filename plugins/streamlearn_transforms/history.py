@@ -1,8 +1,8 @@
 """The events that a window holds, the room for them, and when they are let go."""
 
+import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,69 +17,56 @@ from streamlearn_transforms.layout import (
     WindowRules,
     WindowSteps,
 )
-from streamlearn_transforms.slots import fill_table
+from streamlearn_transforms.slots import no_slots, resized, roomy_slots, with_room
+from streamlearn_transforms.stats import Stat, WindowSpan
 
-_FEWEST = 1024
+UNLIMITED = 1 << 62
+_NOT_MERGED = np.zeros((0, BLOCK_SIZE), layout.MERGED)
+# A step reads from here in its period, which is after every merged event of that period.
+_LATE_IN_A_PERIOD = 0.75
 _WITH_SPREADS = {layout.MIN, layout.MAX, layout.STD, layout.LAST}
-_WITH_IDENTITIES = {layout.DISTINCT, layout.IS_NEW}
 _DEEPEST_TREE = 256
 _HOUR = 3600.0
 # More than the longest burst of wrong times, so that none can make a window forget.
 _FEWEST_BETWEEN_SWEEPS = 1024
 _SWEEPS_IN_A_WINDOW = 16
-_ROOM_TO_GROW = 1.25
-
-
-class WindowSpan(NamedTuple):
-    name: str
-    length: float
-    in_time: bool
-
-
-def _resized(array: Array, size: int) -> Array:
-    if size == len(array):
-        return array
-    resized = np.zeros((size, *array.shape[1:]), array.dtype)
-    # Bytes are copied many times faster than records are.
-    resized[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
-    return resized
-
-
-def _with_room(used: int) -> int:
-    return max(_FEWEST, int(used * _ROOM_TO_GROW))
-
-
-def _slots(head: Array, digests: Array) -> Slots:
-    """With room to spare."""
-    size = _with_room(max(len(digests), int(head[0]["used"])))
-    table = np.zeros(1 << (3 * size // 2).bit_length(), np.int32)
-    slots = Slots(head.copy(), _resized(digests, size), table)
-    fill_table(slots)
-    return slots
-
-
-def _no_slots() -> Slots:
-    return _slots(np.array([(0, 0, NONE)], layout.SLOTS_HEAD), np.zeros((0, 2), np.int64))
 
 
 class EventHistory:
     """Holds events past their spans, so that a late one still finds those of its time."""
 
     def __init__(
-        self, spans: Sequence[WindowSpan], stats: Sequence[int], holds_labels: bool, max_events: int
+        self,
+        spans: Sequence[WindowSpan],
+        stats: Sequence[Stat],
+        holds_labels: bool,
+        max_events: int,
+        resolution: float | None = None,
+        most_of_a_key: int = UNLIMITED,
     ) -> None:
+        codes = [stat.code for stat in stats]
+        self._resolution = resolution
+        self._most_of_a_key = most_of_a_key
+        lengths = [
+            math.ceil(span.length / resolution) + 1 if resolution else span.length for span in spans
+        ]
         self._rules = WindowRules(
-            np.array([span.length for span in spans], np.float64),
+            np.array(lengths, np.float64),
             np.array([span.in_time for span in spans]),
-            np.array(stats, np.int64),
+            np.array(codes, np.int64),
+            np.array([stat.argument for stat in stats], np.float64),
             holds_labels,
             max_events,
         )
         longest = max((span.length for span in spans if span.in_time), default=0)
-        self._seconds_kept = longest + min(longest, max(longest / 8, _HOUR))
+        self._time_kept = longest + min(longest, max(longest / 8, _HOUR))
+        if resolution:
+            self._time_kept = self._time_kept / resolution + 2
         self._events_kept = int(max((span.length for span in spans if not span.in_time), default=0))
-        self._has_spreads = bool(_WITH_SPREADS.intersection(stats))
-        self._has_identities = bool(_WITH_IDENTITIES.intersection(stats))
+        self._has_spreads = bool(_WITH_SPREADS.intersection(codes))
+        self._counts_distinct = any(stat.is_of_values for stat in stats)
+        self._has_quantiles = layout.QUANTILE in codes
+        self._has_identities = self._counts_distinct or bool(self._has_quantiles and resolution)
         self._stack = np.zeros((_DEEPEST_TREE, 2), np.int64)
         self._total = np.zeros(1, layout.SUMMARY)
         empty = Trees(
@@ -88,20 +75,32 @@ class EventHistory:
             blocks=np.zeros(0, layout.BLOCK),
             spreads=np.zeros(0, layout.SPREAD),
             identities=np.zeros((0, BLOCK_SIZE), np.int64),
+            merged=_NOT_MERGED,
         )
-        self._start_from(empty, _no_slots())
+        self._start_from(empty, no_slots())
 
     def _start_from(self, trees: Trees, keys: Slots) -> None:
         self._trees = trees
         self._keys = keys
-        counted = np.zeros((0, len(self._rules.lengths) * self._has_identities), layout.COUNTED)
-        self._counts = ValueCounts(counted, _no_slots(), np.zeros(0, np.int32))
+        counts_values = self._counts_distinct or self._has_quantiles
+        self._counts = ValueCounts(
+            np.zeros((0, len(self._rules.lengths) * counts_values), layout.COUNTED),
+            no_slots(),
+            np.zeros(0, np.int32),
+            self._counts_distinct,
+            np.zeros(int(self._has_quantiles), layout.NODE),
+        )
         self._make_room()
 
     def run(self, steps: WindowSteps) -> Array:
         """The statistics, with a row for each span and statistic, and a column for each step."""
         rules = self._rules
         out = np.zeros((rules.lengths.size * rules.stats.size, steps.now.size)) + np.nan
+        if self._resolution:
+            steps = steps._replace(
+                times=steps.times // self._resolution + _LATE_IN_A_PERIOD,
+                now=steps.now // self._resolution + _LATE_IN_A_PERIOD,
+            )
         done = 0
         while True:
             done = kernels.run(
@@ -129,7 +128,7 @@ class EventHistory:
     def _sweep(self) -> None:
         """Goes by the clock at the last sweep, less each key's lateness."""
         head = self._trees.head[0]
-        horizon = min(head["last_sweep"], head["now"]) - self._seconds_kept
+        horizon = min(head["last_sweep"], head["now"]) - self._time_kept
         lateness = self._trees.keys["lateness"][: self._keys.head[0]["used"]]
         self._forget(np.nextafter(horizon - lateness, -np.inf), self._events_kept)
         head["last_sweep"] = head["now"]
@@ -146,27 +145,36 @@ class EventHistory:
         head["dropped"] += before - head["held"]
 
     def _forget(self, cutoffs: Array, spared: int) -> None:
-        kernels.forget(self._trees, self._keys, self._counts, cutoffs, spared, self._total)
+        kernels.forget(
+            self._trees, self._keys, self._counts, cutoffs, spared, self._most_of_a_key, self._total
+        )
 
     def _make_room(self) -> None:
         if self._keys.head[0]["live"] == len(self._keys.digests):
-            self._keys = _slots(self._keys.head, self._keys.digests)
-        counted, slots, counts = self._counts
+            self._keys = roomy_slots(self._keys.head, self._keys.digests)
+        counted, slots, counts, counts_distinct, nodes = self._counts
+        if len(nodes) and (needed := nodes[0]["bit"] + 2 * len(self._rules.lengths)) >= len(nodes):
+            nodes = resized(nodes, with_room(needed))
         while slots.head[0]["live"] + len(self._rules.lengths) >= len(slots.digests):
-            slots = _slots(slots.head, slots.digests)
+            slots = roomy_slots(slots.head, slots.digests)
         key_room = len(self._keys.digests)
         self._counts = ValueCounts(
-            _resized(counted, key_room), slots, _resized(counts, len(slots.digests))
+            resized(counted, key_room),
+            slots,
+            resized(counts, len(slots.digests)),
+            counts_distinct,
+            nodes,
         )
-        head, keys, blocks, spreads, identities = self._trees
+        head, keys, blocks, spreads, identities, merged = self._trees
         used = int(head[0]["blocks_used"])
-        room = _with_room(used) if used == len(blocks) else len(blocks)
+        room = with_room(used) if used == len(blocks) else len(blocks)
         self._trees = Trees(
             head,
-            _resized(keys, key_room),
-            _resized(blocks, room),
-            _resized(spreads, room * self._has_spreads),
-            _resized(identities, room * self._has_identities),
+            resized(keys, key_room),
+            resized(blocks, room),
+            resized(spreads, room * self._has_spreads),
+            resized(identities, room * self._has_identities),
+            resized(merged, room * bool(self._resolution)),
         )
 
     @property
@@ -186,23 +194,29 @@ class EventHistory:
 
     def bytes_at(self, events_a_second: float) -> float:
         """For the events in its spans of time. Each key takes up to a block more."""
+        if self._resolution or self._most_of_a_key < UNLIMITED:
+            return 0.0
         trees = self._trees
         block = sum(array[:1].nbytes for array in (trees.blocks, trees.spreads, trees.identities))
         between_sweeps = 1 + 2 / _SWEEPS_IN_A_WINDOW
-        return events_a_second * self._seconds_kept * between_sweeps * block / BLOCK_SIZE
+        return events_a_second * self._time_kept * between_sweeps * block / BLOCK_SIZE
 
     def get_state(self) -> State:
-        head, keys, blocks, spreads, identities = self._trees
+        head, keys, blocks, spreads, identities, merged = self._trees
         key_count = int(self._keys.head[0]["used"])
         used = int(head[0]["blocks_used"])
-        trees = Trees(head, keys[:key_count], blocks[:used], spreads[:used], identities[:used])
+        by_block = (array[:used] for array in (blocks, spreads, identities, merged))
+        arrays = Trees(head, keys[:key_count], *by_block)._asdict()
+        if not self._resolution:
+            del arrays["merged"]
         return {
-            "trees": {name: array.copy() for name, array in trees._asdict().items()},
+            "trees": {name: array.copy() for name, array in arrays.items()},
             "keys": [self._keys.head.copy(), self._keys.digests[:key_count].copy()],
         }
 
     def set_state(self, state: State) -> None:
-        trees = Trees(**state["trees"])
+        trees = Trees(**{"merged": _NOT_MERGED} | state["trees"])
         self._start_from(
-            trees._replace(head=trees.head.copy(), keys=trees.keys.copy()), _slots(*state["keys"])
+            trees._replace(head=trees.head.copy(), keys=trees.keys.copy()),
+            roomy_slots(*state["keys"]),
         )

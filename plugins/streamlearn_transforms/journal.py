@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamlearn import Frozen, State
+from streamlearn_transforms.decay import DecayedHistory
 from streamlearn_transforms.history import EventHistory
 from streamlearn_transforms.layout import WindowSteps
 
@@ -13,7 +14,7 @@ _ARRAY_OVERHEAD = 128
 class HistoryLog:
     """A new snapshot is taken once the steps outweigh the history twice over."""
 
-    def __init__(self, history: EventHistory) -> None:
+    def __init__(self, history: EventHistory | DecayedHistory) -> None:
         self._history = history
         self._forget()
 

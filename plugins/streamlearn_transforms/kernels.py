@@ -7,11 +7,13 @@ from streamlearn_transforms.layout import (
     COUNT,
     DISTINCT,
     IS_NEW,
+    LAG,
     LAST,
     MAX,
     MEAN,
     MIN,
     NONE,
+    QUANTILE,
     STD,
     SUM,
     Slots,
@@ -20,6 +22,7 @@ from streamlearn_transforms.layout import (
     WindowRules,
     WindowSteps,
 )
+from streamlearn_transforms.ordered_values import has_room, quantile, rounded_value
 from streamlearn_transforms.slots import claim, is_full, place_of, release
 from streamlearn_transforms.tree import (
     count_up_to,
@@ -28,11 +31,20 @@ from streamlearn_transforms.tree import (
     has_no_free_block,
     insert,
     locate,
+    merge_with_its_like,
     summarise,
+    value_before,
 )
-from streamlearn_transforms.value_counts import is_counted, move_to, note_dropping, note_insertion
+from streamlearn_transforms.value_counts import (
+    is_counted,
+    move_to,
+    note_dropping,
+    note_insertion,
+    note_merging,
+)
 
 ALL_DONE = -1
+_PLACES_IN_A_PERIOD = 1 << 20
 
 
 @lean_kernel
@@ -77,7 +89,7 @@ def _read(
             start = 0 if np.isnan(time) else count_up_to(trees, root, time - rules.lengths[span])
         is_empty = start >= stop
         summarise(trees, root, start, stop, stack, total)
-        needs_counts = len(trees.identities) > 0 and not is_empty
+        needs_counts = counts.counted.shape[1] > 0 and not is_empty
         if needs_counts and not move_to(trees, counts, slot, span, start, stop):
             return False
         for column in range(len(rules.stats)):
@@ -91,6 +103,13 @@ def _read(
             elif stat == IS_NEW:
                 identity = steps.identities[step]
                 value = 1.0 - is_counted(counts, slot, span, identity) if identity else np.nan
+            elif stat == QUANTILE:
+                ordered = int(counts.counted[slot, span]["ordered"])
+                value = quantile(counts.nodes, ordered, rules.arguments[column])
+            elif stat == LAG:
+                back = int(rules.arguments[column])
+                is_inside = back <= total["present"]
+                value = value_before(trees, root, stop, back) if is_inside else np.nan
             else:
                 node, place = locate(trees, root, stop - 1)
                 value = time - trees.blocks[node]["times"][place]
@@ -105,16 +124,29 @@ def _add(
     head = trees.head[0]
     key = trees.keys[slot]
     head["added"] += 1
-    head["held"] += 1
     # In a stream with no times, the count of events stands in for them.
     head["now"] = head["added"] if np.isnan(steps.now[step]) else steps.now[step]
     time = head["now"] if np.isnan(steps.times[step]) else steps.times[step]
+    value = steps.values[step]
+    identity = steps.identities[step]
+    if len(trees.merged):
+        if len(counts.nodes) and not counts.counts_distinct:
+            identity = np.float64(rounded_value(value)).view(np.int64)
+        # Each identity has a place in the first half of the period, where its like can be found.
+        place = (identity ^ identity >> 44) * 0x2545F4914F6CDD1D >> 32 & _PLACES_IN_A_PERIOD - 1
+        time = np.floor(time) + place / (2 * _PLACES_IN_A_PERIOD)
     is_newest = time >= key["newest"]
     rank = events_under(trees, key["root"]) if is_newest else count_up_to(trees, key["root"], time)
     key["newest"] = max(key["newest"], time)
     key["lateness"] = max(0.0, head["now"] - key["newest"])
-    insert(trees, slot, rank, time, steps.values[step], steps.identities[step], total)
-    note_insertion(counts, slot, rank, steps.identities[step])
+    if len(trees.merged):
+        alike = merge_with_its_like(trees, key["root"], rank, time, value, identity, total)
+        if alike != NONE:
+            note_merging(trees, counts, slot, alike, value)
+            return
+    head["held"] += 1
+    insert(trees, slot, rank, time, value, identity, total)
+    note_insertion(trees, counts, slot, rank, identity, value)
 
 
 @lean_kernel
@@ -143,7 +175,8 @@ def run(
         if not steps.adds[step]:
             continue
         free_counts = len(counts.counts) - counts.slots.head[0]["live"]
-        if has_no_free_block(trees) or is_full(keys) or free_counts < len(rules.lengths):
+        can_count = free_counts >= len(rules.lengths) and has_room(counts.nodes, len(rules.lengths))
+        if has_no_free_block(trees) or is_full(keys) or not can_count:
             return step
         if slot == NONE:
             slot = claim(keys, place, steps.keys[step, 0], steps.keys[step, 1])
@@ -157,13 +190,20 @@ def run(
 
 @lean_kernel
 def forget(
-    trees: Trees, keys: Slots, counts: ValueCounts, cutoffs: Array, spared: int, totals: Array
+    trees: Trees,
+    keys: Slots,
+    counts: ValueCounts,
+    cutoffs: Array,
+    spared: int,
+    most: int,
+    totals: Array,
 ) -> None:
-    """Lets go of each key's events up to its cutoff, but for the last `spared` of them."""
+    """Lets go of each key's events up to its cutoff. It keeps from `spared` to `most` of them."""
     for slot in range(len(cutoffs)):
         if not keys.digests[slot, 1]:
             continue
         dropped = count_up_to(trees, trees.keys[slot]["root"], cutoffs[slot]) - spared
+        dropped = max(dropped, events_under(trees, trees.keys[slot]["root"]) - most)
         if dropped > 0:
             note_dropping(trees, counts, slot, dropped)
             drop_oldest(trees, slot, dropped, totals[0])

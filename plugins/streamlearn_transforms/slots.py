@@ -1,9 +1,13 @@
 """Gives each key a slot: a hash table that can let keys go."""
 
-from streamlearn import inlined, lean_kernel
-from streamlearn_transforms.layout import NONE, Slots
+import numpy as np
+
+from streamlearn import Array, inlined, lean_kernel
+from streamlearn_transforms.layout import NONE, SLOTS_HEAD, Slots
 
 _MIX = 0x2545F4914F6CDD1D
+_FEWEST = 1024
+_ROOM_TO_GROW = 1.25
 
 
 @inlined
@@ -68,3 +72,29 @@ def fill_table(slots: Slots) -> None:
 @inlined
 def is_full(slots: Slots) -> bool:
     return bool(slots.head[0]["live"] == len(slots.digests))
+
+
+def resized(array: Array, size: int) -> Array:
+    if size == len(array):
+        return array
+    larger = np.zeros((size, *array.shape[1:]), array.dtype)
+    # Bytes are copied many times faster than records are.
+    larger[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
+    return larger
+
+
+def with_room(used: int) -> int:
+    return max(_FEWEST, int(used * _ROOM_TO_GROW))
+
+
+def roomy_slots(head: Array, digests: Array) -> Slots:
+    """With room to spare."""
+    size = with_room(max(len(digests), int(head[0]["used"])))
+    table = np.zeros(1 << (3 * size // 2).bit_length(), np.int32)
+    slots = Slots(head.copy(), resized(digests, size), table)
+    fill_table(slots)
+    return slots
+
+
+def no_slots() -> Slots:
+    return roomy_slots(np.array([(0, 0, NONE)], SLOTS_HEAD), np.zeros((0, 2), np.int64))

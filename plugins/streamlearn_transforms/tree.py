@@ -49,6 +49,16 @@ def _add_spread(
 def _add_events(trees: Trees, node: int, start: int, stop: int, rank: int, total: Array) -> None:
     """Some of the block's own. `rank` is that of its first."""
     values = trees.blocks[node]["values"]
+    if len(trees.merged):
+        for place in range(start, stop):
+            merged = trees.merged[node, place]
+            count = merged["present"]
+            if count and len(trees.spreads):
+                low, high = merged["low"], merged["high"]
+                _add_spread(total, count, values[place], low, high, merged["squares"])
+            total["present"] += count
+            total["sum"] += values[place]
+        return
     for place in range(start, stop):
         value = values[place]
         if not np.isnan(value):
@@ -167,6 +177,43 @@ def locate(trees: Trees, node: int, rank: int) -> tuple[int, int]:
             node = block["right"]
 
 
+@inlined
+def _values_under(trees: Trees, node: int) -> int:
+    return 0 if node == NONE else int(trees.blocks[node]["present"])
+
+
+@lean_kernel
+def value_before(trees: Trees, root: int, stop: int, back: int) -> float:
+    """So many values back from rank `stop`. Events with no value do not count."""
+    earlier = 0
+    node = root
+    while node != NONE and stop > 0:
+        block = trees.blocks[node]
+        before = events_under(trees, block["left"])
+        if stop <= before:
+            node = block["left"]
+            continue
+        earlier += _values_under(trees, block["left"])
+        for place in range(min(block["size"], stop - before)):
+            earlier += not np.isnan(block["values"][place])
+        stop -= before + block["size"]
+        node = block["right"]
+    wanted = earlier - back
+    node = root
+    while node != NONE:
+        block = trees.blocks[node]
+        if wanted < _values_under(trees, block["left"]):
+            node = block["left"]
+            continue
+        wanted -= _values_under(trees, block["left"])
+        for place in range(block["size"]):
+            wanted -= not np.isnan(block["values"][place])
+            if wanted < 0:
+                return float(block["values"][place])
+        node = block["right"]
+    return np.nan
+
+
 @lean_kernel
 def _new_block(trees: Trees, parent: int) -> int:
     head = trees.head[0]
@@ -195,6 +242,8 @@ def _move_event(trees: Trees, node: int, place: int, to_node: int, to_place: int
     trees.blocks[to_node]["values"][to_place] = trees.blocks[node]["values"][place]
     if len(trees.identities):
         trees.identities[to_node, to_place] = trees.identities[node, place]
+    if len(trees.merged):
+        trees.merged[to_node, to_place] = trees.merged[node, place]
 
 
 @lean_kernel
@@ -246,6 +295,38 @@ def _block_after(trees: Trees, node: int) -> int:
 
 
 @lean_kernel
+def _merge(trees: Trees, node: int, place: int, value: float) -> None:
+    if np.isnan(value):
+        return
+    merged = trees.merged[node, place]
+    sums = trees.blocks[node]["values"]
+    count = merged["present"]
+    bounded = min(max(value, -_LARGEST), _LARGEST)
+    gap = bounded - sums[place] / count if count else 0.0
+    merged["squares"] = merged["squares"] + gap * gap * count / (count + 1) if count else 0.0
+    merged["low"] = min(merged["low"], value) if count else value
+    merged["high"] = max(merged["high"], value) if count else value
+    merged["present"] += 1
+    sums[place] += bounded
+
+
+@lean_kernel
+def merge_with_its_like(
+    trees: Trees, root: int, stop: int, time: float, value: float, identity: int, total: Array
+) -> int:
+    """Into an event of that time and identity, just before rank `stop`. Gives its rank, or NONE."""
+    for rank in range(stop - 1, -1, -1):
+        node, place = locate(trees, root, rank)
+        if trees.blocks[node]["times"][place] != time:
+            break
+        if not len(trees.identities) or trees.identities[node, place] == identity:
+            _merge(trees, node, place, value)
+            _refresh_upwards(trees, node, total)
+            return rank
+    return NONE
+
+
+@lean_kernel
 def insert(
     trees: Trees, slot: int, rank: int, time: float, value: float, identity: int, total: Array
 ) -> None:
@@ -277,6 +358,10 @@ def insert(
     block["values"][place] = value
     if len(trees.identities):
         trees.identities[node, place] = identity
+    if len(trees.merged):
+        block["values"][place] = 0.0
+        trees.merged[node, place]["present"] = 0
+        _merge(trees, node, place, value)
     block["size"] += 1
     while is_full and key["root"] != lowest:
         if _priority(lowest) <= _priority(trees.blocks[lowest]["parent"]):

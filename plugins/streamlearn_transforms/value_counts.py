@@ -1,7 +1,10 @@
-"""Counts the different values in a stretch of a key's events, by moving the one counted last."""
+"""Counts the values in a stretch of a key's events, by moving the stretch that was counted last."""
+
+import numpy as np
 
 from streamlearn import lean_kernel
 from streamlearn_transforms.layout import NONE, Trees, ValueCounts
+from streamlearn_transforms.ordered_values import add_value, has_room, rounded_value
 from streamlearn_transforms.slots import claim, is_full, place_of, release
 from streamlearn_transforms.tree import locate
 
@@ -21,7 +24,7 @@ def is_counted(counts: ValueCounts, slot: int, span: int, identity: int) -> bool
 @lean_kernel
 def count_value(counts: ValueCounts, slot: int, span: int, identity: int, sign: int) -> None:
     """Adding one needs a free slot."""
-    if not identity:
+    if not (identity and counts.counts_distinct):
         return
     place, digest, owner = _place(counts, slot, span, identity)
     entry = counts.slots.table[place] - 1
@@ -32,6 +35,16 @@ def count_value(counts: ValueCounts, slot: int, span: int, identity: int, sign: 
     if not counts.counts[entry]:
         release(counts.slots, entry)
         counts.counted[slot, span]["distinct"] -= 1
+
+
+@lean_kernel
+def _order_value(
+    trees: Trees, counts: ValueCounts, slot: int, span: int, value: float, count: int
+) -> None:
+    if len(counts.nodes) and count and not np.isnan(value):
+        counted = counts.counted[slot, span]
+        value = rounded_value(value) if len(trees.merged) else value
+        counted["ordered"] = add_value(counts.nodes, int(counted["ordered"]), value, count)
 
 
 @lean_kernel
@@ -50,7 +63,7 @@ def move_to(trees: Trees, counts: ValueCounts, slot: int, span: int, start: int,
             rank = counted["stop"]
         elif counted["start"] == start and counted["stop"] == stop:
             return True
-        elif is_full(counts.slots):
+        elif is_full(counts.slots) or not has_room(counts.nodes, 1):
             return False
         elif counted["start"] > start:
             counted["start"] -= 1
@@ -59,12 +72,20 @@ def move_to(trees: Trees, counts: ValueCounts, slot: int, span: int, start: int,
             rank, sign = counted["stop"], 1
             counted["stop"] += 1
         node, place = locate(trees, trees.keys[slot]["root"], rank)
-        count_value(counts, slot, span, trees.identities[node, place], sign)
+        if counts.counts_distinct:
+            count_value(counts, slot, span, trees.identities[node, place], sign)
+        value = trees.blocks[node]["values"][place]
+        if len(trees.merged):
+            value = trees.merged[node, place]["low"]
+            sign *= trees.merged[node, place]["present"]
+        _order_value(trees, counts, slot, span, value, sign)
 
 
 @lean_kernel
-def note_insertion(counts: ValueCounts, slot: int, rank: int, identity: int) -> None:
-    """Needs a free slot for each span."""
+def note_insertion(
+    trees: Trees, counts: ValueCounts, slot: int, rank: int, identity: int, value: float
+) -> None:
+    """Needs room for a value in each span."""
     for span in range(counts.counted.shape[1]):
         counted = counts.counted[slot, span]
         if rank <= counted["start"]:
@@ -73,6 +94,14 @@ def note_insertion(counts: ValueCounts, slot: int, rank: int, identity: int) -> 
         elif rank < counted["stop"]:
             counted["stop"] += 1
             count_value(counts, slot, span, identity, 1)
+            _order_value(trees, counts, slot, span, value, 1)
+
+
+@lean_kernel
+def note_merging(trees: Trees, counts: ValueCounts, slot: int, rank: int, value: float) -> None:
+    for span in range(counts.counted.shape[1]):
+        if counts.counted[slot, span]["start"] <= rank < counts.counted[slot, span]["stop"]:
+            _order_value(trees, counts, slot, span, value, 1)
 
 
 @lean_kernel

@@ -179,11 +179,12 @@ def validate(
     ] = False,
 ) -> None:
     """Check a config. Without --sample, it connects to nothing."""
-    from streamlearn.commands.validate import check_needed_fields, check_sample
+    from streamlearn.commands.validate import check_needed_fields, check_sample, check_tables
     from streamlearn.config.loader import load
 
     deployment = load(config, overrides or ())
     check_needed_fields(deployment)
+    check_tables(deployment)
     notes = [*deployment.notes, check_sample(deployment)] if sample else deployment.notes
     learners = ", ".join(learner.name for learner in deployment.learners)
     guarantee = deployment.guarantee if deployment.settings.state else "none, without `state`"

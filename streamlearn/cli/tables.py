@@ -14,7 +14,7 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.catalogue import entries, type_name
 from streamlearn.config.registry import PluginRegistry
 from streamlearn.contracts.description import Description
-from streamlearn.pipeline.assessment import add_up, early_events, is_rare, judge
+from streamlearn.pipeline.assessment import add_up, early_events, hidden_outcomes, is_rare, judge
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
 from streamlearn.text.wording import percent, quote, rounded
@@ -70,6 +70,9 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
             "Labels: " + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in join.items())
         )
     _show_changes(summary.get("health", {}).get("features", ()), console)
+    _show_transforms(summary, console)
+    if summary.get("decide"):
+        _show_decisions(summary["decide"], console)
     if not summary["scored"]:
         return
     rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
@@ -110,6 +113,34 @@ def _show_changes(features: Iterable[JsonObject], console: Console) -> None:
         named.append(f"and {others} more")
     if named:
         console.print(f"Sudden changes in the input: {', '.join(named)}.")
+
+
+def _show_transforms(summary: JsonObject, console: Console) -> None:
+    for name, counts in summary.get("tables", {}).items():
+        shown = (f"{count:,} {key}" for key, count in counts.items() if count or key == "read")
+        console.print(f"Table {name}: {', '.join(shown)}")
+    for number, counts in enumerate(summary.get("transforms", ())):
+        if "hit_share" in counts:
+            share = percent(counts["hit_share"])
+            console.print(f"transforms[{number}]: {share} of the lookups found a row")
+        if counts.get("full", 1) < 1:
+            share = percent(counts["full"])
+            console.print(
+                f"transforms[{number}]: the window is not yet full, at {share} of its span"
+            )
+
+
+def _show_decisions(decide: JsonObject, console: Console) -> None:
+    table = _table("", ("events", "let through", "outcomes known", "precision"))
+    for group, word in (("rules", "rule"), ("decisions", "decision")):
+        for name, figures in decide[group].items():
+            counts = (f"{figures[key]:,}" for key in ("events", "let_through", "outcomes"))
+            precision = "-" if figures["precision"] is None else percent(figures["precision"])
+            table.add_row(printable(f"{word} {name}"), *counts, precision)
+    if table.rows:
+        console.print("", table)
+    if decide["hidden"]:
+        console.print(hidden_outcomes(decide), soft_wrap=True)
 
 
 def _show_thresholds(published: JsonObject, console: Console) -> None:

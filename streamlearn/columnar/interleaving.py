@@ -23,7 +23,7 @@ def interleave(times: Sequence[Floats], held_back: Sequence[int], limit: int) ->
     keys = []
     horizon = (np.inf, len(times))
     for input_index, (input_times, count) in enumerate(zip(times, held_back, strict=True)):
-        key = _sort_keys(input_times[: limit + LOOKAHEAD])
+        key = sort_keys(input_times[: limit + LOOKAHEAD])
         key = key[: max(0, len(input_times) - count)][:limit]
         if count:
             horizon = min(horizon, (key[-1] if len(key) else -np.inf, input_index))
@@ -37,7 +37,7 @@ def interleave(times: Sequence[Floats], held_back: Sequence[int], limit: int) ->
     return inputs.compress(is_safe)
 
 
-def _sort_keys(times: Floats) -> Floats:
+def sort_keys(times: Floats) -> Floats:
     """A record goes at once if it has no time, or if several that follow it are all earlier.
 
     Otherwise a wrong time far in the future would stall its input until every other had ended.

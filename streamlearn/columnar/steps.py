@@ -82,6 +82,12 @@ class Steps(msgspec.Struct, frozen=True):
     """If events wait: the join's counts, with a row for each of `scored_steps`."""
     is_last: bool
     """Of the steps that come of this chunk."""
+    is_implied: Flags | None = None
+    """If decisions hide outcomes: for each of `scored_steps`, whether its label is `otherwise`."""
+    is_withheld: Flags | None = None
+    """Where a label is scored, but is kept from learners and windows."""
+    repeats: Ints | None = None
+    """For each of `scored_steps`, how many events it stands for in the scorecards, if not one."""
 
     @property
     def size(self) -> int:

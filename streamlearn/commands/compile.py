@@ -53,6 +53,22 @@ def _warm_up_late_labels(rows: list[JsonObject]) -> None:
     session.push([{"id": number, "late": number % 2} for number in range(100)])
 
 
+def _warm_up_tables(rows: list[JsonObject]) -> None:
+    window = {"type": "window", "key": "color", "of": "size", "over": "5s"}
+    transforms = [
+        {"type": "lookup", "table": "colors", "key": "color"},
+        window | {"stats": ["median", "decayed_mean"]},
+    ]
+    tables = {"colors": {"key": "color", "time": "id", "keep": "1s"}}
+    session = Session({"time": "id", "label": "y", "tables": tables, "transforms": transforms})
+    # Enough for old rows to be let go.
+    for start in (0, 10_000):
+        session.push_rows(
+            "colors", [{"id": start + n, "color": f"c{n % 30}", "n": n % 7} for n in range(9000)]
+        )
+        session.push(rows)
+
+
 def warm_up() -> None:
     rows: list[JsonObject] = [
         {"id": n, "size": n * 7 % 11, "color": f"c{n % 3}", "note": f"a {n % 5}", "y": n % 2}
@@ -110,6 +126,7 @@ def warm_up() -> None:
         learner.learn_one({"size": 1.0}, True)
         learner.predict_one({"size": 1.0})
     _warm_up_late_labels(rows)
+    _warm_up_tables(rows)
     _warm_up_kafka()
     _warm_up_avro()
     log.info("The fast paths are compiled.")

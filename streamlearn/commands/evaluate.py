@@ -39,6 +39,8 @@ def evaluate(deployment: Deployment, protocol: Protocol) -> JsonObject:
         raise ConfigError(
             "`evaluate` shuffles rows, which would spoil the windows. Use `run`, with label.delay."
         )
+    if deployment.tables or settings.decide:
+        raise ConfigError("`evaluate` shuffles rows, so it has no tables or decisions. Use `run`.")
     undelayed = settings.label.model_copy(update={"delay": None})
     deployment = replace(deployment, settings=settings.model_copy(update={"label": undelayed}))
     context = Context(

@@ -11,7 +11,7 @@ from streamlearn.aliases import JsonObject, State
 from streamlearn.commands.frames import records_in
 from streamlearn.config.document import Document
 from streamlearn.config.loader import deploy
-from streamlearn.config.stored import INPUT_SECTIONS, as_stored, as_typed, with_label_source
+from streamlearn.config.stored import INPUT_SECTIONS, as_stored, as_typed, without_sources
 from streamlearn.contracts.description import Description, Finding, Rule
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.pipeline.pipeline import Pipeline
@@ -119,6 +119,11 @@ def _contents_of(pipeline: Pipeline, export: Export) -> list[str]:
         for transform in export.pipeline.derive.values()
     ):
         kinds.append("the transforms' history: recent times, amounts and labels for each key")
+    kinds += [
+        f"the rows of the table {name!r}, with digests in place of their keys"
+        for name, table in pipeline.deployment.tables.items()
+        if table.prefixes
+    ]
     return kinds + [
         f"the whole state of {name!r}, which may include records and categories"
         for name, learner in pipeline.snapshot().learn.items()
@@ -163,9 +168,7 @@ def _for_the_champion(tree: JsonObject, pipeline: Pipeline) -> JsonObject:
     deployment = pipeline.deployment
     numbers = map(pipeline.names.index, pipeline.snapshot().score.champion_learners)
     members = {number: deployment.learners[number] for number in numbers}
-    kept = {key: tree[key] for key in INPUT_SECTIONS if key in tree}
-    if "label" in kept:
-        kept["label"] = with_label_source(kept["label"], None)
+    kept = {key: without_sources(tree)[key] for key in INPUT_SECTIONS if key in tree}
     kept["learners"] = [
         tree["learners"][number] | {"name": learner.name, "drift": None}
         for number, learner in members.items()

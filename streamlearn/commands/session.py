@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import time
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,26 @@ from streamlearn.commands.export import write_model
 from streamlearn.commands.frames import records_in
 from streamlearn.config.loader import Config, deploy, document_of, state_of
 from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Context
 from streamlearn.contracts.description import Description
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.pipeline.pipeline import Addressed, Outputs, Pipeline
 from streamlearn.runtime import logs
+from streamlearn.runtime.table_feed import TableFeed
 from streamlearn.state import compatibility
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.rollback import carry_out, pending_request
 from streamlearn.state.saved import Checkpoint, Rollback, opened
+from streamlearn.text.wording import suggest
+from streamlearn.values.event_times import EventTimes
 
 log = logging.getLogger("streamlearn")
 
 
 class Session:
     """Takes a config, but leaves its source, sinks and server out, and warns that it does.
+
+    It reads the tables that are finished files. Others get their rows from `push_rows`.
 
     With `resume`, it starts from the newest checkpoint in the config's `state`, if there is one.
     Or `resume` is the path of a state, which then must have one.
@@ -53,6 +60,37 @@ class Session:
         """The dead letters of the latest call."""
         self.metrics: list[JsonObject] = []
         """The metrics records of the latest call."""
+        self._tables = self._table_feed() if self._deployment.tables else None
+        if self._tables:
+            self._collect(self._table_rows_for(Chunk.of([]), self._tables))
+
+    def _table_feed(self) -> TableFeed:
+        deployment = self._deployment
+        context = Context(deployment.folder, formats=deployment.formats)
+        feed = TableFeed(self._pipeline, context, EventTimes(deployment.settings))
+        for name, reader in feed.readers.items():
+            if reader.build and not reader.config.is_snapshot:
+                reader.build = None
+                log.warning("A Session does not read tables.%s.source. Use `push_rows`.", name)
+        weakref.finalize(self, feed.close)
+        return feed
+
+    def _table_rows_for(self, chunk: Chunk, tables: TableFeed) -> Outputs:
+        tables.read(chunk, is_idle=not chunk)
+        tables.take()
+        if letters := tables.take_dead_letters():
+            yield Addressed("dead_letters", letters)
+
+    def push_rows(self, table: str, records: Iterable[object]) -> None:
+        """Add rows to a table: a dict, dicts or a data frame. `"__deleted": True` deletes one."""
+        if self._tables is None or table not in self._tables.readers:
+            raise ConfigError(
+                f"There is no table {table!r}. {suggest(table, self._deployment.tables)}"
+            )
+        if self._tables.readers[table].build:
+            raise ConfigError(f"The table {table!r} is read from its file. Leave its `source` out.")
+        self._tables.post(table, records_in(records))
+        self._collect(self._table_rows_for(Chunk.of([]), self._tables))
 
     def push(self, records: Iterable[object]) -> list[JsonObject]:
         """Predict, then learn from, a dict, dicts or a data frame. Returns the predictions."""
@@ -128,7 +166,13 @@ class Session:
         return self._pipeline.models()
 
     def _process(self, rows: list[Json]) -> Outputs:
-        return self._pipeline.process(self._chunk(rows))
+        chunk = self._chunk(rows)
+        outputs = self._pipeline.process(chunk)
+        return (
+            itertools.chain(self._table_rows_for(chunk, self._tables), outputs)
+            if self._tables
+            else outputs
+        )
 
     def _chunk(self, rows: list[Json]) -> Chunk:
         return Chunk.of(rows, limits=self._limits, first=self._pipeline.counts.read)

@@ -1,15 +1,22 @@
 """The part of checking a config that needs a look at its data."""
 
+import contextlib
+from dataclasses import replace
+
 from streamlearn.aliases import JsonObject
 from streamlearn.commands.data_files import chunks_of, reading_of
 from streamlearn.config.deployment import Deployment
 from streamlearn.connectors.files.source import FileSource
 from streamlearn.connectors.kafka.source import KafkaSource
+from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime import logs
 from streamlearn.runtime.looking_ahead import look_ahead
+from streamlearn.runtime.table_feed import TableFeed
+from streamlearn.runtime.table_reader import TableReader
+from streamlearn.values.event_times import EventTimes
 
 _RECORDS = 1000
 
@@ -26,6 +33,18 @@ def check_needed_fields(deployment: Deployment) -> None:
     Pipeline(deployment, ()).check_fields(chunks_of(source, context, _RECORDS))
 
 
+def check_tables(deployment: Deployment) -> None:
+    """Those that are files, and are already there, must have the columns that the config names."""
+    context = Context(deployment.folder, formats=deployment.formats)
+    for name, config in deployment.tables.items():
+        source = config.source.build() if config.source else None
+        if isinstance(source, FileSource) and source.replayable and source.files(deployment.folder):
+            reader = TableReader(config, deployment.settings, context)
+            sampling = replace(reader.context, times=None, is_sample=True)
+            if chunks := list(chunks_of(source.sample(), sampling, _RECORDS)):
+                Pipeline(deployment, ()).look_ahead_in_table(name, Chunk.concat(chunks, None))
+
+
 def check_sample(deployment: Deployment) -> str:
     """Runs the source's first records through a pipeline that publishes and saves nothing."""
     source = deployment.sources()["source"][1]
@@ -38,10 +57,13 @@ def check_sample(deployment: Deployment) -> str:
         raise ConfigError("--sample needs a file or a Kafka source.")
     pipeline = Pipeline(deployment, ())
     look_ahead(pipeline, context)
+    tables = TableFeed(pipeline, context, EventTimes(deployment.settings, pipeline.style))
     try:
-        with logs.Limited():
+        with logs.Limited(), contextlib.closing(tables):
             sample = source.sample() if isinstance(source, KafkaSource) else source
             for chunk in chunks_of(sample, context, _RECORDS):
+                tables.read(chunk, is_idle=False)
+                tables.take()
                 list(pipeline.process(chunk))
             pipeline.stop_if_nothing_came_of_it()
     except StreamlearnError as error:

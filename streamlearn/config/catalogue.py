@@ -135,6 +135,7 @@ def config_schema(registry: PluginRegistry) -> Schema:
     replace(
         top["label"]["properties"]["join"]["anyOf"][0]["properties"], "source", component("source")
     )
+    replace(top["tables"]["additionalProperties"]["properties"], "source", component("source"))
     for role in (sinks := top["sinks"]["properties"]):
         replace(
             sinks, role, component("sink", PredictionOptions if role == "predictions" else None)

@@ -1,21 +1,24 @@
 """A checked config, as the factories that the engine builds its parts from."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from streamlearn.aliases import Json, State
-from streamlearn.config.settings import NO_LABEL, Drift, PredictionOptions, Settings
+from streamlearn.config.settings import NO_LABEL, Drift, PredictionOptions, Settings, Table
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.contracts.format import Expectations
 from streamlearn.contracts.hooks import FormatSpec
 from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import Source
+from streamlearn.contracts.table import TableUse
 from streamlearn.expressions.expression import Expression
 from streamlearn.text.folding import fold
 
 Component = TypeVar("Component")
+MESSAGE_FIELD = re.compile(r"_key(\..+)?|_timestamp|_headers\..+")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,46 @@ class LearnerConfig:
     drift: Drift | None = None
     build_detector: Callable[[], object] | None = None
     learns: bool = True
+
+
+@dataclass
+class TableConfig:
+    """A table, and what the rest of the config needs of it."""
+
+    name: str
+    settings: Table
+    required: dict[str, str]
+    """The columns that it must have, each with the setting that names it."""
+    uses: list[TableUse] = field(default_factory=list)
+    spellings: dict[str, str] = field(default_factory=dict)
+    """How the config writes the columns that it names, by their folded names."""
+    source: Factory[Source] | None = None
+    is_posted: bool = False
+    is_snapshot: bool = False
+
+    @property
+    def prefixes(self) -> list[str]:
+        """Of the columns that its lookups make."""
+        return [use.prefix for use in self.uses if use.prefix]
+
+    @property
+    def has_windows(self) -> bool:
+        return any(use.prefix is None for use in self.uses)
+
+    @property
+    def looked_up(self) -> list[str] | None:
+        """The folded names of the columns that lookups read. None for all."""
+        if any(use.takes_all for use in self.uses):
+            return None
+        return sorted({fold(column) for use in self.uses if use.prefix for column in use.columns})
+
+    def expectations(self, settings: Settings) -> Expectations:
+        return Expectations(
+            settings.limits.for_records(),
+            self.required,
+            message_fields=list(filter(MESSAGE_FIELD.fullmatch, self.required)),
+            missing=settings.features.missing,
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +108,7 @@ class Deployment:
     """Those of its config that bear on an answer, as a checkpoint holds them."""
     with_sections: Callable[[State], "Deployment"] | None = None
     """Makes the deployment that has such sections between this one's sources and sinks."""
+    tables: Mapping[str, TableConfig] = field(default_factory=dict)
 
     def build_sinks(self) -> dict[str, Sink]:
         return {role: factory.build() for role, factory in self.sinks.items()}
@@ -114,6 +158,7 @@ class Deployment:
             join and join.id,
             join and join.time,
         ]
+        named += Expression(join.withdraw).fields if join and join.withdraw else []
         named += [*self.needed_fields, *self.extras.include, *features.date_formats]
         named += [name for name, kind in types.items() if kind != "ignore"]
         within = (f"{fold(name)}." for name in named if name)

@@ -1,14 +1,19 @@
-"""Checks `where` and the transforms, and finds the input fields that they need."""
+"""Checks `where`, the transforms and the rules, and finds the input fields that they need."""
 
 import difflib
 from collections.abc import Iterator, Mapping
 
 from streamlearn.config.coherence import Trials
+from streamlearn.config.decisions import Decide
 from streamlearn.config.document import Document, Place
 from streamlearn.config.settings import Settings
+from streamlearn.config.table_uses import TableUses
 from streamlearn.contracts.transform import BatchTransform
 from streamlearn.expressions.expression import Expression
 from streamlearn.text.folding import fold
+from streamlearn.text.wording import suggest
+
+OF_THE_ANSWER = ("score", "prediction")
 
 
 class Derivation:
@@ -22,24 +27,73 @@ class Derivation:
         self._made: dict[str, Place] = {}
         self.has_record_transform = False
         self.needed_fields: dict[str, str] = {}
-        self.where = self._check_where()
+        self.tables = TableUses(settings, document)
+        self.where = self._condition(("where",), settings.where)
+        if self.where:
+            self._check_reads(("where",), _places_in(self.where), "where")
         for place, transform in self._transforms.items():
             self._check_transform(place, transform)
+        if settings.label.join:
+            self._condition(("label", "join", "withdraw"), settings.label.join.withdraw)
+        if settings.decide:
+            self._check_rules(settings.decide)
+            self._check_hiding(settings.decide)
         if settings.weight and settings.weight not in self._made and not self.has_record_transform:
             self.needed_fields.setdefault(settings.weight, "weight")
 
-    def _check_where(self) -> Expression | None:
-        if self._settings.where is None:
+    def _condition(self, place: Place, text: str | None) -> Expression | None:
+        if text is None:
             return None
         try:
-            where = Expression(self._settings.where)
+            condition = Expression(text)
         except ValueError as error:
-            self._document.complain(("where",), f"{error}.".replace("?.", "?"))
+            self._document.complain(place, f"{error}.".replace("?.", "?"))
             return None
-        if where.type == "category":
-            self._document.complain(("where",), 'should be a condition, such as status == "paid".')
-        self._check_reads(("where",), {name: where.place_of(name) for name in where.fields})
-        return where
+        if condition.type == "category":
+            self._document.complain(place, 'should be a condition, such as status == "paid".')
+        return condition
+
+    def _check_rules(self, decide: Decide) -> None:
+        names = [rule.name for rule in decide.rules]
+        for number, rule in enumerate(decide.rules):
+            place: Place = ("decide", "rules", number)
+            if rule.name in names[:number]:
+                self._document.complain((*place, "name"), "an earlier rule has this name too.")
+            if rule.let_through and rule.then not in decide.hiding_decisions:
+                self._document.complain(
+                    (*place, "let_through"), f"needs {rule.then!r} in decide.hides_outcome."
+                )
+            self._check_rule_reads((*place, "when"), rule.when)
+
+    def _check_rule_reads(self, place: Place, text: str) -> None:
+        if (condition := self._condition(place, text)) is None:
+            return
+        settings = self._settings
+        if "score" in condition.fields and not settings.has_score:
+            fix = "Set label.positive." if settings.task.has_classes else "Use `prediction`."
+            self._document.complain(place, f"there is a `score` only for a positive class. {fix}")
+        reads = {
+            name: at for name, at in _places_in(condition).items() if name not in OF_THE_ANSWER
+        }
+        self._check_reads(place, reads, self._document.name_of(place))
+
+    def _check_hiding(self, decide: Decide) -> None:
+        complain = self._document.complain
+        place: Place = ("decide", "hides_outcome")
+        decisions = [rule.then for rule in decide.rules]
+        for decision in decide.hiding_decisions:
+            if decision == decide.otherwise:
+                complain(place, f"{decision!r} is `otherwise`, whose outcomes the model needs.")
+            elif decision not in decisions:
+                complain(place, f"no rule decides {decision!r}. {suggest(decision, decisions)}")
+        if decide.hiding_expression:
+            self._check_rule_reads(place, decide.hiding_expression)
+        if decide.let_through and not decide.hiding_decisions:
+            complain(("decide", "let_through"), "needs the decisions that `hides_outcome` lists.")
+        label = self._settings.label
+        is_late = label.join or (label.delay and (label.delay.in_time or label.delay.amount > 1))
+        if decide.hides_outcome and not is_late:
+            complain(place, "needs labels that come later: set label.join, or label.delay.")
 
     def _check_transform(self, place: Place, transform: object) -> None:
         complain = self._document.complain
@@ -51,7 +105,11 @@ class Derivation:
                     place, "the plugin's factory did not return a transform with `transform_one`."
                 )
             return
-        self._check_reads(place, transform.reads)
+        use = transform.uses_table
+        setting = self._document.name_of(place) if use else f"transforms[{place[1]}]"
+        self._check_reads(place, transform.reads, setting)
+        if use:
+            self.tables.add(place, use)
         if (
             transform.needs_time
             and settings.time is None
@@ -80,12 +138,13 @@ class Derivation:
                 complain(place, f"{name!r} is the name of the label, the id or the time.")
             self._made[name] = place
 
-    def _check_reads(self, place: Place, reads: Mapping[str, str]) -> None:
+    def _check_reads(self, place: Place, reads: Mapping[str, str], setting: str) -> None:
         label = fold(self._settings.label.column)
         declared = set(map(fold, self._settings.features.columns))
         for name, where in reads.items():
             prefix = f"{where}: " if where else ""
-            if name in self._made:
+            at_its_line = None if fold(name) in declared else self._document.name_of(place)
+            if name in self._made or self.tables.makes(name, at_its_line):
                 continue
             if f"{fold(name)}.".startswith(f"{label}."):
                 self._document.complain(
@@ -96,7 +155,6 @@ class Derivation:
             elif (problem := self._mistaken(name, place)) and fold(name) not in declared:
                 self._document.complain(place, prefix + problem)
             elif not self.has_record_transform:
-                setting = "where" if place == ("where",) else f"transforms[{place[1]}]"
                 self.needed_fields.setdefault(name, f"{setting}, {where}" if where else setting)
 
     def _mistaken(self, name: str, place: Place) -> str | None:
@@ -126,3 +184,7 @@ class Derivation:
                     f"With `scale: per_partition`, transforms[{place[1]}] covers its own "
                     "partition's events."
                 )
+
+
+def _places_in(expression: Expression) -> dict[str, str]:
+    return {name: expression.place_of(name) for name in expression.fields}

@@ -113,12 +113,17 @@ class Document:
         for place in sorted(self._problems, key=lambda place: self._line(place) or 0):
             line = self._line(place)
             where = "--set" if line == _FROM_COMMAND_LINE else self.name + (f":{line}" * bool(line))
-            key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
-            lines.append(f"{where}: {key[1:] + ': ' if key else ''}{self._problems[place]}")
+            key = _dotted(place)
+            lines.append(f"{where}: {key + ': ' if key else ''}{self._problems[place]}")
         if len(lines) > 1:
             lines = [f"{len(lines)} problems in {self.name}:", *(f"  {line}" for line in lines)]
         if lines:
             raise ConfigError("\n".join(lines))
+
+    def name_of(self, place: Place) -> str:
+        """A setting with its line, for a fault that only the data shows."""
+        line = self._line(place)
+        return _dotted(place) + (f" ({self.name}:{line})" if line else "")
 
     def _line(self, place: Place) -> int | None:
         prefixes = (place[:length] for length in range(len(place), 0, -1))
@@ -200,6 +205,10 @@ class Document:
             why = f": {fallback}" if fallback else "."
             self.complain(place, f"the environment variable {name} is not set{why}")
         return fallback or ""
+
+
+def _dotted(place: Place) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)[1:]
 
 
 def _bare(text: str) -> Bare | None:

@@ -2,14 +2,13 @@
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.config import coherence, learner_fit
 from streamlearn.config.components import Components
-from streamlearn.config.deployment import Deployment
+from streamlearn.config.deployment import MESSAGE_FIELD, Deployment
 from streamlearn.config.derivation import Derivation
 from streamlearn.config.document import Document
 from streamlearn.config.operation import Http, StateSettings
@@ -22,7 +21,6 @@ from streamlearn.contracts.sink import Sink
 from streamlearn.contracts.source import HostedSource, Source
 
 Config = str | os.PathLike[str] | Mapping[str, Json]
-_NAME = re.compile(r"_key(\..+)?|_timestamp|_headers\..+")
 
 
 def load(config: Config, overrides: Iterable[str] = (), connected: bool = True) -> Deployment:
@@ -37,7 +35,8 @@ def document_of(config: Config, overrides: Iterable[str] = ()) -> Document:
     return document
 
 
-def deploy(document: Document, connected: bool) -> Deployment:
+def deploy(document: Document, connected: bool, is_replay: bool = False) -> Deployment:
+    """In a replay, a table that has since left the config has no source."""
     tree = _with_sections(document.tree)
     registry = _registry_for(document)
     components = Components(document, registry)
@@ -58,6 +57,10 @@ def deploy(document: Document, connected: bool) -> Deployment:
         k: _at(tree, "sinks", "predictions", k) for k in PredictionOptions.model_fields
     }
     extras = validated(PredictionOptions, extras_section, ("sinks", "predictions"), document)
+    table_sources = {
+        name: components.factory("source", _at(table, "source"), ("tables", name, "source"))
+        for name, table in (tree["tables"] if isinstance(tree.get("tables"), dict) else {}).items()
+    }
     source = labels = None
     sinks = {}
     if connected:
@@ -87,6 +90,11 @@ def deploy(document: Document, connected: bool) -> Deployment:
     derivation = (
         Derivation(settings, components.trials, document) if settings and all(transforms) else None
     )
+    if settings and derivation:
+        derivation.tables.note_names(extras.include if extras else ())
+        derivation.tables.connect(
+            table_sources, components.trials, needs_sources=connected and not is_replay
+        )
     document.raise_problems()
     assert settings and extras and derivation
     if settings.state:
@@ -114,6 +122,7 @@ def deploy(document: Document, connected: bool) -> Deployment:
         message_fields,
         answering_sections(tree),
         functools.partial(_deploy_with_sections, document),
+        derivation.tables.configs,
     )
 
 
@@ -122,9 +131,11 @@ def _deploy_with_sections(document: Document, sections: State) -> Deployment:
     # A plugin's file may have moved since.
     without_plugins = {key: section for key, section in sections.items() if key != "plugins"}
     try:
-        return deploy(document.with_tree(with_sections(tree, without_plugins)), True)
+        return deploy(
+            document.with_tree(with_sections(tree, without_plugins)), True, is_replay=True
+        )
     except ConfigError:
-        return deploy(document.with_tree(with_sections(tree, sections)), True)
+        return deploy(document.with_tree(with_sections(tree, sections)), True, is_replay=True)
 
 
 def state_of(document: Document) -> StateSettings | None:
@@ -168,6 +179,8 @@ def _at(tree: Json, *keys: str) -> Json:
 def _with_sections(tree: JsonObject) -> JsonObject:
     """Lets a learner's name, or from Python any component object, stand for its whole section."""
     holders = [(tree, "source"), (_at(tree, "label", "join"), "source")]
+    if isinstance(tree.get("tables"), dict):
+        holders += [(table, "source") for table in tree["tables"].values()]
     for holder, key in holders + [(tree.get("sinks"), role) for role in Sinks.model_fields]:
         if isinstance(_at(holder, key), Source | Sink):
             holder[key] = {"type": holder[key]}
@@ -186,7 +199,7 @@ def named_message_fields(
     named = [settings.id, settings.time, settings.label.column, *needed, *settings.features.columns]
     named += [join.id, join.time] if join else []
     named += extras.include
-    return list(dict.fromkeys(name for name in named if name and _NAME.fullmatch(name)))
+    return list(dict.fromkeys(name for name in named if name and MESSAGE_FIELD.fullmatch(name)))
 
 
 def as_non_features(settings: Settings, names: Iterable[str]) -> Settings:

@@ -27,7 +27,9 @@ def _is_a_file(path: object) -> bool:
 
 
 def _input_files(deployment: Deployment) -> Iterator[Path]:
-    for _, source in deployment.sources().values():
+    sources = [source for _, source in deployment.sources().values()]
+    sources += [table.source.build() for table in deployment.tables.values() if table.source]
+    for source in sources:
         if isinstance(path := getattr(source, "path", None), Path) and str(path) != "-":
             yield path
             if path.is_dir():

@@ -11,6 +11,7 @@ from pydantic import (
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.limits import RecordLimits
+from streamlearn.config.decisions import Decide
 from streamlearn.config.operation import Http, StateSettings
 from streamlearn.config.tasks import ANOMALY, TASKS, Task
 from streamlearn.config.values import (
@@ -65,6 +66,9 @@ class Join(Section):
         "or with `otherwise` `at_expiry`.",
         None,
     )
+    withdraw: Name | None = about(
+        "An expression. A label record for which it is true takes an earlier label back.", None
+    )
     max_pending: int | None = about(
         "A bound on the disk. Past so many waiting events, the oldest are dropped.", None, ge=1
     )
@@ -78,6 +82,10 @@ class Join(Section):
     def _has_an_end(self) -> Self:
         if self.wait is None and (self.otherwise is not None or self.settle == "at_expiry"):
             raise ValueError("`otherwise` and `settle: at_expiry` need a `wait`, such as 7d")
+        if self.withdraw is not None and not self.settles_at_expiry:
+            raise ValueError(
+                "`withdraw` needs `settle: at_expiry`, since what is learned cannot be taken back"
+            )
         return self
 
 
@@ -104,6 +112,16 @@ class Label(Section):
     @classmethod
     def _short_form(cls, value: object) -> object:
         return {"column": value} if isinstance(value, str | int) else value
+
+
+class Table(Section):
+    source: JsonObject | None = about("Where its rows come from. Required.", None)
+    key: Names = about("The field or fields that identify a row.", min_length=1)
+    time: Name | None = about(
+        "The field that says from when a row holds. Events then see the rows of their own time.",
+        None,
+    )
+    keep: Seconds = about("With `time`: how long a replaced row is kept for late events.", "7d")
 
 
 class Features(Section):
@@ -208,7 +226,7 @@ class Champion(Section):
 
 
 class Batching(Section):
-    size: int = about("The most records in a batch. Results never depend on it.", 65536, ge=1)
+    size: int = about("The most records in a batch. Results never depend on it.", 16384, ge=1)
     wait: Seconds = about("The longest that a record waits for its batch to fill.", "20ms")
 
 
@@ -232,6 +250,7 @@ class Settings(Section):
     label: Label = about("What to learn. With `task: anomaly` it is optional, and only scores.")
     weight: Name | None = about("The column that says how much a record counts in learning.", None)
     where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
+    tables: dict[Name, Table] = about("Rows that lookups and windows read, by name.", {})
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
     learners: list[JsonObject] = about(
@@ -243,6 +262,7 @@ class Settings(Section):
         "With `false`, events are predicted and scored, and nothing is learned.", True
     )
     champion: Champion = about("Which learner's predictions are published.", {})
+    decide: Decide | None = about("Rules that turn each prediction into a decision.", None)
     sinks: Sinks = about("Where results go.", {})
     metrics: Metrics = about("How often, and over how much, learners are scored.", {})
     batch: Batching = about("Upper limits on a batch.", {})

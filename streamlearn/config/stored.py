@@ -19,7 +19,11 @@ INPUT_SECTIONS = (
     "transforms",
     "features",
     "limits",
+    "tables",
+    "decide",
 )
+# Stored only where they are given, so one that stored sections lack was not.
+_OPTIONAL_SECTIONS = ("tables", "decide")
 _ANSWERING_SECTIONS = (*INPUT_SECTIONS, "learners", "learn", "champion", "metrics", "plugins")
 
 
@@ -28,10 +32,8 @@ def answering_sections(tree: JsonObject) -> State:
     sections = {}
     for key in _ANSWERING_SECTIONS:
         with contextlib.suppress(ConfigError):
-            section = tree.get(key)
-            sections[key] = as_stored(
-                with_label_source(section, None) if key == "label" else section
-            )
+            if tree.get(key) is not None or key not in _OPTIONAL_SECTIONS:
+                sections[key] = as_stored(without_sources(tree).get(key))
     return sections
 
 
@@ -39,11 +41,24 @@ def with_sections(tree: JsonObject, sections: Mapping[str, Json]) -> JsonObject:
     """The config, with stored sections in place of its own. Its sources and sinks stay."""
     label = tree.get("label")
     source = (label.get("join") or {}).get("source") if isinstance(label, dict) else None
-    merged: JsonObject = tree | as_typed(sections)
-    return merged | {"label": with_label_source(merged.get("label"), source)}
+    merged: JsonObject = tree | dict.fromkeys(_OPTIONAL_SECTIONS) | as_typed(sections)
+    tables = tree.get("tables") or {}
+    merged["tables"] = {
+        name: table | {"source": tables.get(name, {}).get("source")}
+        for name, table in (merged["tables"] or {}).items()
+    }
+    return merged | {"label": _with_label_source(merged.get("label"), source)}
 
 
-def with_label_source(label: Json, source: Json) -> Json:
+def without_sources(tree: JsonObject) -> JsonObject:
+    """Less those of its labels and tables, which may hold secrets."""
+    tree = tree | {"label": _with_label_source(tree.get("label"), None)}
+    if tables := tree.get("tables"):
+        tree["tables"] = {name: table | {"source": None} for name, table in tables.items()}
+    return tree
+
+
+def _with_label_source(label: Json, source: Json) -> Json:
     if isinstance(label, dict) and isinstance(label.get("join"), dict):
         return label | {"join": label["join"] | {"source": source}}
     return label

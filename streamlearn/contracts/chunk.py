@@ -48,6 +48,10 @@ class Chunk:
     """To its posted records. `commit` is given them, and `replay` gives them back."""
     moved: Ints | None = None
     """If the source sorts: how far each record's place in the input is past its place here."""
+    table_rows: bytes | None = None
+    """The tables' rows that came with it. `commit` is given them, and `replay` gives them back."""
+    is_withdrawal: Flags | None = None
+    """Set by the host: which label records take an earlier label back."""
 
     def __len__(self) -> int:
         return self.records.indptr.size - 1
@@ -132,6 +136,7 @@ class Chunk:
             None if self.is_label is None else self.is_label[rows],
             self.headers and pick(self.headers, rows),
             moved=None if self.moved is None else self.moved[rows],
+            is_withdrawal=None if self.is_withdrawal is None else self.is_withdrawal[rows],
         )
 
     def slice(self, start: int, stop: int) -> Chunk:

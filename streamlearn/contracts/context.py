@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,5 +50,7 @@ class Context:
     """Whether `Source.post` will be called."""
     is_sample: bool = False
     """Whether the records are only looked at, ahead of a run that reads them again."""
+    table_key: Sequence[str] = ()
+    """Set if the source feeds a table. Then `read` must return at once when it is idle."""
     set_aside_as: str = "set-aside"
     """With `fresh`: the name of the folders that the old state and outputs have gone to."""

@@ -25,6 +25,10 @@ class Disconnected(StreamlearnError):
     """A passing failure. A run that has started waits, then resumes from its checkpoint."""
 
 
+class Replaced(StreamlearnError):
+    """What a source has already read of its input is no longer the same."""
+
+
 class Superseded(StreamlearnError):
     """Another process has taken over this one's input."""
 

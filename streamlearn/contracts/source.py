@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from streamlearn.aliases import Json
@@ -80,6 +81,36 @@ class Partitioned(Protocol):
 class Sampled(Protocol):
     def sample(self) -> Source:
         """A source of its first records, in every partition, which ends and changes nothing."""
+
+
+@runtime_checkable
+class HasHistory(Protocol):
+    """For a source that commits. Any other that is `replayable` is simply opened again."""
+
+    def history(self, position: Json) -> Source:
+        """A source of what it still has from before `position`, which ends and changes nothing."""
+
+
+class Tabular(Protocol):
+    """For a source that has a way of its own to feed a table. Any other feeds one as it is."""
+
+    is_snapshot: bool
+    """Whether its `files` are the whole table, which is read afresh when they change."""
+
+    def files(self, folder: Path) -> list[Path]: ...
+
+    def as_table(self) -> Source:
+        """What to read in its place."""
+
+    def refresh(self) -> None:
+        """From now on, it is idle only once it has given all that its input holds now."""
+
+
+class Journalling(Protocol):
+    """For a source that replays, and so spares the host a checkpoint for each change to a table."""
+
+    def stores_table_rows(self) -> bool:
+        """Once open: whether `commit` stores a chunk's `table_rows`, even if it has no records."""
 
 
 class Postable(Protocol):
@@ -181,6 +212,11 @@ class HostedSource:
             "cannot_take_posts", None if hasattr(source, "post") else _TAKES_NO_POSTS
         )
         self.post: Callable[[Sequence[Post], Refuse], None] = method("post")
+        self.is_snapshot: bool = getattr(source, "is_snapshot", False)
+        self.files: Callable[[Path], list[Path]] = method("files", [])
+        self.as_table: Callable[[], Source] = getattr(source, "as_table", lambda: source)
+        self.refresh: Callable[[], None] = method("refresh")
+        self.stores_table_rows: Callable[[], bool] = method("stores_table_rows", False)
         self.progress: Callable[[], float | None] = method("progress")
         self.lag: Callable[[], int | None] = method("lag")
         self.problem: Callable[[], str | None] = method("problem")

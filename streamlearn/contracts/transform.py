@@ -11,6 +11,7 @@ from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Flags, Floats
 from streamlearn.columnar.series import Series, SeriesType
 from streamlearn.columnar.strings import Strings
+from streamlearn.contracts.table import TableUse, TableView
 
 
 class Derived(NamedTuple):
@@ -18,6 +19,8 @@ class Derived(NamedTuple):
 
     type: SeriesType
     meaning: str = ""
+    is_feature: bool = True
+    """If not, only expressions and `include` use it, unless `features.columns` gives a type."""
 
 
 def _as_they_are(notes: Strings) -> Strings:
@@ -53,6 +56,8 @@ class Events:
     """
     lateness: Floats | None = None
     """If labels come later: the seconds that each predicted event was behind the stream's clock."""
+    table: TableView | None = None
+    """The one in `uses_table`. When only its rows have come, there are no steps."""
 
     def __len__(self) -> int:
         return len(self.predict)
@@ -78,6 +83,7 @@ class BatchTransform(abc.ABC):
     gives: Mapping[str, Derived]
     keys: Sequence[str] | None = None
     """If it remembers earlier events: the fields by which it groups them."""
+    uses_table: TableUse | None = None
     needs_time = False
     needs_positive_class = False
     needs_numeric_label = False
@@ -94,9 +100,16 @@ class BatchTransform(abc.ABC):
         """The columns, with each step taken in after its own values are made."""
         return self.peek(events)
 
-    def counts(self) -> Mapping[str, int]:
+    def on_table_columns(self, columns: Mapping[str, Derived]) -> None:  # noqa: B027
+        """Told each column of its table that has come so far. It may then change `gives`."""
+
+    def counts(self) -> Mapping[str, float]:
         """What it holds, for the summary and Prometheus."""
         return {}
+
+    def problem(self) -> str | None:
+        """A sign that it is not doing what its user meant, for the log."""
+        return None
 
     def bytes_at(self, events_a_second: float) -> float:
         """The memory that it will come to at that rate, for the log."""

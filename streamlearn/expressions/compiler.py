@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import zoneinfo
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -59,7 +60,11 @@ def _constant(value: str | float | bool | None) -> Term:
 def _common_type(terms: list[Term]) -> ValueType:
     types = {term.type for term in terms}
     return (
-        "category" if "category" in types else "flag" if types - {"field"} == {"flag"} else "number"
+        "category"
+        if types & {"category", "list"}
+        else "flag"
+        if types - {"field"} == {"flag"}
+        else "number"
     )
 
 
@@ -69,6 +74,16 @@ def _is_text(node: ast.expr) -> bool:
 
 def _is_none(node: ast.expr) -> bool:
     return ast.unparse(node) in ("None", "null")
+
+
+def _time_zone(node: ast.expr) -> str:
+    if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+        raise NotAllowed(node, 'write a time zone in quotes, such as "Europe/Paris"')
+    zones = {zone.lower(): zone for zone in sorted(zoneinfo.available_timezones())}
+    if (zone := zones.get(node.value.strip().lower())) is None:
+        hint = suggest(node.value, zones.values()).rstrip(".")
+        raise NotAllowed(node, f"there is no time zone {node.value!r}. {hint}")
+    return zone
 
 
 class Compiler:
@@ -117,6 +132,8 @@ class Compiler:
                     self.number(node.test),
                     *branches,
                 )
+            case ast.Subscript(value=ast.Call(func=ast.Name(id="split"), args=[_, _]) as call):
+                return self._split(call, [*call.args, node.slice])
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(name, node)
         raise NotAllowed(
@@ -127,7 +144,7 @@ class Compiler:
 
     def number(self, node: ast.expr) -> Term:
         term = self.term(node)
-        if term.type == "category":
+        if term.type in ("category", "list"):
             raise NotAllowed(node, "this is text, where a number or a condition is needed")
         return term
 
@@ -177,6 +194,17 @@ class Compiler:
             raise NotAllowed(right, 'write `x in [1, 2]`, or `"word" in field`')
         return _applied("flag", operations.holds, self.term(right), self.term(left))
 
+    def _split(self, node: ast.Call, arguments: list[ast.expr]) -> Term:
+        match arguments:
+            case [text, ast.Constant(value=str() as separator)] if separator:
+                operation = functools.partial(operations.split, separator)
+                return _applied("list", operation, self.term(text))
+            case [text, ast.Constant(value=str() as separator), place] if separator:
+                if (number := ast.unparse(place)).removeprefix("-").isdecimal():
+                    operation = functools.partial(operations.split_part, separator, int(number))
+                    return _applied("category", operation, self.term(text))
+        raise NotAllowed(node, 'write split(email, "@")[1], with the separator in quotes')
+
     def _call(self, name: str, node: ast.Call) -> Term:
         match name, node.args:
             case "col", [ast.Constant(value=str() as field)]:
@@ -189,8 +217,18 @@ class Compiler:
                 return _applied(kind, functools.partial(operations.first_present, kind), *terms)
             case "coalesce", _:
                 raise NotAllowed(node, "coalesce takes two or more values")
+            case "split", _:
+                return self._split(node, node.args)
+            case "hour" | "weekday", [time, *zone] if len(zone) < 2:
+                part = operations.hour if name == "hour" else operations.weekday
+                in_zone = functools.partial(part, _time_zone(zone[0]) if zone else None)
+                return _applied("number", in_zone, self.number(time))
+            case "hour" | "weekday", _:
+                raise NotAllowed(node, f"{name} cannot take {len(node.args)} values")
         if name not in FUNCTIONS:
-            hint = suggest(name, [*FUNCTIONS, "coalesce", "col"]).rstrip(".")
+            hint = suggest(
+                name, [*FUNCTIONS, "coalesce", "col", "split", "hour", "weekday"]
+            ).rstrip(".")
             raise NotAllowed(node, f"there is no function {name!r}. {hint}")
         function = FUNCTIONS[name]
         if not function.fewest <= len(node.args) <= function.most:

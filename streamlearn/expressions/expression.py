@@ -41,6 +41,8 @@ class Expression:
             raise ValueError(
                 "the expression is nested too deep, or holds too large a number"
             ) from None
+        if self._term.type == "list":
+            raise ValueError(self._pointing(0, 'choose a part, as in split(email, "@")[1]'))
         self._places = compiler.fields
         self.fields = list(compiler.fields)
         """The names that it reads."""

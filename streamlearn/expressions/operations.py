@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from streamlearn.columnar.arrays import Array, Flags, Floats
 from streamlearn.columnar.series import LARGEST_EXACT, LIST_MARK, Series
 
-ValueType = Literal["number", "flag", "category", "field"]
+ValueType = Literal["number", "flag", "category", "field", "list"]
 """A field is whichever its use calls for."""
 _DAY = 86400
 _THURSDAY = 3
+_EARTH_RADIUS_KM = 6371.0088
+_LATEST_TIME = 2.5e11
 
 ARITHMETIC: dict[type[ast.AST], np.ufunc] = {
     ast.Add: np.add,
@@ -175,6 +177,47 @@ def _rounded(numbers: Floats, digits: Floats | float = 0.0) -> Floats:
     return np.rint(numbers * 10.0**digits) / 10.0**digits
 
 
+def _distance(*degrees: Floats) -> Floats:
+    """Along the globe, by the haversine formula. A latitude past a pole is no place."""
+    lat, lon, other_lat, other_lon = np.radians(degrees)
+    across = np.cos(lat) * np.cos(other_lat) * np.sin((other_lon - lon) / 2) ** 2
+    haversine = np.clip(np.sin((other_lat - lat) / 2) ** 2 + across, 0, 1)
+    is_a_place = np.maximum(np.abs(degrees[0]), np.abs(degrees[2])) <= 90
+    return np.where(is_a_place, 2 * _EARTH_RADIUS_KM * np.arcsin(np.sqrt(haversine)), np.nan)
+
+
+def _local_seconds(time: Series, zone: str | None) -> Floats:
+    seconds = time.seconds()
+    if zone is None:
+        return seconds
+    is_time = np.abs(seconds) < _LATEST_TIME
+    whole = np.floor(np.where(is_time, seconds, 0)).astype(np.int64)
+    local = pc.local_timestamp(pa.array(whole, pa.timestamp("s", zone))).cast(pa.int64())
+    return np.where(is_time, local.to_numpy(), np.nan)
+
+
+def hour(zone: str | None, time: Series) -> Series:
+    return Series.of_numbers(_local_seconds(time, zone) % _DAY // 3600)
+
+
+def weekday(zone: str | None, time: Series) -> Series:
+    return Series.of_numbers((_local_seconds(time, zone) // _DAY + _THURSDAY) % 7)
+
+
+def split(separator: str, value: Series) -> Series:
+    mark, nothing = (pa.scalar(text, pa.large_string()) for text in (LIST_MARK, ""))
+    items = pc.replace_substring(value.arrow(), separator, LIST_MARK)
+    return Series.of_texts(pc.binary_join_element_wise(mark, items, mark, nothing))
+
+
+def split_part(separator: str, place: int, value: Series) -> Series:
+    texts, index = value.coded()
+    by_text = (text.split(separator) for text in texts.tolist())
+    parts = [each[place] if -len(each) <= place < len(each) else None for each in by_text]
+    distinct = pa.array([part or None for part in parts], pa.large_string())
+    return Series.of_texts(distinct.take(pa.array(index, mask=index < 0)))
+
+
 class Function(NamedTuple):
     compute: Callable[..., Series]
     gives: ValueType
@@ -196,12 +239,14 @@ FUNCTIONS = {
     "exp": _numeric(np.exp),
     "log": _numeric(np.log),
     "log1p": _numeric(np.log1p),
+    "sin": _numeric(np.sin),
+    "cos": _numeric(np.cos),
+    "distance": _numeric(_distance, 4, 4),
     "min": _numeric(lambda *columns: np.min(columns, axis=0), 2, 20),
     "max": _numeric(lambda *columns: np.max(columns, axis=0), 2, 20),
     "seconds": Function(lambda value: Series.of_numbers(value.seconds()), "number"),
-    "hour": Function(lambda value: Series.of_numbers(value.seconds() % _DAY // 3600), "number"),
-    "weekday": Function(
-        lambda value: Series.of_numbers((value.seconds() // _DAY + _THURSDAY) % 7), "number"
+    "lower": Function(
+        lambda value: Series.of_texts(pc.utf8_lower(value.arrow())), "category", "anything"
     ),
     "is_missing": Function(is_missing, "flag", "anything"),
     "len": Function(_length, "number", "anything"),

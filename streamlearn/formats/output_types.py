@@ -38,8 +38,28 @@ _LISTS = {
         feature="text", contribution="double", value="any", toward_positive="double", meaning="text"
     ),
 }
-_EXTRAS = ("fields", "top", "explain", "learners", "lower", "upper")
-_TEXTS = ("learner", "position", "reason", "raw", "raw_base64", "kind", "champion")
+_EXTRAS = (
+    "fields",
+    "top",
+    "explain",
+    "learners",
+    "lower",
+    "upper",
+    "decision",
+    "rule",
+    "let_through",
+)
+_TEXTS = (
+    "learner",
+    "position",
+    "reason",
+    "raw",
+    "raw_base64",
+    "kind",
+    "champion",
+    "decision",
+    "rule",
+)
 
 
 def fields_of(output: Output) -> tuple[OutputField, ...]:

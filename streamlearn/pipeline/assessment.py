@@ -34,6 +34,23 @@ def early_events(summary: JsonObject) -> int:
     return count if count > max(1, 0.01 * published["scored"]) else 0
 
 
+def hidden_outcomes(decide: JsonObject) -> str:
+    """What the decisions that hide outcomes have stopped, in words."""
+    sentence = f"The outcomes of {decide['hidden']:,} events are hidden."
+    if not (stopped := decide["stopped"]):
+        return sentence
+    covered = sum(rule["hidden"] for rule in decide["rules"].values() if rule["stopped"])
+    whose = "them"
+    if covered != decide["hidden"]:
+        sentence += f" {covered:,} were hidden by rules that let some events through."
+        whose = "these"
+    return (
+        f"{sentence} Going by the events that were let through, about {stopped['estimate']:,.0f} "
+        f"of {whose} were positive (95% interval: "
+        f"{stopped['lower']:,.0f} to {stopped['upper']:,.0f})."
+    )
+
+
 def answered_labels(summary: JsonObject) -> int:
     """How many events the model can be judged on."""
     return int(summary["published"]["scored"] - summary["published"]["abstained"])

@@ -55,6 +55,8 @@ class ConfigWarnings:
             )
         if is_final or self._events() >= _ENOUGH_EVENTS:
             self._warn_of_unpredicted_classes(1 if is_final else 20)
+            for problem in pipeline.derive.problems():
+                log.warning("%s", problem)
         if self._has_looked:
             if is_final and not (pipeline.counts.scored or settings.label.join):
                 self._warn_of_no_labels()

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.columnar.arrays import Ints
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import Features, PredictionOptions, Settings
@@ -14,11 +15,19 @@ from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.parts import PartFolder
-from streamlearn.pipeline.derive import Additions, DeriveSnapshot, DeriveStage, DeriveState
+from streamlearn.pipeline.decide import DecideSnapshot, DecideStage, DecideState
+from streamlearn.pipeline.derive import (
+    Additions,
+    DeriveSnapshot,
+    DeriveStage,
+    DeriveState,
+    TableState,
+)
 from streamlearn.pipeline.encode import EncodeStage, EncodeState
 from streamlearn.pipeline.learn import LearnerSnapshot, LearnStage, LearnState, raise_if_unanswered
 from streamlearn.pipeline.output import Addressed as Addressed
 from streamlearn.pipeline.output import OutputStage
+from streamlearn.pipeline.output import dead_letters as dead_letters
 from streamlearn.pipeline.read import (
     Classes,
     Columns,
@@ -51,6 +60,8 @@ class PipelineState(msgspec.Struct):
     encode: EncodeState
     learn: LearnState
     score: ScoreState
+    tables: dict[str, TableState] = {}
+    decide: DecideState | None = None
 
     def recent_figures(self, settings: Settings) -> JsonObject:
         """Of what was published, over its last window."""
@@ -74,6 +85,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     derive: DeriveSnapshot
     learn: dict[str, LearnerSnapshot]
     score: ScoreSnapshot
+    decide: DecideSnapshot | None
 
 
 class Pipeline:
@@ -96,7 +108,11 @@ class Pipeline:
         self.read = ReadStage(deployment)
         self.schedule = ScheduleStage(deployment, parts or PartFolder())
         self.derive = DeriveStage(deployment, keeps_ids="outcomes" in wanted)
-        self.derive.declare(self.columns)
+        settings = deployment.settings
+        self.decide = DecideStage(settings, settings.decide) if settings.decide else None
+        if self.decide and settings.decide and settings.decide.hides_outcome:
+            self.schedule.go_by_decisions(self.decide.heed)
+        self._declare_columns()
         self.read.reader.adopts_in_bulk = self.derive.knows_its_columns
         self.encode = EncodeStage(deployment)
         self.learn = LearnStage(
@@ -109,6 +125,11 @@ class Pipeline:
         )
         """Whether no plugin is called for each record."""
 
+    def _declare_columns(self) -> None:
+        self.derive.declare(self.columns)
+        if self.decide:
+            self.decide.declare(self.columns)
+
     def process(
         self, chunk: Chunk, repeats: frozenset[int] = frozenset(), is_last: bool = False
     ) -> Outputs:
@@ -120,9 +141,38 @@ class Pipeline:
                 batches = self.encode.run(steps, rows.columns)
                 responses = self.learn.run(rows, steps, batches)
                 scores = self.score.run(rows, steps, responses)
-                output = partial(self.output.run, rows, steps, additions, responses, scores)
+                decisions = self.decide.run(rows, steps, additions, scores) if self.decide else None
+                output = partial(
+                    self.output.run, rows, steps, additions, responses, scores, decisions
+                )
                 commit = partial(self._commit, rows, steps, additions, scores)
                 yield from both(output, commit, steps.row.size)
+        if self.derive.tables:
+            self.derive.take_rows_before(self.counts.read)
+
+    def take_table_rows(self, table: str, chunk: Chunk, positions: Ints) -> dict[int, str]:
+        """Each comes before the stream's record at its position. Returns why any is rejected.
+
+        All of those records must be processed before the table is given more.
+        """
+        faults = self.derive.tables[table].take_in(chunk, positions)
+        self._declare_columns()
+        self.derive.take_rows_before(self.counts.read)
+        return faults
+
+    def look_ahead_in_table(self, table: str, chunk: Chunk) -> None:
+        """Settles its columns' types from the first rows of its file."""
+        self.derive.tables[table].look_ahead(chunk.records)
+        self._declare_columns()
+
+    def clear_table(self, table: str) -> None:
+        self.derive.clear_table(table)
+
+    def table_style(self, table: str) -> Features:
+        return self.derive.tables[table].columns.style
+
+    def has_read_table(self, table: str) -> bool:
+        return self.derive.tables[table].counts.read > 0
 
     def _commit(self, rows: Rows, steps: Steps, additions: Additions, scores: Scores) -> None:
         self.schedule.hold(steps, additions.notes, scores.answers, scores.layout)
@@ -143,7 +193,8 @@ class Pipeline:
                 responses = self.learn.peek(rows, steps, batches, self.names, extras.explain)
             scores = self.score.peek(rows, steps, responses)
             raise_if_unanswered(rows, steps, responses, scores.is_unanswered)
-            yield from self.output.run(rows, steps, additions, responses, scores, extras)
+            decisions = self.decide.peek(rows, steps, additions, scores) if self.decide else None
+            yield from self.output.run(rows, steps, additions, responses, scores, decisions, extras)
             counts = rows.counts_after(counts)
 
     def look_ahead(self, chunk: Chunk) -> None:
@@ -221,6 +272,7 @@ class Pipeline:
             self.derive.snapshot(),
             self.learn.snapshot(),
             self.score.snapshot(self.columns),
+            self.decide.snapshot() if self.decide else None,
         )
 
     def curves(self) -> Curves:
@@ -236,6 +288,10 @@ class Pipeline:
             figures["labels_behind"] = {"seconds" if behind.in_time else "events": behind.amount}
         if self.deployment.transforms:
             figures["transforms"] = snapshot.derive.counts
+        if snapshot.derive.tables:
+            figures["tables"] = snapshot.derive.tables
+        if snapshot.decide:
+            figures["decide"] = msgspec.to_builtins(snapshot.decide)
         return {
             **self.counts.as_dict(),
             **figures,
@@ -249,6 +305,9 @@ class Pipeline:
         join = self.schedule.snapshot().join or {}
         totals = self.counts.as_dict()
         totals |= {f"join/{name}": join[name] for name in join.keys() - {"pending", "early_labels"}}
+        if decided := self.decide and self.decide.snapshot():
+            totals |= {f"rules/{name}": each.events for name, each in decided.rules.items()}
+            totals |= {f"decisions/{name}": each.events for name, each in decided.decisions.items()}
         features = self.score.health.report(self.columns)["features"]
         totals |= {f"changes/{feature['name']}": feature["changes"] for feature in features}
         return totals | {
@@ -272,6 +331,8 @@ class Pipeline:
             self.encode.get_state(),
             self.learn.get_state(),
             self.score.get_state(),
+            {name: table.get_state() for name, table in self.derive.tables.items()},
+            self.decide.get_state() if self.decide else None,
         )
 
     def state_for_export(self) -> PipelineState:
@@ -281,6 +342,7 @@ class Pipeline:
         state.encode = self.encode.state_for_export()
         state.learn = self.learn.state_for_export()
         state.score.learned.champion.contests = {}
+        state.tables = {name: each.state_for_export() for name, each in self.derive.tables.items()}
         return state
 
     def type_conflicts(self, state: PipelineState) -> list[str]:
@@ -290,8 +352,10 @@ class Pipeline:
     def set_state(self, state: PipelineState, models_only: bool = False) -> None:
         """With `models_only`, what was learned seeds a new stream."""
         self.read.set_state(state.read, is_same_stream=not models_only)
-        self.derive.declare(self.columns)
-        self.derive.set_state(state.derive)
+        self.derive.set_state(state.derive, state.tables)
+        self._declare_columns()
+        if self.decide and state.decide:
+            self.decide.set_state(state.decide, is_same_stream=not models_only)
         self.encode.set_state(state.encode, self.columns)
         self.learn.set_state(state.learn, is_same_stream=not models_only)
         if models_only:

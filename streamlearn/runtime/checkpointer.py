@@ -14,6 +14,7 @@ from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.given_answers import GivenAnswers
 from streamlearn.runtime.sinks import OpenSinks
 from streamlearn.runtime.status import Status
+from streamlearn.runtime.table_feed import TableFeed
 from streamlearn.state import compatibility
 from streamlearn.state.checkpoint_store import Unreachable
 from streamlearn.state.checkpoints import Checkpoints, Draft, serial_of
@@ -31,6 +32,7 @@ class _Job(NamedTuple):
     read: int
     position: Json
     thins: bool
+    table_serial: int
 
 
 class Checkpointer:
@@ -55,6 +57,8 @@ class Checkpointer:
         self.position: Json = None
         self.sink_positions: JsonObject = {}
         self.given: GivenAnswers | None = None
+        self.tables: TableFeed | None = None
+        self._saved_table_serial = 0
         self.saved_read: int | None = None
         """The count in the newest checkpoint, if there is one."""
         self._newest: str | None = None
@@ -100,6 +104,11 @@ class Checkpointer:
         """Waits for a store that is down, until the run is told to stop."""
         self._save(force, thins=True)
 
+    def save_for_good(self) -> None:
+        """Twice, so that no checkpoint that a run can resume is from before now."""
+        for _ in range(2):
+            self.save(force=True)
+
     def roll_back_if_asked(self) -> None:
         if (request := self._request) is None:
             return
@@ -116,9 +125,10 @@ class Checkpointer:
         state = self.pipeline.deployment.settings.state
         counts = self.pipeline.counts
         now = time.monotonic()
-        if state is None or not (counts.predicted or counts.joined) or now < self._not_before:
+        has_begun = counts.predicted or counts.joined
+        if state is None or not (has_begun or self.tables) or now < self._not_before:
             return False
-        return not self.saved_read or now - self._finished >= state.every
+        return bool(has_begun and not self.saved_read) or now - self._finished >= state.every
 
     def _save(self, force: bool, thins: bool) -> None:
         if self._under_way:
@@ -140,7 +150,9 @@ class Checkpointer:
         self.sink_positions = self.sink_positions | self._sinks.prepare()
         read = self.pipeline.counts.read
         draft = None
-        if self._checkpoints and (force or read != (self.saved_read or 0)):
+        serial = self.tables.serial if self.tables else 0
+        has_changed = (read, serial) != (self.saved_read or 0, self._saved_table_serial)
+        if self._checkpoints and (force or has_changed):
             deployment = self.pipeline.deployment
             with self._status.exclusive():
                 state = self.pipeline.get_state()
@@ -153,10 +165,11 @@ class Checkpointer:
                 sections=deployment.sections,
                 rollback=self._rollback,
                 answers=self.given.get_state() if self.given else None,
+                tables=self.tables.get_state() if self.tables else None,
             )
             draft = self._checkpoints.draft(checkpoint)
             self._status.checkpoint_pause = time.perf_counter() - began
-        return _Job(draft, commits, read, self.position, thins)
+        return _Job(draft, commits, read, self.position, thins, serial)
 
     def _store(self, job: _Job) -> None:
         checkpoints = self._checkpoints
@@ -215,6 +228,7 @@ class Checkpointer:
     def _finish(self, job: _Job) -> None:
         if job.draft:
             self.saved_read = job.read
+            self._saved_table_serial = job.table_serial
             self._status.checkpoint_time = job.draft.time
             if job.position is not None:
                 self._source.acknowledge(job.position)

@@ -14,10 +14,16 @@ from streamlearn.values.column_types import STRETCH
 def look_ahead(pipeline: Pipeline, context: Context) -> None:
     """Not in a topic. What it holds depends on the moment, and a replay must answer alike."""
     _, source = pipeline.deployment.sources()["source"]
+    if chunk := first_records(source, context):
+        pipeline.look_ahead(chunk)
+
+
+def first_records(source: Source, context: Context) -> Chunk | None:
     if isinstance(source, Sampled) and source.replayable and not HostedSource(source).replays:
         context = replace(context, durable=False, times=None, is_sample=True)
         if chunks := _first_chunks(source.sample(), context):
-            pipeline.look_ahead(Chunk.concat(chunks, None))
+            return Chunk.concat(chunks, None)
+    return None
 
 
 def _first_chunks(sample: Source, context: Context) -> list[Chunk]:

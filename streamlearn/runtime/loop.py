@@ -1,11 +1,13 @@
 """The loop: read, process, write, commit, checkpoint."""
 
 import contextlib
+import functools
 import logging
 import threading
 import time
 from dataclasses import dataclass, field, replace
 
+from streamlearn.aliases import State
 from streamlearn.columnar.steps import Counts
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.operation import StatePlace
@@ -16,12 +18,14 @@ from streamlearn.contracts.source import HostedSource, Source
 from streamlearn.pipeline.config_warnings import ConfigWarnings
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.pipeline.sizing import Sizing
+from streamlearn.runtime.backfilling import fill_new_transforms
 from streamlearn.runtime.checkpointer import Checkpointer
 from streamlearn.runtime.looking_ahead import look_ahead
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.posted_records import PostedRecords
 from streamlearn.runtime.sinks import OpenSinks
 from streamlearn.runtime.status import Status
+from streamlearn.runtime.table_feed import TableFeed
 from streamlearn.state import compatibility
 from streamlearn.state.checkpoint_store import Unreachable
 from streamlearn.state.checkpoints import Checkpoints, serial_of
@@ -109,6 +113,8 @@ class _Run:
         self._wanted = {*deployment.sinks, *["predictions"] * context.takes_posts}
         self._context = context
         self._pipeline = self._pipeline_for(deployment)
+        self._tables: TableFeed | None = None
+        self._saved_tables: State | None = None
         self._is_new = True
         self._config_has_changed = False
         self._cannot_replay: ConfigError | None = None
@@ -148,6 +154,27 @@ class _Run:
         if self._posted_records:
             self._posted_records.pipeline = pipeline
 
+    def _feed_the_tables(self, saved: State | None) -> None:
+        """Those of the present pipeline, from where they stand in that state."""
+        self._close_tables()
+        self._tables = self._saver.tables = None
+        if self._pipeline.deployment.tables:
+            tables = TableFeed(self._pipeline, self._context, self._times, self._status.exclusive)
+            tables.is_journalled = self._source.stores_table_rows()
+            # A sink in a transaction cannot be cut back, and nor can an answer to a post.
+            tables.is_replayed = self._source.replays and (
+                self._context.transactional or self._context.takes_posts
+            )
+            if saved:
+                tables.set_state(
+                    saved, keeps_sources=self._pipeline.deployment is not self._deployment
+                )
+            self._tables = self._saver.tables = tables
+
+    def _close_tables(self) -> None:
+        if self._tables:
+            self._tables.close()
+
     def run(self) -> None:
         if self._status.phase == "starting":
             self._status.phase = "restoring"
@@ -174,13 +201,12 @@ class _Run:
             chunk = self._source.read(size.limit, batch.wait)
             if has_ended := chunk is None:
                 break
+            began = time.perf_counter()
+            spent = self._pipeline.per_record_seconds()
+            assert chunk is not None
+            if not self._process_and_commit(chunk):
+                break
             if chunk:
-                began = time.perf_counter()
-                spent = self._pipeline.per_record_seconds()
-                self._process(chunk)
-                answers = self._posted_records and self._posted_records.answers
-                self._source.commit(replace(chunk, answers=answers) if answers else chunk)
-                self._answer()
                 seconds = time.perf_counter() - began
                 self._status.note_batch(seconds)
                 spent = self._pipeline.per_record_seconds() - spent
@@ -197,9 +223,32 @@ class _Run:
         self._saver.save()
         warnings.look(is_final=True)
 
+    def _process_and_commit(self, chunk: Chunk, may_be_idle: bool = True) -> bool:
+        """Returns False if the run was told to stop while the chunk waited for its tables."""
+        if tables := self._tables:
+            is_idle = may_be_idle and not chunk and self._source.is_idle()
+            is_ready = tables.read(chunk, is_idle)
+            if tables.needs_checkpoint or not is_ready:
+                self._saver.save_for_good()
+            if not is_ready:
+                return False
+            chunk = replace(chunk, table_rows=tables.take())
+        self._process(chunk)
+        if chunk or chunk.table_rows is not None:
+            answers = chunk and self._posted_records and self._posted_records.answers
+            self._source.commit(replace(chunk, answers=answers) if answers else chunk)
+            self._answer()
+        if tables:
+            tables.answer_posts(self._source.prepare)
+        return True
+
     def _process(self, chunk: Chunk) -> None:
-        self._publish((self._posted_records or self._pipeline).process(chunk))
-        self._saver.position = chunk.position
+        if letters := self._tables and self._tables.take_dead_letters():
+            self._sinks.write("dead_letters", letters)
+        if chunk:
+            self._publish((self._posted_records or self._pipeline).process(chunk))
+        if chunk or (chunk.table_rows is not None and chunk.position is not None):
+            self._saver.position = chunk.position
 
     def _is_being_asked(self) -> bool:
         return time.monotonic() - self._status.last_asked < _ASKED_LATELY_SECONDS
@@ -229,10 +278,14 @@ class _Run:
         self._saver.resume(loaded.name, saved)
         counts = saved.pipeline.counts
         # A state that has seen nothing has nothing to protect from a corrected config.
-        self._is_new = counts == Counts()
+        tables = saved.pipeline.tables
+        is_posted = {name for name, table in self._deployment.tables.items() if table.is_posted}
+        self._is_new = counts == Counts() and not is_posted & tables.keys()
         self._choose_the_config_to_replay_under(saved, self._checkpoints.location)
-        if self._is_new:
+        has_table_rows = any(table.counts.read for table in tables.values())
+        if self._is_new and not (has_table_rows and self._source.replays):
             return self._seed()
+        self._saved_tables = saved.tables
         self._checkpoints.parts.serial = serial_of(loaded.name)
         compatibility.restore(saved, self._pipeline, self._checkpoints.location)
         log.info("Resuming after %s records.", f"{counts.read:,}")
@@ -257,19 +310,30 @@ class _Run:
 
     def _take_up_the_new_config(self) -> None:
         earlier = self._pipeline
+        tables = self._tables.get_state() if self._tables else None
         if earlier.deployment is not self._deployment and self._is_new and not earlier.counts.read:
             self._use(self._pipeline_for(self._deployment))
             self._seed()
+            self._feed_the_tables(None)
         elif earlier.deployment is not self._deployment:
             state = Checkpoint(
                 time.time(), compatibility.fingerprint(earlier.deployment), earlier.get_state()
             )
             self._use(self._pipeline_for(self._deployment))
             compatibility.restore(state, self._pipeline, "memory")
+            self._feed_the_tables(tables)
         self._pipeline.open()
-        # Twice, so that no checkpoint that a run can resume has the earlier config.
-        for _ in range(2):
-            self._saver.save(force=True)
+        self._saver.save_for_good()
+
+    def _load_tables_and_history(self) -> None:
+        if self._tables:
+            self._process_and_commit(Chunk.of([], self._saver.position), may_be_idle=False)
+        build = functools.partial(build_source, self._deployment, self._times)
+        position = self._saver.position
+        if fill_new_transforms(
+            self._pipeline, build, position, self._context, self._times, self._tables
+        ):
+            self._saver.save_for_good()
 
     def _seed(self) -> bool:
         if self._options.from_state:
@@ -286,6 +350,8 @@ class _Run:
             raise
         self._saver.confirm()
         self._pipeline.open()
+        stack.callback(self._close_tables)
+        self._feed_the_tables(self._saved_tables)
         self._sinks.open(self._context, self._saver.sink_positions, stack)
 
     def _catch_up(self) -> None:
@@ -304,12 +370,16 @@ class _Run:
         for chunk in self._source.replay():
             if self._cannot_replay:
                 raise self._cannot_replay
+            if self._tables:
+                self._tables.replay(chunk)
             self._process(chunk)
             self._answer()
             if self._options.stopping.is_set():
                 break
         if self._config_has_changed and not self._options.stopping.is_set():
             self._take_up_the_new_config()
+        if not self._options.stopping.is_set():
+            self._load_tables_and_history()
         saver.save()
         if self._posted_records:
             self._posted_records.note_committed()
@@ -319,6 +389,7 @@ class _Run:
             self._status.pipeline = self._pipeline
             self._status.source = self._source
             self._status.posted_records = self._posted_records
+            self._status.tables = self._tables
             if self._status.read_at_start is None:
                 self._status.note_start(self._pipeline)
         self._status.phase = None

@@ -149,6 +149,9 @@ class MergedSource(Source):
             if source_position is not None:
                 side.source.acknowledge(source_position)
 
+    def is_idle(self) -> bool:
+        return all(side.has_ended or side.source.is_idle() for side in self._sides)
+
     def progress(self) -> float | None:
         return self._events.source.progress()
 

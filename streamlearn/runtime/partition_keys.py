@@ -56,7 +56,7 @@ class PartitionKeys:
         self._window_keys = {
             number: transform.keys
             for number, transform in enumerate(transforms)
-            if isinstance(transform, BatchTransform) and transform.keys
+            if isinstance(transform, BatchTransform) and transform.keys and not transform.uses_table
         }
         self._is_done = not (self._window_keys or deployment.settings.label.join)
         self._pause = _FIRST_PAUSE

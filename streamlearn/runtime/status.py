@@ -13,6 +13,7 @@ from streamlearn.contracts.source import HostedSource
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import RecentWarnings
 from streamlearn.runtime.posted_records import PostedRecords, Replies
+from streamlearn.runtime.table_feed import TableFeed
 from streamlearn.runtime.trouble import Trouble
 
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -26,6 +27,7 @@ class Status:
         """Use it only inside `exclusive()`."""
         self.source: HostedSource | None = None
         self.posted_records: PostedRecords | None = None
+        self.tables: TableFeed | None = None
         self.deliver: Callable[[Replies], None] = lambda replies: None
         """Set by the server, which passes them on."""
         self.last_asked = -math.inf

@@ -348,7 +348,8 @@ def _window(old: State) -> State:
     adds = np.ones(len(times), np.bool_)
     steps |= {"now": np.fmin(steps["times"], clock["latest"]), "reads": ~adds, "adds": adds}
     history = {"snapshot": None, "frozen_steps": [], "steps": [steps]}
-    return {"clock": Clock.state_at(clock["latest"]), "history": history}
+    # When it began was not recorded, so it counts as full.
+    return {"clock": Clock.state_at(clock["latest"]), "since": -np.inf, "history": history}
 
 
 def _events_of(history: State) -> dict[str, Array]:

@@ -49,6 +49,8 @@ class Checkpoint(msgspec.Struct):
     """Those that posted records were given."""
     keep: float | None = None
     """`state.keep`, for a command whose config does not say."""
+    tables: State | None = None
+    """How far their sources have been read."""
 
 
 class Export(msgspec.Struct):

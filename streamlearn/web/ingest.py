@@ -141,7 +141,8 @@ class Ingest:
         has_label = self._field(record, label.column) is not None
         if has_label and not is_label:
             return f"the field {label.column!r} is the label, which is posted to /labels"
-        if is_label and not has_label and not (label.join.value and self._marks_labels):
+        needs_no_label = (label.join.value or label.join.withdraw) and self._marks_labels
+        if is_label and not has_label and not needs_no_label:
             return f"the record has no label, in the field {label.column!r}"
         return None
 

@@ -34,6 +34,25 @@ paths:
         "429": {$ref: "#/components/responses/Busy"}
         "503": {$ref: "#/components/responses/Busy"}
         4XX: {$ref: "#/components/responses/Refused"}
+  /tables/{name}:
+    post:
+      operationId: postRows
+      summary: Add rows to a table whose source is `http`. One with `__deleted` true deletes its key's row.
+      parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+      requestBody: {$ref: "#/components/requestBodies/Records"}
+      responses:
+        "200":
+          description: They are stored, and later events see them.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Accepted"
+                  - {type: array, items: {$ref: "#/components/schemas/Accepted"}}
+        "422": {$ref: "#/components/responses/SomeRejected"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "503": {$ref: "#/components/responses/Busy"}
+        4XX: {$ref: "#/components/responses/Refused"}
   /predict:
     post:
       operationId: predict
@@ -156,6 +175,9 @@ components:
         label: {description: "The event's own, if it came with one."}
         learner: {type: string}
         learned: {type: integer, description: The records learned before this answer.}
+        decision: {type: string, description: "With `decide`."}
+        rule: {type: [string, "null"], description: "The one that held, or null for `otherwise`."}
+        let_through: {type: boolean, description: "Whether it got `otherwise` in spite of its rule."}
         skipped: {const: true, description: "`where` left the event out."}
         lower: {type: [number, "null"]}
         upper: {type: [number, "null"]}

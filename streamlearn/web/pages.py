@@ -24,6 +24,7 @@ SCRIPTS = (
     "charts.js",
     "scores.js",
     "health.js",
+    "decisions.js",
     "live.js",
     "dashboard.js",
 )

@@ -29,6 +29,12 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
         "What a transform holds, and has dropped.",
         ("position", "type", "count"),
     ),
+    "table": (GaugeMetricFamily, "A table's rows, and its records' fates.", ("table", "count")),
+    "rule": (CounterMetricFamily, "Events for which a rule was the first to hold.", ("rule",)),
+    "decision": (CounterMetricFamily, "Events, by their decision.", ("decision",)),
+    "rule_precision": (GaugeMetricFamily, "The positive share of known outcomes.", ("rule",)),
+    "decision_precision": (GaugeMetricFamily, "The same, by decision.", ("decision",)),
+    "stopped": (GaugeMetricFamily, "The positives that a rule has hidden.", ("rule", "figure")),
     "score": (GaugeMetricFamily, "A learner's score.", ("learner", "metric", "span")),
     "published_score": (GaugeMetricFamily, "The score of what was published.", ("metric", "span")),
     "baseline_score": (GaugeMetricFamily, "A baseline's score.", ("baseline", "metric", "span")),
@@ -105,6 +111,14 @@ def _samples(status: Status) -> Iterator[Sample]:
     for position, transform in enumerate(summary.get("transforms", ())):
         for name in transform.keys() - {"type"}:
             yield "transform", (str(position), transform["type"], name), transform[name]
+    for table, figures in summary.get("tables", {}).items():
+        yield from (("table", (table, name), count) for name, count in figures.items())
+    for family in ("rule", "decision") if "decide" in summary else ():
+        for name, figures in summary["decide"][f"{family}s"].items():
+            yield family, (name,), counts[f"{family}s/{name}"]
+            yield f"{family}_precision", (name,), figures["precision"]
+            for figure, value in (figures["stopped"] or {}).items():
+                yield "stopped", (name, figure), value
     join = summary.get("join", {})
     yield "pending_labels", (), join.get("pending", 0)
     for unit, amount in summary.get("labels_behind", {}).items():

@@ -28,6 +28,7 @@ from streamlearn.web.ingest import Ingest
 from streamlearn.web.pages import description
 from streamlearn.web.predict import answer, answers_at_once
 from streamlearn.web.prometheus import StatusCollector
+from streamlearn.web.table_rows import TableRows
 from streamlearn.web.throughput import Throughput, problem_of
 from streamlearn.web.view import view_of
 
@@ -63,6 +64,8 @@ class Routes:
         ]
         routes += [Route("/", self.page), Route("/static/{name}", self.script)]
         routes += [Route("/openapi.json", self.openapi)]
+        rows = TableRows(self._http, self._deployment, self._statuses)
+        routes += [Route("/tables/{name}", rows.post, methods=["POST"])]
         ingest = self.ingest or self.closed
         busiest = [Route(path, ingest, methods=["POST"]) for path in ("/events", "/labels")]
         busiest += [Route("/predict", self.predict, methods=["POST"])]

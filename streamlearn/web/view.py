@@ -8,7 +8,13 @@ import msgspec
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
-from streamlearn.pipeline.assessment import FEWEST_SCORED, answered_labels, early_events, judge
+from streamlearn.pipeline.assessment import (
+    FEWEST_SCORED,
+    answered_labels,
+    early_events,
+    hidden_outcomes,
+    judge,
+)
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.status import Statuses
 from streamlearn.web.throughput import problem_of
@@ -81,6 +87,7 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
         "events_left_out": snapshot.score.events_left_out,
         "unwatched_columns": snapshot.score.unwatched_columns,
         "models": _models(pipeline),
+        "hidden_outcomes": hidden_outcomes(summary["decide"]) if "decide" in summary else None,
     }
     for card in (*summary["learners"].values(), *summary["baselines"].values(), published):
         for figures in (card, card["window"]):

@@ -215,6 +215,15 @@ def test_init_leaves_out_what_gives_the_label_away_and_a_run_names_it(tmp_path, 
     assert "'a'" in judge(summary).sentence
 
 
+def test_a_column_that_fills_as_time_passes_is_no_leak_of_a_rare_class(tmp_path):
+    draw = random.Random(3)
+    rows = [
+        {"rate": draw.random() if n > 800 else "", "row": n, "y": int(draw.random() < 0.03)}
+        for n in range(25_000)
+    ]
+    assert run(write_csv(tmp_path / "e.csv", rows)).summary["leaks"] == []
+
+
 def test_init_keeps_a_column_that_is_only_a_very_good_one(tmp_path):
     path = write_csv(tmp_path / "e.csv", payments(x=lambda _, draw: draw.random()))
     assert "amount: number  # 'amount' tells the label by itself" in commented_config(path, "y")

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from streamlearn.connectors.files.listing import leads_to
-from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.errors import Replaced
 
 _TAIL = 4096
 _READ_AT_ONCE = 1 << 22
@@ -55,8 +55,8 @@ class FollowedFile:
         self._next_full_check = began + _PATIENCE * (time.monotonic() - began)
 
 
-def replaced(name: str) -> StreamlearnError:
-    return StreamlearnError(
+def replaced(name: str) -> Replaced:
+    return Replaced(
         f"{name} was replaced or edited: the part already read is not the same. Put the old "
         "content back, give new data a new file name under a glob, or start over with --fresh."
     )

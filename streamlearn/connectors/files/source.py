@@ -90,6 +90,7 @@ class FileSource(Source):
         }
         self._is_stdin = str(path) == "-"
         self.replayable = not self._is_stdin and not self.path.is_fifo()
+        self.is_snapshot = self.replayable and not follow
         self._closed = threading.Event()
         self._queue: queue.Queue[FileChunk | BaseException | None] = queue.Queue(_CHUNKS_AHEAD)
         self._thread: threading.Thread | None = None
@@ -106,6 +107,9 @@ class FileSource(Source):
         return FileSource(
             self.path, self.format, encoding=self.encoding, order="file", **self._options
         )
+
+    def files(self, folder: Path) -> list[Path]:
+        return [part.path for part in parts_of(self.path, folder)]
 
     def open(self, context: Context, position: Json) -> None:
         self._context = context
@@ -138,7 +142,8 @@ class FileSource(Source):
             self._thread.start()
             self._last_heard = time.monotonic()
         try:
-            item = self._queue.get(timeout=0.1)
+            is_waited_for = not (self._context.table_key and self.is_idle())
+            item = self._queue.get(is_waited_for, 0.01 if self._context.table_key else 0.1)
         except queue.Empty:
             return self._idle
         if isinstance(item, BaseException):
@@ -171,7 +176,9 @@ class FileSource(Source):
         try:
             chunks = self._chunks()
             if self._time_order:
-                chunks = self._time_order.chunks(chunks, must_sort=self.order == "time")
+                # Even a little disorder in a table would hide rows from the events of their time.
+                must_sort = self.order == "time" or bool(self._context.table_key)
+                chunks = self._time_order.chunks(chunks, must_sort)
             for item in chunks:
                 if not self._hand_over(item):
                     return

@@ -113,8 +113,10 @@ class PostLog:
     def start_a_file(self) -> None:
         if self._file and self._file_start == self.end:
             return
-        self.close()
         with self._explaining("write"):
+            if self._file:
+                os.fsync(self._file.fileno())
+            self.close()
             self._file = self._path(self.end).open("ab")
             sync_folder(self._folder)
         self._file_start = self.end

@@ -23,10 +23,12 @@ _IDLE_SECONDS = 0.05
 _LULL_SECONDS = 0.002
 _REPLAYED_AT_ONCE = 8192
 _CHUNK_BYTES = 32 << 20
+# The ticket of an entry that holds table rows. Its key is how many posts before it they came with.
+_TABLE_ROWS = b"tables"
 
 
 class HttpSource(Source):
-    """Takes events by `POST /events`, and labels by `POST /labels`.
+    """Takes events by `POST /events` and labels by `POST /labels`, or rows by `POST /tables/NAME`.
 
     Parameters
     ----------
@@ -73,16 +75,36 @@ class HttpSource(Source):
             if isinstance(frame, dict):
                 answers |= frame
                 continue
-            if len(entries) >= _REPLAYED_AT_ONCE or size >= _CHUNK_BYTES:
-                yield replace(self._chunk(entries), answers=answers)
+            is_full = len(entries) >= _REPLAYED_AT_ONCE or size >= _CHUNK_BYTES
+            has_rows = bool(entries) and entries[-1].ticket == _TABLE_ROWS
+            if has_rows or (is_full and frame[0].ticket != _TABLE_ROWS):
+                yield from self._replayed(entries, answers)
                 entries, answers, size = [], {}, 0
             entries += frame
             size += sum(len(entry.content) for entry in frame)
         if entries:
-            yield replace(self._chunk(entries), answers=answers)
+            yield from self._replayed(entries, answers)
+
+    def _replayed(self, entries: list[LoggedPost], answers: dict[str, bytes]) -> Iterator[Chunk]:
+        """Table rows can only be last. They go with the same posts as they did at first."""
+        rows = entries.pop() if entries[-1].ticket == _TABLE_ROWS else None
+        earlier = max(0, len(entries) - int(rows.key or 0)) if rows else len(entries)
+        if earlier:
+            yield replace(self._chunk(entries[:earlier]), answers=answers)
+        if rows:
+            chunk = self._chunk(entries[earlier:]) if entries[earlier:] else Chunk.of([])
+            self._position += 1
+            yield replace(chunk, position=self._position, answers=answers, table_rows=rows.content)
+
+    def stores_table_rows(self) -> bool:
+        return True
 
     def commit(self, chunk: Chunk) -> None:
         assert self._log
+        if chunk.table_rows is not None:
+            count = b"%d" % len(chunk)
+            self._log.append([LoggedPost(chunk.table_rows, False, count, _TABLE_ROWS, 0.0)])
+            self._position += 1
         self._log.append_answers(chunk.answers or {})
 
     def post(self, posts: Sequence[Post], refuse: Refuse) -> None:

@@ -83,6 +83,12 @@ class MessageBuffer:
             for partition in self.partitions
         )
 
+    def has_given_all_before(self, ends: dict[Partition, int]) -> bool:
+        return all(
+            self._positions[partition] >= end and not self._held[partition].before(end)
+            for partition, end in ends.items()
+        )
+
     def stalled_partition(self, seconds: float) -> Partition | None:
         """One that has had unread records for this long, and given none of them."""
         waits = list(self._behind_since.items())
@@ -97,11 +103,11 @@ class MessageBuffer:
         )
         return unread + sum(map(len, self._held.values()))
 
-    def next_order(self, limit: int, wait: float) -> Ints:
+    def next_order(self, limit: int, wait: float, idle_wait: float = _IDLE_SECONDS) -> Ints:
         """Polls, and returns the index in `partitions` of each message to take next."""
         if len(order := self._order(limit)) == limit:
             return order
-        count = self._poll(limit, 0 if len(order) else _IDLE_SECONDS)
+        count = self._poll(limit, 0 if len(order) else idle_wait)
         count += len(order) * bool(count)
         deadline = time.monotonic() + wait
         while 0 < count < limit and (left := deadline - time.monotonic()) > 0:

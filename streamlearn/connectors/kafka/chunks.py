@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from streamlearn.aliases import Json
-from streamlearn.columnar.arrays import Bytes, Ints
+from streamlearn.columnar.arrays import Bytes, Floats, Ints
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
 from streamlearn.connectors.kafka.client import Partition
@@ -14,6 +14,7 @@ from streamlearn.connectors.kafka.decoder import Decoder
 from streamlearn.connectors.kafka.messages import HEADERS, KEY, VALUE, Messages
 from streamlearn.connectors.kafka.poster import ticket_in
 from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.context import Timekeeper
 from streamlearn.kernels.decorators import lean_kernel
 
 _MOST_DIGITS = 19
@@ -60,6 +61,23 @@ def chunk_of(
         headers=messages.blobs(HEADERS),
         tickets=lambda: list(map(ticket_in, messages.blobs(HEADERS))),
     )
+
+
+def message_times(
+    messages: Messages,
+    partition: Partition,
+    decoders: Mapping[str, Decoder],
+    label_topic: str | None,
+    timekeeper: Timekeeper,
+) -> Floats:
+    order = np.zeros(len(messages), np.int64)
+    chunk = chunk_of(messages, [partition], order, decoders, label_topic, None)
+    times = timekeeper(chunk)
+    if len(chunk) == len(messages):
+        return times
+    # A message that gives two records has the time of the first.
+    places = [chunk.origin(row) for row in range(len(chunk))]
+    return times[np.sort(np.unique(places, return_index=True)[1])]
 
 
 @lean_kernel

@@ -13,7 +13,7 @@ from streamlearn.columnar.blobs import NULL, Blobs
 from streamlearn.columnar.flatten import text_of_bytes
 from streamlearn.columnar.records import Records
 from streamlearn.connectors.kafka.connect_types import payload_of
-from streamlearn.connectors.kafka.envelopes import Unwrapper, without_envelopes
+from streamlearn.connectors.kafka.envelopes import Unwrapper, deletion_of, without_envelopes
 from streamlearn.connectors.kafka.messages import VALUE, Message, Messages
 from streamlearn.connectors.kafka.record_codec import decode_headers
 from streamlearn.connectors.kafka.registry import SchemaStore
@@ -82,7 +82,9 @@ class Decoder:
         )
         self._format = self._built(topic.format, **topic.format_options)
         self._is_json = isinstance(self._format, JsonLinesFormat)
-        self._unwrapper = Unwrapper(topic.unwrap, self._expected) if topic.unwrap else None
+        self._unwrapper = (
+            Unwrapper(topic.unwrap, self._expected, context.table_key) if topic.unwrap else None
+        )
         names = self._expected.message_fields
         self._message_fields = MessageFields(names, self._key_reader()) if names else None
 
@@ -110,6 +112,10 @@ class Decoder:
             records = parse_each(self._format, values.data, values.starts, values.ends)
             records = without_envelopes(records, self._expected)
             owners = np.arange(len(messages))
+        tombstones = np.flatnonzero(values.lengths[owners] == NULL)
+        if self._context.table_key and tombstones.size:
+            records = self._with_deletions(records, tombstones, messages[owners[tombstones]])
+            tombstones = tombstones[:0]
         if self._message_fields:
             around = Records.decode(
                 messages[owners].tolist(), self._expected.limits, self._message_fields.of
@@ -120,10 +126,34 @@ class Decoder:
             for row in (records.faults if self._is_json or self._format.is_text else ())
             if wire.schema_id(values[int(owners[row])] or b"") is not None
         }
-        tombstones = np.flatnonzero(values.lengths[owners] == NULL).tolist()
         return Decoded(
-            replace(records, faults=faults, skipped=records.skipped.union(tombstones)), owners
+            replace(records, faults=faults, skipped=records.skipped.union(tombstones.tolist())),
+            owners,
         )
+
+    def _with_deletions(self, records: Records, rows: Ints, tombstones: Messages) -> Records:
+        deletions = [self._deletion_of(message.key) for message in tombstones.tolist()]
+        # Debezium's own key may be another, and then the change before the tombstone has deleted.
+        names_a_row = [len(deletion) > 1 or not self._unwrapper for deletion in deletions]
+        skipped = frozenset(row for row, is_named in enumerate(names_a_row) if not is_named)
+        decoded = Records.decode(deletions, self._expected.limits)
+        places = np.arange(len(records))
+        places[rows] = len(records) + np.arange(rows.size)
+        is_in_key = bool(self._message_fields) and self._context.table_key[0].startswith("_key")
+        decoded = decoded if is_in_key else replace(decoded, skipped=skipped)
+        return Records.concat([records, decoded]).take(places)
+
+    def _deletion_of(self, key: bytes | None) -> JsonObject:
+        """A message's key is the row's key itself, or a record that has it."""
+        table_key = self._context.table_key
+        if key is None or table_key[0].startswith("_key"):
+            return deletion_of({}, table_key)
+        try:
+            read = self._key_reader() if self._topic.key_format else None
+            value = read(key) if read else _object_in(self._format, key)
+        except (ValueError, NotImplementedError):
+            value = text_of_bytes(key)
+        return deletion_of(value if isinstance(value, dict) else {table_key[0]: value}, table_key)
 
     def _values(self, messages: Messages) -> Blobs:
         values = messages.blobs(VALUE)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.records import Records
 from streamlearn.contracts.format import Expectations
+from streamlearn.contracts.table import DELETED
 from streamlearn.formats.connect_values import moment_of
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
@@ -25,8 +27,9 @@ _SIGNS = (
 
 
 class Unwrapper:
-    def __init__(self, unwrap: str, expected: Expectations) -> None:
+    def __init__(self, unwrap: str, expected: Expectations, table_key: Sequence[str]) -> None:
         self._unwrap = unwrap
+        self._table_key = table_key
         self._label = fold(expected.joined_label or "\0")
         self._no_label = {"", *map(fold, expected.missing)}
 
@@ -56,6 +59,8 @@ class Unwrapper:
                 "it has no `op`, as Debezium's changes do. If it is already flat, set `unwrap: "
                 "connect`, and have Debezium add `op` (add.fields), or each update is a new event"
             )
+        if self._table_key:
+            return self._of_a_table(change)
         if change["op"] not in ("c", "r", "u"):
             return []
         row = _row_in(change.get("after"))
@@ -73,9 +78,27 @@ class Unwrapper:
         event = {name: value for name, value in row.items() if fold(name) != self._label}
         return [event] if label is None else [event, row]
 
+    def _of_a_table(self, change: JsonObject) -> list[Json]:
+        if change["op"] == "t":
+            raise ValueError("it truncates the table, which is not done here: delete each row")
+        if change["op"] == "d":
+            deleted = _row_in(change.get("before")) or _row_in(change.get("after")) or {}
+            return [deletion_of(deleted, self._table_key)]
+        if change["op"] not in ("c", "r", "u"):
+            return []
+        if (row := _row_in(change.get("after"))) is None:
+            raise ValueError("it changes a row, but its `after` holds no object")
+        return [row]
+
     def _label_in(self, row: JsonObject) -> Json:
         label = next((value for name, value in row.items() if fold(name) == self._label), None)
         return None if fold(str(label)) in self._no_label else label
+
+
+def deletion_of(row: JsonObject, table_key: Sequence[str]) -> JsonObject:
+    """With only its key, since a database may give zeros for the rest of a deleted row."""
+    heads = {fold(name) for key in table_key for name in (key, key.partition(".")[0])}
+    return {name: value for name, value in row.items() if fold(name) in heads} | {DELETED: True}
 
 
 def _is_flattened(message: Json) -> bool:

@@ -33,6 +33,7 @@ class JournalEntry:
     """By topic, the ids that the registry did not have."""
     answers: Mapping[str, bytes] = field(default_factory=dict)
     """Those that were given to posted records."""
+    table_rows: bytes | None = None
 
 
 class Journal:
@@ -60,6 +61,8 @@ class Journal:
             packed = zlib.compress(msgspec.msgpack.encode(entry.answers), 1)
             if len(packed) <= _MOST_ANSWER_BYTES:
                 record["answers"] = base64.b64encode(packed).decode()
+        if entry.table_rows is not None:
+            record["table_rows"] = base64.b64encode(entry.table_rows).decode()
         return self._outgoing(record)
 
     def bounds(self) -> tuple[int, int]:
@@ -92,6 +95,7 @@ class Journal:
                         offset,
                         record.get("unknown_schemas", {}),
                         _answers_in(record),
+                        base64.b64decode(record["table_rows"]) if "table_rows" in record else None,
                     )
                 )
         raise AssertionError("reading without an end stops only at the claim")

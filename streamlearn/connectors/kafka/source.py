@@ -11,6 +11,7 @@ from typing import Literal
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.connectors.kafka.background import close_quietly
 from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
+from streamlearn.connectors.kafka.groupless import GrouplessSource
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.poster import Poster
 from streamlearn.connectors.kafka.recovery import Progress
@@ -45,7 +46,7 @@ class KafkaSource(Source):
     topic
         The topic to read.
     group
-        Required, except for a label topic. Names the offsets, the transactional id and the journal.
+        Required, but not for labels or a table. Names the offsets, transactional id and journal.
     client
         The client library. `confluent` is an optional extra.
     security
@@ -190,7 +191,10 @@ class KafkaSource(Source):
         return self._reader.read(limit, wait)
 
     def commit(self, chunk: Chunk) -> None:
-        self._reader.commit(chunk.answers or {})
+        self._reader.commit(chunk)
+
+    def stores_table_rows(self) -> bool:
+        return self._reader.has_journal
 
     def prepare(self) -> int:
         return self._reader.settle()
@@ -212,6 +216,12 @@ class KafkaSource(Source):
     def sample(self) -> TopicSample:
         """The topic's first messages, read with no group, so that nothing is changed."""
         return TopicSample(self.connection, self._subscription.events)
+
+    def history(self, position: Json) -> Source:
+        return GrouplessSource(self._subscription, Progress.from_json(position).offsets)
+
+    def as_table(self) -> Source:
+        return GrouplessSource(self._subscription, None)
 
     def assignments(self, context: Context) -> Iterator[set[int]]:
         client = client_for(self.connection)

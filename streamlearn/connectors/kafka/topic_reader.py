@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
 from streamlearn.aliases import Json
-from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.arrays import NO_INTS, Floats, Ints
 from streamlearn.connectors.kafka import recovery, takeover
 from streamlearn.connectors.kafka.background import BackgroundCall, close_quietly
 from streamlearn.connectors.kafka.buffer import MessageBuffer
-from streamlearn.connectors.kafka.chunks import chunk_of
+from streamlearn.connectors.kafka.chunks import chunk_of, message_times
 from streamlearn.connectors.kafka.client import (
     LARGEST_CHUNK,
     REQUEST_SECONDS,
@@ -173,14 +173,9 @@ class TopicReader:
 
     def _times(self, partition: Partition, messages: Messages) -> Floats:
         assert self._context.times
-        order = np.zeros(len(messages), np.int64)
-        chunk = chunk_of(messages, [partition], order, self._decoders, self._label_topic, None)
-        times = self._context.times(chunk)
-        if len(chunk) == len(messages):
-            return times
-        # A message that gives two records has the time of the first.
-        places = [chunk.origin(row) for row in range(len(chunk))]
-        return times[np.sort(np.unique(places, return_index=True)[1])]
+        return message_times(
+            messages, partition, self._decoders, self._label_topic, self._context.times
+        )
 
     def _chunk(self, order: Ints, ends: dict[Partition, int] | None = None) -> Chunk:
         taken = self._buffer.take(order, ends)
@@ -228,7 +223,9 @@ class TopicReader:
                 )
             self.progress.journal = entry.offset
             self._begin_batch(entry)
-            yield replace(self._chunk(order, ends), answers=entry.answers)
+            yield replace(
+                self._chunk(order, ends), answers=entry.answers, table_rows=entry.table_rows
+            )
             assert self._transaction
             self._transaction.discard()
         if self._transaction:
@@ -253,6 +250,9 @@ class TopicReader:
                 self._check_topic_ids()
         if not len(order):
             return Chunk.of([], self.progress.to_json())
+        return self._next_batch(order)
+
+    def _next_batch(self, order: Ints) -> Chunk:
         if self.progress.journal is not None:
             self.progress.journal += _OFFSETS_PER_ENTRY
         self._begin_batch(None)
@@ -283,8 +283,14 @@ class TopicReader:
         if asked.result(self._context.stopping, 3 * REQUEST_SECONDS) != self.progress.topic_ids:
             raise Disconnected("An input topic has been deleted.")
 
-    def commit(self, answers: Mapping[str, bytes]) -> None:
+    @property
+    def has_journal(self) -> bool:
+        return self._transaction is not None
+
+    def commit(self, chunk: Chunk) -> None:
         if self._transaction:
+            if not len(chunk):
+                self._next_batch(NO_INTS)
             progress = self.progress
             ends = {partition: progress.offsets[partition] for partition in self._buffer.partitions}
             unknown = {
@@ -298,7 +304,8 @@ class TopicReader:
                 ends,
                 self._order,
                 unknown_schemas=unknown,
-                answers=answers,
+                answers=chunk.answers or {},
+                table_rows=chunk.table_rows,
             )
             self._transaction.add(self._journal.record(entry))
             self._transaction.commit(ends, progress.note)

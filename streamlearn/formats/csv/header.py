@@ -58,7 +58,9 @@ def find_header(
     complete = [header for header in named if required <= set(map(fold, header.names))]
     if table := [header for header in complete if len(header.names) > 1]:
         return _checked(table[0], head, expected, place)
-    if not final and len(lines) < _LINES_SEARCHED:
+    # A list of one column, such as a deny list, may stay short for good.
+    is_a_list = bool(complete) and len(lines) > 1 and all(len(h.names) == 1 for h in candidates)
+    if not final and len(lines) < _LINES_SEARCHED and not is_a_list:
         return None
     if not candidates:
         return Header([], delimiter or ",", len(head), len(head))

@@ -1,13 +1,17 @@
 """The derive stage: the same steps, with the columns that transforms make."""
 
+from streamlearn.pipeline.derive.cells import carried_notes
 from streamlearn.pipeline.derive.ids import as_they_came, published_ids
 from streamlearn.pipeline.derive.stage import Additions, DeriveSnapshot, DeriveStage, DeriveState
+from streamlearn.pipeline.derive.tables import TableState
 
 __all__ = [
     "Additions",
     "DeriveSnapshot",
     "DeriveStage",
     "DeriveState",
+    "TableState",
     "as_they_came",
+    "carried_notes",
     "published_ids",
 ]

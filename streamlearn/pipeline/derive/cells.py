@@ -120,7 +120,7 @@ def _carried(
             for entry in recalled.cells[recalled.indptr[event] : recalled.indptr[event + 1]]:
                 if recalled.entry_column[entry] == column:
                     start, end = recalled.text_offsets[entry], recalled.text_offsets[entry + 1]
-                    at = copy_bytes(recalled.text_data, start, end, out, at)
+                    at = copy_bytes(recalled.text_data, start, end, out, out_offsets[step])
         out_offsets[step + 1] = at
     return out[:at], out_offsets
 

@@ -84,6 +84,9 @@ class PerRecord:
     def counts(self) -> Mapping[str, int]:
         return {"failures": self._failures}
 
+    def problem(self) -> str | None:
+        return None
+
     def get_state(self) -> TransformState:
         return TransformState(
             saved_model.capture(self._transform, self._name, self._code), self._failures

@@ -11,11 +11,13 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject, X, Y
+from streamlearn.columnar.arrays import NO_FLAGS, NO_FLOATS, NO_INTS
 from streamlearn.columnar.coded import Coded
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Steps
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment, Factory
+from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.transform import BatchTransform, Derived, Events
 from streamlearn.pipeline.derive.cells import DerivedCells, carried_notes
 from streamlearn.pipeline.derive.ids import ID_NOTE, ids_of_steps
@@ -25,6 +27,7 @@ from streamlearn.pipeline.derive.per_record import (
     TransformState,
     as_columns,
 )
+from streamlearn.pipeline.derive.tables import KeyedTable, TableAtSteps, TableState
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.saved_model import SavedModel
 from streamlearn.pipeline.schedule import Notes
@@ -60,10 +63,12 @@ class DeriveSnapshot(msgspec.Struct, frozen=True):
     """Those that are known before any input."""
     counts: list[JsonObject]
     """Each transform's type, and what it holds."""
+    tables: dict[str, dict[str, int]]
+    """What each holds, and what became of its records."""
 
 
 class DeriveStage:
-    """Owns the windows and other transforms.
+    """Owns the tables, the windows and other transforms.
 
     It comes after scheduling, so that a transform sees each label at the step where it became
     known. An event that waits keeps the values that it was predicted with.
@@ -83,9 +88,24 @@ class DeriveStage:
             self.transforms[identity] = _built(factory)
         self._turns = _in_turns(self.transforms)
         self._cells: DerivedCells | None = None
+        self.tables = {
+            name: KeyedTable(config, self._settings) for name, config in deployment.tables.items()
+        }
+        self._table_of = {
+            identity: transform.uses_table if isinstance(transform, BatchTransform) else None
+            for identity, transform in self.transforms.items()
+        }
+        self.unfilled: list[str] = []
+        """The transforms that a restored state lacked, until they are filled or first run."""
         self.gives: dict[str, Derived] = {}
-        for transform in self.transforms.values():
-            self.gives |= getattr(transform, "gives", {})
+        self._note_what_is_given()
+
+    def _note_what_is_given(self) -> None:
+        for identity, transform in self.transforms.items():
+            if isinstance(transform, BatchTransform):
+                if use := self._table_of[identity]:
+                    transform.on_table_columns(self.tables[use.name].columns.derived())
+                self.gives |= transform.gives
 
     @property
     def knows_its_columns(self) -> bool:
@@ -93,8 +113,9 @@ class DeriveStage:
 
     def declare(self, columns: Columns) -> None:
         """Before any input, so that where a chunk is cut cannot change a column's number."""
+        self._note_what_is_given()
         for name, derived in self.gives.items():
-            columns.derive(name, derived.type)
+            columns.derive(name, derived.type if derived.is_feature else "ignore")
         for identity in self.transforms:
             columns.derive(f"\0{identity}", "ignore")
         if self._keeps_ids:
@@ -102,6 +123,8 @@ class DeriveStage:
 
     def run(self, rows: Rows, steps: Steps) -> tuple[Steps, Additions]:
         additions = Additions()
+        if self.unfilled:
+            self.leave_unfilled()
         if self._keeps_ids:
             additions.ids, notes = ids_of_steps(rows, steps, self._settings.id is not None)
             additions.notes.append(notes)
@@ -118,7 +141,8 @@ class DeriveStage:
         derived = additions.columns
         event_rows = np.where(steps.is_predicted, steps.row, -1)
         fields = Fields(rows.chunk.records, event_rows, columns.dates, self._words)
-        apply = functools.partial(self._apply, rows, steps, derived, only_predicts)
+        tables = self._tables_at(rows, steps, only_predicts) if self.tables else {}
+        apply = functools.partial(self._apply, rows, steps, tables, derived, only_predicts)
         for identity, partner in self._turns:
             if partner is None:
                 apply(identity, fields, additions)
@@ -142,10 +166,47 @@ class DeriveStage:
             self._cells = None if columns.is_temporary else cells
         return msgspec.structs.replace(steps, table=cells.added_to(steps, derived))
 
+    def _tables_at(self, rows: Rows, steps: Steps, only_predicts: bool) -> dict[str, TableAtSteps]:
+        times = np.where(steps.is_predicted, steps.times, np.nan)
+        if only_predicts:
+            return {name: table.peek(times) for name, table in self.tables.items()}
+        positions = steps.before.read + steps.row
+        return {
+            name: table.at(positions, times, positions[-1]) for name, table in self.tables.items()
+        }
+
+    def take_rows_before(self, position: int) -> None:
+        """Those of the tables' rows that no step has followed."""
+        for name, table in self.tables.items():
+            if table.has_rows_before(position):
+                view = table.at(NO_INTS, NO_FLOATS, position)
+                events = Events(
+                    NO_FLAGS,
+                    NO_FLAGS,
+                    NO_FLOATS,
+                    NO_FLOATS,
+                    lambda _: Series.of_numbers(NO_FLOATS),
+                    table=view,
+                )
+                for identity in self.windows_over(name):
+                    cast(BatchTransform, self.transforms[identity]).run(events)
+
+    def windows_over(self, table: str) -> list[str]:
+        uses = self._table_of.items()
+        return [identity for identity, use in uses if use and use.name == table and not use.prefix]
+
+    def clear_table(self, name: str) -> None:
+        """It is about to be read again from its start, and the windows over it with it."""
+        self.tables[name].clear()
+        for identity in self.windows_over(name):
+            self.transforms[identity] = _built(self._factories[identity])
+            self.unfilled = [other for other in self.unfilled if other != identity]
+
     def _apply(
         self,
         rows: Rows,
         steps: Steps,
+        tables: Mapping[str, TableAtSteps],
         earlier: Mapping[str, Series],
         only_predicts: bool,
         identity: str,
@@ -154,14 +215,17 @@ class DeriveStage:
     ) -> None:
         columns = rows.columns
         transform = self.transforms[identity]
+        use = self._table_of[identity]
+        is_known = steps.is_scored & self._settings.learn
         events = Events(
             steps.is_predicted,
-            steps.is_scored & self._settings.learn,
+            is_known if steps.is_withheld is None else is_known & ~steps.is_withheld,
             steps.labels,
             steps.times,
             lambda name: earlier[name] if name in earlier else fields(name),
             functools.partial(made.carry, steps, columns.derived[f"\0{identity}"]),
             steps.lateness,
+            tables[use.name] if use else None,
         )
         if not isinstance(transform, PerRecord):
             made.columns |= transform.peek(events) if only_predicts else transform.run(events)
@@ -226,19 +290,56 @@ class DeriveStage:
             {"type": self._factories[identity].type, **transform.counts()}
             for identity, transform in self.transforms.items()
         ]
-        return DeriveSnapshot(self.gives, counts)
+        tables = {name: table.figures() for name, table in self.tables.items()}
+        return DeriveSnapshot(self.gives, counts, tables)
+
+    def problems(self) -> list[str]:
+        return list(filter(None, (transform.problem() for transform in self.transforms.values())))
 
     def get_state(self) -> DeriveState:
-        return {identity: _state_of(transform) for identity, transform in self.transforms.items()}
+        """Less the unfilled, so that a run which stops now fills them at its next start."""
+        return {
+            identity: _state_of(transform)
+            for identity, transform in self.transforms.items()
+            if identity not in self.unfilled
+        }
 
-    def set_state(self, state: DeriveState) -> None:
-        for number, (identity, transform) in enumerate(self.transforms.items()):
+    def set_state(self, state: DeriveState, tables: Mapping[str, TableState]) -> None:
+        for name, table in self.tables.items():
+            if name in tables and not table.set_state(tables[name]) and table.config.is_posted:
+                raise ConfigError(
+                    f"tables.{name}: its posted rows were saved under another `key` or `time`. "
+                    "Undo the change, or give the table a new name and post them again."
+                )
+        for identity, transform in self.transforms.items():
             if identity in state:
                 _restore(transform, state[identity])
-            elif transform.counts():
-                log.warning(
-                    "transforms[%d] is new or changed, so it starts with no history.", number
-                )
+            elif _remembers(transform):
+                self.unfilled.append(identity)
+
+    def place_of(self, identity: str) -> str:
+        return f"transforms[{list(self.transforms).index(identity)}]"
+
+    def leave_unfilled(self) -> None:
+        for identity in self.unfilled:
+            log.warning(
+                "%s is new or changed, so it starts with no history.", self.place_of(identity)
+            )
+        self.unfilled = []
+
+    def needed_for_unfilled(self) -> list[Factory[object]]:
+        """In order: the unfilled transforms, and those whose columns they read."""
+        needed: list[Factory[object]] = []
+        wanted: set[str] = set()
+        wants_all = False
+        for identity, transform in reversed(self.transforms.items()):
+            is_per_record = isinstance(transform, PerRecord)
+            gives = wanted if is_per_record else getattr(transform, "gives", ())
+            if identity in self.unfilled or wants_all or not wanted.isdisjoint(gives):
+                needed.insert(0, self._factories[identity])
+                wanted.update(getattr(transform, "reads", ()))
+                wants_all |= is_per_record
+        return needed
 
     def _learning_from_labels(self) -> list[str]:
         """The transforms whose state depends on labels, if only through an earlier one's column."""
@@ -267,6 +368,14 @@ class DeriveStage:
             self.transforms[identity] = _built(self._factories[identity])
             if identity in state:
                 _restore(self.transforms[identity], state[identity])
+        self._note_what_is_given()
+
+
+def _remembers(transform: Transform) -> bool:
+    if isinstance(transform, PerRecord):
+        return True
+    use = transform.uses_table
+    return transform.keys is not None or (bool(transform.counts()) and not (use and use.prefix))
 
 
 def _in_turns(transforms: Mapping[str, Transform]) -> list[tuple[str, str | None]]:

@@ -1,5 +1,5 @@
 """The output stage: predictions, outcomes, metrics and dead letters, shaped for the sinks."""
 
-from streamlearn.pipeline.output.stage import Addressed, OutputStage
+from streamlearn.pipeline.output.stage import Addressed, OutputStage, dead_letters
 
-__all__ = ["Addressed", "OutputStage"]
+__all__ = ["Addressed", "OutputStage", "dead_letters"]

@@ -21,6 +21,7 @@ from streamlearn.contracts.output import Column, Columns, Output
 from streamlearn.contracts.transform import Derived
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import PUBLISHED, learner_key
+from streamlearn.pipeline.decide import Decisions
 from streamlearn.pipeline.derive import Additions, as_they_came, published_ids
 from streamlearn.pipeline.learn import Responses
 from streamlearn.pipeline.output.explanations import Explainer
@@ -91,6 +92,7 @@ class OutputStage:
         additions: Additions,
         responses: Responses,
         scores: Scores,
+        decisions: Decisions | None,
         extras: PredictionOptions | None = None,
     ) -> list[Addressed]:
         """With `extras`, predictions are made with those in place of the config's."""
@@ -100,7 +102,9 @@ class OutputStage:
             positions = steps.before.read + np.array(list(rows.faults), np.int64)
             outputs += [Addressed("dead_letters", dead_letters(rows.chunk, rows.faults), positions)]
         if extras and (shown := steps.predicted_steps).size:
-            predictions = self._predictions(rows, steps, additions, responses, scores, extras)
+            predictions = self._predictions(
+                rows, steps, additions, responses, scores, decisions, extras
+            )
             failed = None if scores.is_unanswered is None else scores.is_unanswered[shown]
             outputs += [
                 Addressed("predictions", predictions, steps.before.read + steps.row[shown], failed)
@@ -113,6 +117,8 @@ class OutputStage:
                     judged, steps.labels[scored], np.arange(scored.size), rows.classes
                 ),
             }
+            if decisions:
+                columns |= decisions.columns_at(scored)
             outputs += [Addressed("outcomes", Output(scored.size, columns))]
         if scores.records:
             metrics = Output(len(scores.records), rows=scores.records, header=_METRICS_HEADER)
@@ -126,6 +132,7 @@ class OutputStage:
         additions: Additions,
         responses: Responses,
         scores: Scores,
+        decisions: Decisions | None,
         extras: PredictionOptions,
     ) -> Output:
         chunk = rows.chunk
@@ -138,6 +145,8 @@ class OutputStage:
             "learner": self._candidates.at(self._candidates.index[scores.champions[shown]]),
             "learned": (steps.before.learned + steps.is_learned.cumsum() - steps.is_learned)[shown],
         }
+        if decisions:
+            columns |= decisions.columns_at(shown)
         if scores.margins is not None:
             columns["lower"] = published[0, shown] + scores.margins[shown, 0]
             columns["upper"] = published[0, shown] + scores.margins[shown, 1]

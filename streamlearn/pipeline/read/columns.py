@@ -181,7 +181,10 @@ class Columns:
             self.types.append(kind)
         declared = "auto" if self.is_weight(name) else self._declared_by_fold.get(fold(name))
         is_retyped = declared in ("ignore", "category", "text")
-        self.types[self.derived[name]] = declared if declared and is_retyped else kind
+        kind = declared if declared and is_retyped else kind
+        if self.types[self.derived[name]] != kind:
+            self.plans = {}
+            self.types[self.derived[name]] = kind
         return self.derived[name]
 
     def input_named(self, name: str) -> int:

@@ -1,17 +1,19 @@
-"""Applies `where`, and notices a field that the config names and the input never has."""
+"""Applies `where` and `withdraw`, and notices a needed field that the input never has."""
 
 import logging
 from dataclasses import replace
 
 import numpy as np
 
+from streamlearn.columnar.arrays import Flags, offsets_of, row_of_cells
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.expressions.expression import Expression
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote, suggest
 from streamlearn.values.date_formats import DateFormats
-from streamlearn.values.fields import Fields
+from streamlearn.values.fields import Fields, fields_named
 from streamlearn.values.words import Words
 
 log = logging.getLogger("streamlearn")
@@ -22,6 +24,8 @@ class Filter:
     def __init__(self, deployment: Deployment) -> None:
         self._where = deployment.where
         self._settings = settings = deployment.settings
+        join = settings.label.join
+        self._withdraw = Expression(join.withdraw) if join and join.withdraw else None
         self._words = Words(settings.features.missing)
         declared = set(map(fold, settings.features.columns))
         self._unseen = {
@@ -36,6 +40,8 @@ class Filter:
 
     def apply(self, chunk: Chunk, dates: DateFormats) -> Chunk:
         """A skipped event is not read at all, so it can neither be rejected nor set a type."""
+        if self._withdraw is not None:
+            chunk = self._with_withdrawals(chunk, self._withdraw, dates)
         if self._where is None or not len(chunk):
             return chunk
         records = chunk.records
@@ -57,6 +63,26 @@ class Filter:
         skipped = records.skipped.union(np.flatnonzero(is_out).tolist())
         return replace(
             chunk, records=replace(records, skipped=skipped, faults=records.faults | faults)
+        )
+
+    def _with_withdrawals(self, chunk: Chunk, withdraw: Expression, dates: DateFormats) -> Chunk:
+        """They lose their labels, so that a word such as `reversed` becomes no class."""
+        records = chunk.records
+        label = self._settings.label.column
+        fields = Fields(records, np.arange(len(chunk)), dates, self._words)
+        is_label: Flags = fields(label).entries >= 0
+        is_label = is_label if chunk.is_label is None else is_label | chunk.is_label
+        is_withdrawal = is_label & (np.abs(withdraw.evaluate(fields, len(chunk)).numbers()) > 0)
+        if not is_withdrawal.any():
+            return chunk
+        holds_label = fields_named(tuple(records.fields), label)[records.entry_field[records.cells]]
+        is_kept = ~(holds_label & is_withdrawal[row_of_cells(records.indptr)])
+        indptr = offsets_of(is_kept)[records.indptr]
+        return replace(
+            chunk,
+            records=replace(records, indptr=indptr, cells=records.cells[is_kept]),
+            is_label=is_withdrawal if chunk.is_label is None else is_withdrawal | chunk.is_label,
+            is_withdrawal=is_withdrawal,
         )
 
     def note_fields(self, chunk: Chunk, read_before: int) -> None:

@@ -20,6 +20,8 @@ from streamlearn.pipeline.read.columns import Columns
 from streamlearn.pipeline.read.entries import Entries, plan_for
 from streamlearn.values.words import Words
 
+WITHDRAWN = -np.inf
+"""The label of a record that takes an earlier label back."""
 # What a row has in place of an entry that is at fault.
 _NO_FAULT, _NO_LABEL, _NO_ID = -1, -2, -3
 _REASONS = {
@@ -110,6 +112,7 @@ class _Labels(NamedTuple):
     implied: float
     from_their_source: Flags
     """Which rows came from `label.join.source`. Empty if none did."""
+    withdrawals: Flags
 
 
 class _ByRow(NamedTuple):
@@ -176,6 +179,9 @@ def _sort_cells(
         out.labels[row] = numbers[last[roles.LABEL]] if last[roles.LABEL] >= 0 else np.nan
         if labels.are_implied:
             out.labels[row] = labels.implied if is_label else np.nan
+        if len(labels.withdrawals) and labels.withdrawals[row]:
+            has_label = True
+            out.labels[row] = WITHDRAWN
         has_label_id = is_label and last[roles.LABEL_ID] >= 0
         out.ids[row] = last[roles.LABEL_ID] if has_label_id else last[roles.ID]
         if is_label and last[roles.LABEL_TIME] >= 0:
@@ -229,6 +235,7 @@ def scan(
         implied is not None,
         np.nan if implied is None else classes.implied(implied),
         NO_FLAGS if chunk.is_label is None else chunk.is_label,
+        NO_FLAGS if chunk.is_withdrawal is None else chunk.is_withdrawal,
     )
     by_row, event_count, label_count, brings_anything = _sort_cells(
         records.indptr, records.cells, entries.role, entries.number, is_parsed, source_times, labels

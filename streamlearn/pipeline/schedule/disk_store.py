@@ -1,5 +1,7 @@
 """Keeps what waits on disk, with only an index of it in memory."""
 
+from collections.abc import Iterator
+
 import msgspec
 import numpy as np
 
@@ -92,6 +94,13 @@ class DiskStore:
         segments = self._segments()
         size = sum(segment.size for segment in segments)
         return _FIXED_BYTES + sum(segment.bytes for segment in segments) / max(1, size)
+
+    def empty_like(self) -> "DiskStore":
+        return DiskStore(self._folder, self._in_time, self._is_indexed)
+
+    def remaining(self) -> Iterator[Waiting]:
+        """All that it holds, in order."""
+        return (self._in_use(segment).remaining() for segment in self._segments() if segment.live)
 
     def find(self, ids: Ids) -> Array:
         """The entries that have these ids, with their keys."""

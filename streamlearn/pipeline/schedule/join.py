@@ -76,7 +76,10 @@ class LabelJoin(Waits):
     def __init__(self, join: Join, folder: PartFolder) -> None:
         super().__init__(join.wait or _WITHOUT_A_WAIT, folder, matches_ids=True)
         self._join = join
+        if join.withdraw:
+            self._counts = np.append(self._counts, 0)
         self._keeps_last = join.settles_at_expiry
+        self.settles_at_first_label = not self._keeps_last
         self._room = min(join.max_pending or UNLIMITED, UNLIMITED)
         self._label_feed = FeedProgress(float(self.wait.amount))
         self._event_feed = FeedProgress(float(self.wait.amount))

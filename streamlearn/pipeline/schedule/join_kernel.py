@@ -6,13 +6,16 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Array, Codes, Flags, Floats, Ints
 from streamlearn.kernels.decorators import kernel, lean_kernel
+from streamlearn.pipeline.read import WITHDRAWN
 from streamlearn.pipeline.schedule.segments import wait_began
 
 COUNTS = (
     *("pending", "early_labels", "matched", "expired", "dropped"),
-    *("unmatched_labels", "repeated_ids", "repeated_labels"),
+    *("unmatched_labels", "repeated_ids", "repeated_labels", "withdrawn"),
 )
 PENDING, EARLY, MATCHED, EXPIRED, DROPPED, UNMATCHED, REPEATED_IDS, REPEATED_LABELS = range(8)
+WITHDRAWALS = 8
+"""Only a join with `withdraw` has this count."""
 JoinCounts = dict[str, int]
 """By the names in COUNTS."""
 
@@ -105,7 +108,7 @@ class Schedule(NamedTuple):
 
 
 def named_counts(counts: Ints) -> JoinCounts:
-    return dict(zip(COUNTS, counts.tolist(), strict=True))
+    return dict(zip(COUNTS, counts.tolist(), strict=False))
 
 
 @lean_kernel
@@ -242,6 +245,14 @@ def _take_label(
     key = arrivals[record]["key"]
     event = _event_for(events, key, arrivals[record]["record_time"])
     earlier = _find(early, key)
+    if arrivals[record]["label"] == WITHDRAWN:
+        entries, at = (events.entries, event) if event != NONE else (early.entries, earlier)
+        has_a_label = at != NONE and np.isfinite(entries[at]["label"])
+        counts[WITHDRAWALS if has_a_label else UNMATCHED] += 1
+        if has_a_label:
+            entries[at]["label"] = WITHDRAWN
+            entries[at]["is_relabelled"] = True
+        return NONE
     if event != NONE and not rules.keeps_last:
         events.entries[event]["is_waiting"] = False
         counts[MATCHED] += 1
@@ -281,7 +292,7 @@ def _take_event(
         early.entries[at]["is_waiting"] = False
         counts[EARLY] -= 1
         counts[MATCHED] += 1
-        if not rules.keeps_last:
+        if not rules.keeps_last and label != WITHDRAWN:
             return label
     _enter(events, key, record, label)
     counts[PENDING] += 1
@@ -300,7 +311,7 @@ def _end_waits(events: Queue, record: int, rules: JoinRules, results: Results, s
             return settled
         label = events.entries[at]["label"]
         results.counts[PENDING] -= 1
-        if np.isnan(label):
+        if not np.isfinite(label):
             results.counts[EXPIRED] += 1
             label = rules.otherwise
         if not np.isnan(label):

@@ -4,22 +4,28 @@ The bytes are: the number of a layout and the answers, as float64; then for each
 times eight plus its type, and the length of its value, as varints; then the value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Bytes, Codes, Floats, Ints, as_int64
+from streamlearn.columnar.arrays import NO_CODES, Bytes, Codes, Floats, Ints, as_int64
 from streamlearn.columnar.interning import intern, padded
+from streamlearn.columnar.packing import (
+    LONGEST_VARINTS,
+    NUMBER_SIZE,
+    get_float,
+    get_varint,
+    put_float,
+    put_text,
+    put_varint,
+)
 from streamlearn.columnar.strings import NO_STRINGS, Strings, copy_bytes
-from streamlearn.columnar.table import CATEGORY, Table
+from streamlearn.columnar.table import CATEGORY, Table, without
 from streamlearn.kernels.decorators import kernel, lean_kernel
-from streamlearn.kernels.intrinsics import load_eight, store_eight
-from streamlearn.pipeline.answers import NOT_ASKED, AnswerLayout
+from streamlearn.pipeline.answers import NOT_ASKED, AnswerLayout, answer_layout
 
-_NUMBER_SIZE = 8
-_LONGEST_VARINTS = 10
 _NOTE = 7
 """In place of a cell's type."""
 
@@ -42,44 +48,6 @@ class _Sources(NamedTuple):
     """By layout alone: the bytes before the cells."""
 
 
-@lean_kernel
-def _put_varint(out: Bytes, at: int, number: int) -> int:
-    while number >= 128:
-        out[at] = number & 127 | 128
-        at = at + 1
-        number = number >> 7
-    out[np.uint64(at)] = number
-    return at + 1
-
-
-@lean_kernel
-def _get_varint(data: Bytes, at: int) -> tuple[int, int]:
-    number = shift = 0
-    while data[np.uint64(at)] >= 128:
-        number |= as_int64(data[at] & 127) << shift
-        at = at + 1
-        shift = shift + 7
-    return at + 1, number | as_int64(data[np.uint64(at)]) << shift
-
-
-@lean_kernel
-def _put_float(out: Bytes, at: int, number: float) -> int:
-    store_eight(out, at, np.float64(number).view(np.int64))
-    return at + _NUMBER_SIZE
-
-
-@lean_kernel
-def _get_float(data: Bytes, at: int) -> float:
-    return float(np.int64(load_eight(data, at)).view(np.float64))
-
-
-@lean_kernel
-def _put_text(out: Bytes, at: int, tag: int, data: Bytes, start: int, end: int) -> int:
-    return copy_bytes(
-        data, start, end, out, _put_varint(out, _put_varint(out, at, tag), end - start)
-    )
-
-
 @kernel
 def _pack(
     steps: Ints,
@@ -92,34 +60,34 @@ def _pack(
 ) -> tuple[Bytes, Ints]:
     """The notes are by column, and then by step."""
     step_count = answers.shape[1]
-    room = len(steps) * (_NUMBER_SIZE * (1 + len(answers)) + _LONGEST_VARINTS * len(note_columns))
+    room = len(steps) * (NUMBER_SIZE * (1 + len(answers)) + LONGEST_VARINTS * len(note_columns))
     room += note_offsets[-1]
     for step in steps:
         for cell in range(table.indptr[step], table.indptr[step + 1]):
             entry = table.cells[cell]
-            room += _LONGEST_VARINTS + max(
-                _NUMBER_SIZE, table.text_offsets[entry + 1] - table.text_offsets[entry]
+            room += LONGEST_VARINTS + max(
+                NUMBER_SIZE, table.text_offsets[entry + 1] - table.text_offsets[entry]
             )
     out = np.empty(room, np.uint8)
     offsets = np.zeros(len(steps) + 1, np.int64)
     at = 0
     for number, step in enumerate(steps):
-        at = _put_float(out, at, float(layout))
+        at = put_float(out, at, float(layout))
         for row in range(len(answers)):
-            at = _put_float(out, at, answers[row, step])
+            at = put_float(out, at, answers[row, step])
         for cell in range(table.indptr[step], table.indptr[step + 1]):
             entry = table.cells[cell]
             tag = as_int64(table.entry_column[entry]) * 8 + table.entry_type[entry]
             if table.entry_type[entry] >= CATEGORY:
                 start, end = table.text_offsets[entry], table.text_offsets[entry + 1]
-                at = _put_text(out, at, tag, table.text_data, start, end)
+                at = put_text(out, at, tag, table.text_data, start, end)
             else:
-                at = _put_varint(out, _put_varint(out, at, tag), _NUMBER_SIZE)
-                at = _put_float(out, at, table.entry_number[entry])
+                at = put_varint(out, put_varint(out, at, tag), NUMBER_SIZE)
+                at = put_float(out, at, table.entry_number[entry])
         for place in range(len(note_columns)):
             note = place * step_count + step
             tag = as_int64(note_columns[place]) * 8 + _NOTE
-            at = _put_text(out, at, tag, notes, note_offsets[note], note_offsets[note + 1])
+            at = put_text(out, at, tag, notes, note_offsets[note], note_offsets[note + 1])
         offsets[number + 1] = at
     return out[:at], offsets
 
@@ -128,11 +96,11 @@ def _pack(
 def _unpack_answers(data: Bytes, offsets: Ints, sources: _Sources) -> Floats:
     answers = np.empty((sources.places.shape[1], len(offsets) - 1))
     for event in range(len(offsets) - 1):
-        layout = int(_get_float(data, offsets[event]))
+        layout = int(get_float(data, offsets[event]))
         for row in range(len(answers)):
             place = sources.places[layout, row]
             stored = (
-                _get_float(data, offsets[event] + _NUMBER_SIZE * (1 + place)) if place >= 0 else 1.0
+                get_float(data, offsets[event] + NUMBER_SIZE * (1 + place)) if place >= 0 else 1.0
             )
             answers[row, event] = stored * sources.factors[layout, row]
     return answers
@@ -165,7 +133,7 @@ def _unpack_cell(data: Bytes, at: int, tag: int, length: int, table: Table, entr
         table.entry_number[place] = np.nan
         text_end = copy_bytes(data, at, at + length, table.text_data, text_end)
     else:
-        table.entry_number[place] = _get_float(data, at)
+        table.entry_number[place] = get_float(data, at)
     table.text_offsets[np.uint64(entry + 1)] = text_end
 
 
@@ -188,15 +156,15 @@ def _unpack(data: Bytes, offsets: Ints, sources: _Sources) -> tuple[Table, Table
     """The values, the notes and the answers."""
     events = len(offsets) - 1
     # A guess, which is right for numbers. Only shorter cells can outnumber it.
-    room = len(data) // (_NUMBER_SIZE + 2)
+    room = len(data) // (NUMBER_SIZE + 2)
     while True:
         values, notes = _room_for(events, room, len(data)), _room_for(events, room, len(data))
         value_count = note_count = 0
         for event in range(events):
-            at = offsets[event] + sources.sizes[int(_get_float(data, offsets[event]))]
+            at = offsets[event] + sources.sizes[int(get_float(data, offsets[event]))]
             while at < offsets[event + 1]:
-                at, tag = _get_varint(data, at)
-                at, length = _get_varint(data, at)
+                at, tag = get_varint(data, at)
+                at, length = get_varint(data, at)
                 if tag & 7 == _NOTE:
                     if note_count < room:
                         _unpack_cell(data, at, tag, length, notes, note_count)
@@ -268,6 +236,15 @@ class Packer:
             _share_equal_texts(values)
         return values, notes, answers
 
+    def packed_notes(self, packed: Strings, columns: Collection[int]) -> Strings:
+        """Each event's notes in those columns, as bytes that can follow a packed event."""
+        _, notes, answers = self.unpack(packed, answer_layout((), 0))
+        notes = without(notes, ~np.isin(notes.entry_column, list(columns)))
+        data, offsets = _pack(
+            np.arange(len(packed)), 0, answers, notes, NO_CODES, NO_STRINGS.data, NO_STRINGS.offsets
+        )
+        return Strings.of_spans(data, offsets[:-1] + NUMBER_SIZE, offsets[1:])
+
     def _sources_for(self, layout: AnswerLayout) -> _Sources:
         places = np.full((len(self.layouts), layout.height), -1)
         factors = np.full(places.shape, np.nan)
@@ -285,5 +262,5 @@ class Packer:
                     )
                     factors[number, layout.starts[key] + offset] = is_stored
                 place += 1 + stored_width
-            sizes[number] = _NUMBER_SIZE * (1 + place)
+            sizes[number] = NUMBER_SIZE * (1 + place)
         return _Sources(places, factors, sizes)

@@ -1,6 +1,6 @@
 """Runs the schedule stage: turns each turn of the join or the delay into steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from streamlearn.kernels.decorators import kernel
 from streamlearn.parts import LostPartError, PartFolder
 from streamlearn.pipeline.answers import AnswerLayout, answer_keys, answer_layout
 from streamlearn.pipeline.read import Rows
+from streamlearn.pipeline.schedule.added_notes import AddedNotes
 from streamlearn.pipeline.schedule.disk_store import DiskStore
 from streamlearn.pipeline.schedule.join import LabelJoin
 from streamlearn.pipeline.schedule.join_kernel import JoinCounts, Schedule
@@ -89,6 +90,13 @@ class ScheduleStage:
         if label.delay and not self.join and (label.delay.in_time or label.delay.amount > 1):
             self.waits = LabelDelay(label.delay, parts)
         self.label_checks = LabelChecks(settings, self.join)
+        self._heed_decisions: Callable[[Steps], Steps] | None = None
+
+    def go_by_decisions(self, heed: Callable[[Steps], Steps]) -> None:
+        """`heed` leaves out the labels that earlier decisions have hidden."""
+        assert self.waits
+        self.waits.goes_by_decisions = True
+        self._heed_decisions = heed
 
     def run(self, rows: Rows, before: Counts, is_last: bool) -> Iterator[Steps]:
         """Usually all in one. Use each, and `hold` it, before asking for the next."""
@@ -101,6 +109,8 @@ class ScheduleStage:
             turns = iter([_with_their_labels(rows)])
         for turn in turns:
             steps = self._steps(rows, before, turn, self._learns)
+            if self._heed_decisions:
+                steps = self._heed_decisions(steps)
             yield steps
             if not turn.is_last:
                 learned = before.learned + int(np.count_nonzero(steps.is_learned))
@@ -142,6 +152,7 @@ class ScheduleStage:
             waiting_steps=step_of_row[turn.waiting_rows],
             join_counts=turn.join_counts,
             is_last=turn.is_last,
+            is_implied=turn.is_implied,
         )
 
     def hold(
@@ -152,6 +163,15 @@ class ScheduleStage:
             self.waits.hold(
                 self._packer.pack(steps.waiting_steps, steps.table, notes, answers, layout)
             )
+
+    def add_notes(
+        self, again: "ScheduleStage", columns: Collection[int], is_in_same_order: bool
+    ) -> None:
+        """From a stage that has been through the same stream, to the events that wait here."""
+        if self.waits and again.waits:
+            waiting = again.waits.waiting_events()
+            notes = AddedNotes(waiting, again._packer, columns, is_in_same_order)
+            self.waits.repack(notes.contents_of)
 
     def snapshot(self) -> ScheduleSnapshot:
         if self.join is None:

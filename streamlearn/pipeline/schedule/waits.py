@@ -3,13 +3,13 @@
 import abc
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
 
 from streamlearn.aliases import State
-from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Floats, Ints
+from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints
 from streamlearn.columnar.steps import END_OF_INPUT
 from streamlearn.columnar.strings import NO_STRINGS, Strings
 from streamlearn.config.values import Span
@@ -64,6 +64,7 @@ class Turn(msgspec.Struct, frozen=True):
     waiting_rows: Ints = msgspec.field(default_factory=lambda: NO_INTS)
     """The events that outlast the turn. `hold` takes them, once they are packed."""
     join_counts: Ints | None = None
+    is_implied: Flags | None = None
 
 
 class Waits(abc.ABC):
@@ -72,6 +73,8 @@ class Waits(abc.ABC):
     So a late event gets its whole wait, and one from the future waits without holding up others.
     """
 
+    settles_at_first_label = False
+
     def __init__(self, wait: Span, folder: PartFolder, matches_ids: bool) -> None:
         self.wait = wait
         self._clock = Clock(wait.amount if wait.in_time else DAY)
@@ -79,7 +82,9 @@ class Waits(abc.ABC):
         self._events = DiskStore(folder, wait.in_time, matches_ids)
         self._early = DiskStore(folder, wait.in_time, matches_ids)
         self._matches_ids = matches_ids
-        self._counts = np.zeros(len(COUNTS), np.int64)
+        self._counts = np.zeros(kernel.WITHDRAWALS, np.int64)
+        self.goes_by_decisions = False
+        """If so, no event gets its label in the turn that predicts it, unless that came first."""
         self._is_open = True
         self._has_time = False
         self._entering = NO_STRINGS, NO_FLOATS, NO_INTS, NO_FLOATS
@@ -146,7 +151,8 @@ class Waits(abc.ABC):
 
     def _turns(self, rows: Rows, ids: Ids | None, arrivals: Array, is_last: bool) -> Iterator[Turn]:
         while arrivals.size:
-            due_events, due_labels, count = self._due(arrivals)
+            most = self._until_a_new_event_settles(arrivals) if self.goes_by_decisions else None
+            due_events, due_labels, count = self._due(arrivals[:most])
             if not count:
                 due_events, due_labels, count = self._due(arrivals[:1])
             if count:
@@ -159,6 +165,19 @@ class Waits(abc.ABC):
                 pause = arrivals[:1].copy()
                 pause["kind"] = kernel.NOTHING
                 yield self._turn(rows, None, pause, due_events, due_labels, is_last=False)
+
+    def _until_a_new_event_settles(self, arrivals: Array) -> int:
+        """How many come before one that may end the wait of an event among them."""
+        is_event = arrivals["kind"] == kernel.EVENT
+        began = arrivals["time"] if self.wait.in_time else arrivals["count"]
+        earliest = np.fmin.accumulate(np.where(is_event, began, np.inf))
+        settles = np.append(False, earliest[:-1] < arrivals["event_cutoff"][1:])
+        if self.settles_at_first_label:
+            places = np.arange(arrivals.size)
+            first_event = np.full(arrivals["key"].max() + 2, arrivals.size)
+            np.minimum.at(first_event, arrivals["key"][is_event], places[is_event])
+            settles |= (arrivals["kind"] == kernel.LABEL) & (first_event[arrivals["key"]] < places)
+        return int(settles.argmax()) or arrivals.size
 
     def _due(self, arrivals: Array) -> tuple[Array, Array, int]:
         """The stored events and labels whose waits end, and for how many records that is all."""
@@ -185,6 +204,7 @@ class Waits(abc.ABC):
         rules = self._rules(rows)
         stored_events = _within_reach(self._events, due_events, ids, arrivals.size - rules.room)
         stored_labels = _within_reach(self._early, due_labels, ids, arrivals.size - rules.room)
+        expired = self._counts[kernel.EXPIRED]
         schedule, recalled, join_counts, events, labels = kernel.take_turn(
             stored_events,
             stored_labels,
@@ -201,10 +221,29 @@ class Waits(abc.ABC):
             self._early.add(Waiting.of(*_as_waiting(rows, ids, early), no_contents))
         waiting = _write_back(self._events, stored_events, events, arrivals)
         self._entering = _as_waiting(rows, ids, waiting)
-        return Turn(schedule, is_last, contents, waiting["row"], join_counts)
+        is_implied = None
+        if self.goes_by_decisions and not math.isnan(rules.otherwise):
+            is_implied = np.diff(join_counts[:, kernel.EXPIRED], prepend=expired) > 0
+        return Turn(schedule, is_last, contents, waiting["row"], join_counts, is_implied)
 
     def hold(self, packed: Strings) -> None:
         self._events.add(Waiting.of(*self._entering, packed))
+
+    def waiting_events(self) -> Iterator[Waiting]:
+        """A segment at a time. Their counts go back from that of the latest event, which is 0."""
+        self.open()
+        for waiting in self._events.remaining():
+            yield waiting._replace(counts=waiting.counts - self._event_count)
+
+    def repack(self, contents_of: Callable[[Waiting], Strings]) -> None:
+        """Stores every waiting event anew. It is shown as in `waiting_events`."""
+        store = self._events.empty_like()
+        for waiting in self.waiting_events():
+            counts = waiting.counts + self._event_count
+            store.add(
+                Waiting.of(waiting.ids, waiting.times, counts, waiting.labels, contents_of(waiting))
+            )
+        self._events = store
 
     def counts(self) -> JoinCounts:
         return named_counts(self._counts)
@@ -234,7 +273,7 @@ class Waits(abc.ABC):
         self._early.set_state(state.labels)
         self._is_open = False
         counts = state.counts | {"pending": self._events.size, "early_labels": self._early.size}
-        self._counts[:] = [counts[name] for name in COUNTS]
+        self._counts[:] = [counts.get(name, 0) for name in COUNTS[: self._counts.size]]
 
     def seed(self, state: WaitsState) -> None:
         """Takes over what waits in another deployment's state, of a join or of a delay."""

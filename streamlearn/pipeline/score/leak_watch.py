@@ -1,5 +1,7 @@
 """Looks for leaks among a stream's first labelled events."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 
@@ -11,7 +13,9 @@ from streamlearn.pipeline.read import Columns
 from streamlearn.values.leaks import Input, find_leaks
 
 _EVENTS = 1000
-_MOST_OF_A_CLASS = _EVENTS // 2
+_LONGEST_LEAD = 200
+"""Of the commonest class over the next. Beyond it they are taken in turn, so that both come
+from the same days, and a column that fills as time passes does not seem to tell them apart."""
 _MOST_COLUMNS = 200
 
 
@@ -29,19 +33,11 @@ class LeakWatch:
         self._labels = np.zeros(0)
         self._values = np.zeros((0, 0))
         self._leaks: list[JsonObject] | None = None
-        self._full_classes: set[float] = set()
+        self._held: Counter[float] = Counter()
 
     def observe(self, table: Table, steps: Ints, labels: Floats, columns: Columns) -> None:
         """`steps` are those that are scored."""
-        if self._leaks is not None or self._full_classes.issuperset(labels.tolist()):
-            return
-        is_wanted = np.ones(len(steps), np.bool_)
-        for label in () if self._is_regression else np.unique(labels):
-            room = _MOST_OF_A_CLASS - np.count_nonzero(self._labels == label)
-            is_wanted[np.flatnonzero(labels == label)[room:]] = False
-            if not room:
-                self._full_classes.add(float(label))
-        if not len(wanted := np.flatnonzero(is_wanted)[: _EVENTS - len(self._labels)]):
+        if self._leaks is not None or not (wanted := self._take(labels)):
             return
         values = _by_column(rows_of(table, NO_ROWS, steps[wanted]))
         width = max(values.shape[1], self._values.shape[1])
@@ -50,6 +46,28 @@ class LeakWatch:
         if len(self._labels) == _EVENTS:
             self._leaks = self.report(columns)
             self._labels, self._values = np.zeros(0), np.zeros((0, 0))
+
+    def _take(self, labels: Floats) -> list[int]:
+        """The places of the events to hold."""
+        room = _EVENTS - len(self._labels)
+        if self._is_regression:
+            return list(range(min(room, len(labels))))
+        wanted: list[int] = []
+        too_far_ahead = self._too_far_ahead()
+        for place, label in enumerate(labels.tolist()):
+            if label != too_far_ahead:
+                wanted.append(place)
+                if len(wanted) == room:
+                    break
+                self._held[label] += 1
+                too_far_ahead = self._too_far_ahead()
+        return wanted
+
+    def _too_far_ahead(self) -> float | None:
+        first, second, *_ = *sorted(self._held.values(), reverse=True), 0, 0
+        if first - second < _LONGEST_LEAD:
+            return None
+        return max(self._held, key=self._held.__getitem__)
 
     def report(self, columns: Columns) -> list[JsonObject]:
         if self._leaks is not None:
@@ -69,6 +87,7 @@ class LeakWatch:
         self._labels = state.labels.copy()
         self._values = state.values.copy()
         self._leaks = state.leaks
+        self._held = Counter(state.labels.tolist())
 
 
 def _by_column(table: Table) -> Floats:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Flags, Floats, grown
+from streamlearn.columnar.arrays import Flags, Floats, Ints, grown
 from streamlearn.config.settings import Settings
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import BEFORE_LABELS, NOT_ASKED, PUBLISHED, AnswerLayout, Answers
@@ -100,25 +100,42 @@ class Scoreboard:
         return self._cards
 
     def update(
-        self, labels: Floats, answers: Floats, layout: AnswerLayout, pauses: bool
+        self,
+        labels: Floats,
+        answers: Floats,
+        layout: AnswerLayout,
+        pauses: bool,
+        repeats: Ints | None,
     ) -> Iterable[int]:
-        """Scores rows. With `pauses`, yields each row at which a report is due, once it is in."""
+        """Scores rows. With `pauses`, yields each row at which a report is due, once it is in.
+
+        A row counts in the scorecards as often as `repeats` says.
+        """
         if not labels.size:
             return ()
         every = self._metrics.every
         until_report = every - (self.history.scored + self._backlog.size) % every
         is_due = pauses and labels.size >= until_report
-        if is_due or layout is not self._backlog.layout or self._backlog.size >= _LONGEST_BACKLOG:
+        cannot_wait = is_due or repeats is not None
+        if (
+            cannot_wait
+            or layout is not self._backlog.layout
+            or self._backlog.size >= _LONGEST_BACKLOG
+        ):
             self.cards()
-        if is_due:
-            return self._add_up(
-                labels, answers, layout, range(until_report, labels.size + 1, every)
-            )
+        if cannot_wait:
+            stops = range(until_report, labels.size + 1, every) if is_due else ()
+            return self._add_up(labels, answers, layout, stops, repeats)
         self._backlog.add(labels, answers, layout)
         return ()
 
     def _add_up(
-        self, labels: Floats, answers: Floats, layout: AnswerLayout, pauses: Sequence[int]
+        self,
+        labels: Floats,
+        answers: Floats,
+        layout: AnswerLayout,
+        pauses: Sequence[int],
+        repeats: Ints | None = None,
     ) -> Iterator[int]:
         # The last label is a guess that is missing only until there has been one.
         is_early = np.isnan(answers[-1])
@@ -140,7 +157,10 @@ class Scoreboard:
         start = 0
         for stop in (*pauses, None):
             for key, card in self._cards.items():
-                card.update([column[start:stop] for column in prepared[key]])
+                columns = [column[start:stop] for column in prepared[key]]
+                if repeats is not None:
+                    columns = [column.repeat(repeats[start:stop]) for column in columns]
+                card.update(columns)
             if stop is not None:
                 start = stop
                 yield stop - 1

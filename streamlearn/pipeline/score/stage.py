@@ -219,7 +219,7 @@ class ScoreStage:
         unseen = steps.predicted_steps
         reports = []
         for example in self.scoreboard.update(
-            labels, scores.judged, scores.layout, self._makes_reports
+            labels, scores.judged, scores.layout, self._makes_reports, steps.repeats
         ):
             step = steps.scored_steps[example]
             failures = {

@@ -45,7 +45,7 @@ function show(view, rate) {
   if (!view.summary) return;
   fill("verdict", make("span", view.verdict.tone, view.verdict.sentence));
   showTiles(view, rate);
-  for (const part of [showChanges, showFeatures, showSpread, showRejections]) part(view);
+  for (const part of [showDecisions, showTransforms, showChanges, showFeatures, showSpread, showRejections]) part(view);
   if (!view.can_be_judged) return;
   fill("curve-title", view.is_regression ? "Mean absolute error" : "Accuracy");
   fill("curve-note", `each point is over the ${count(view.curves.span)} events before it${view.verdict.metric === "average_precision" ? ". It says little of a rare class, for which see the thresholds" : ""}`);
