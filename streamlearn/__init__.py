@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from streamlearn.contracts.hooks import hookimpl as hookimpl
     from streamlearn.contracts.output import Output as Output
     from streamlearn.contracts.regressor import BatchRegressor as BatchRegressor
+    from streamlearn.contracts.regressor import Loss as Loss
     from streamlearn.contracts.schemas import Schema as Schema
     from streamlearn.contracts.sink import Sink as Sink
     from streamlearn.contracts.source import Post as Post
@@ -105,7 +106,7 @@ _HOMES = {
         "hookimpl",
     ],
     "contracts.output": ["Output"],
-    "contracts.regressor": ["BatchRegressor"],
+    "contracts.regressor": ["BatchRegressor", "Loss"],
     "contracts.schemas": ["Schema"],
     "contracts.sink": ["Sink"],
     "contracts.source": ["Post", "Source"],

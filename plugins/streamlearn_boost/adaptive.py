@@ -81,15 +81,21 @@ class AdaptiveRules:
         return BatchResult(out[0], None, out[1] if batch.explain else None)
 
     def describe(self, classes: list[Hashable], top: int) -> Description:
-        columns = self._window.columns()
-        rows = len(columns.labels)
-        rules = spoken_rules(self._claims(len(classes)), columns, np.ones(rows), classes, top)
-        starts = self._offsets[: len(columns.features) + 1]
+        starts = self._offsets[: len(self._window.columns().features) + 1]
         used = sum(
             self._tables[start:stop, :, 0].any() for start, stop in itertools.pairwise(starts)
         )
+        summary = f"stumps on {used} features"
+        rows = self._window.latest_rows()
+        if not (used and len(rows.labels)):
+            return Description(summary)
+        batch = rows.to_predict(classes)
+        slots = self._window.slots(batch).take(batch.indices)
+        predicted = self.run(batch, slots, np.ones(len(classes))).probabilities
+        assert predicted is not None
         return Description(
-            f"stumps on {used} features, fitted on the last {rows:,} rows", rules=rules
+            f"{summary}, with rules counted on the last {len(batch):,} rows",
+            rules=spoken_rules(self._claims(len(classes)), rows, predicted, classes, top),
         )
 
     def _claims(self, class_count: int) -> Iterator[CandidateRule]:
@@ -112,7 +118,7 @@ class AdaptiveRules:
                 ):
                     bins = list(run)
                     if bin_scores.any() and (class_count <= 2 or rises):
-                        merged = Range(slot, cuts[bins[0]], cuts[bins[-1] + 1])
+                        merged = Range(columns.features[slot], cuts[bins[0]], cuts[bins[-1] + 1])
                         yield CandidateRule((merged,), int(rises) if class_count <= 2 else column)
 
     def get_state(self) -> State:

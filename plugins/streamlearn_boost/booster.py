@@ -18,7 +18,7 @@ from streamlearn_boost.inputs import (
     is_number,
     no_inputs,
 )
-from streamlearn_boost.loss import LOG_LOSS, odds_of, spread, start_fit
+from streamlearn_boost.loss import LOG_LOSS, SQUARED, odds_of, spread, start_fit
 from streamlearn_boost.predictor import COPIES, TUNING, Forest
 from streamlearn_boost.refitting import Refitting
 from streamlearn_boost.sampled_window import SampledTrainingWindow
@@ -27,6 +27,7 @@ from streamlearn_boost.window import GRID, FeatureColumns
 # Past this many classes each gets fewer rounds and longer steps, so that a refit stays short.
 _CLASSES_IN_FULL = 4
 _ERROR_MEMORY = 1000
+_ABSURD = 50
 # A refit is left out if it would bring less than this share of the errors that one usually does.
 _NEWS_SHARE = 1 / 6
 
@@ -38,6 +39,7 @@ class Shape:
     leaves: int
     bins: int
     learning_rate: float
+    quantile: float = 0.5
 
 
 class _BoundInputs(NamedTuple):
@@ -59,6 +61,8 @@ class _BoundInputs(NamedTuple):
 
 class Booster(Refitting):
     _bound: _BoundInputs | None = None
+    _has_negative_target = True
+    """In the window. If not, a regression predicts nothing below 0."""
 
     def __init__(self, shape: Shape, window: int, refit_every: int) -> None:
         self._shape = shape
@@ -92,6 +96,7 @@ class Booster(Refitting):
         self._bound = None
         self.window.slide()
         columns = self.window.columns()
+        self._has_negative_target = self.window.has_negative_target()
         width = self._class_count if self._class_count > 2 else 1
         rounds = math.ceil(self._shape.rounds * min(1, math.sqrt(_CLASSES_IN_FULL / width)))
         self.forest = self._bare_forest(
@@ -106,9 +111,8 @@ class Booster(Refitting):
         trees, leaves, terms, _, tuning = self.forest
         targets = self._targets(columns)
         commonest = np.sort(np.argsort(-targets.sum(axis=1), kind="stable")[:MOST_SLANTS])
-        self.inputs, values = choose_inputs(
-            columns, np.clip(targets[commonest], -8, 8), weights, has_slants=shape.leaves > 2
-        )
+        slanted = targets[commonest] if shape.loss == SQUARED else targets[commonest].clip(-8, 8)
+        self.inputs, values = choose_inputs(columns, slanted, weights, has_slants=shape.leaves > 2)
         binned = bin_inputs(values, shape.bins)
         entries = np.where(is_number(columns), -1, 1 + np.arange(len(columns.features)))
         rate = max(
@@ -116,21 +120,30 @@ class Booster(Refitting):
         )
         for column, column_targets in enumerate(targets):
             table = np.zeros(len(terms))
-            table[0] = (
-                np.log(odds_of(column_targets > 0, weights)) if shape.loss == LOG_LOSS else 0.0
-            )
-            scores = np.full(len(column_targets), table[0])
+            scores = np.zeros(len(column_targets))
             if shape.loss != LOG_LOSS and len(self.inputs.slants):
                 tuning["slope"] = 1
                 scores += values[-1]
+            table[0] = self._bias(column_targets - scores, weights)
+            scores += table[0]
             if column_targets.max() > column_targets.min():
-                fit = start_fit(shape.loss, column_targets, weights, scores)
+                fit = start_fit(shape.loss, column_targets, weights, scores, shape.quantile)
                 grow(binned, fit, Growth(rate, self._seen + column), trees[column])
                 spread(fit, columns.starts, columns.rows, entries, table)
                 if shape.loss != LOG_LOSS:
-                    tuning["reach"] = fit.reach[0]
+                    tuning["reach"] = min(fit.reach[0], 2 * np.ptp(column_targets))
             terms[:, column] = (np.rint(table * GRID) / GRID)[:, None]
         leaves[:] = trees["value"][..., None]
+
+    def _bias(self, targets: Array, weights: Array) -> float:
+        """The best single answer."""
+        if self._shape.loss == LOG_LOSS:
+            return math.log(odds_of(targets > 0, weights))
+        if self._shape.loss == SQUARED:
+            return float(np.average(targets, weights=weights))
+        return float(
+            np.quantile(targets, self._shape.quantile, weights=weights, method="inverted_cdf")
+        )
 
     def _targets(self, columns: FeatureColumns) -> Array:
         """By column and row. For a regression, this also sets the centre and the scale."""
@@ -143,7 +156,8 @@ class Booster(Refitting):
         scale = float(np.median(gaps[gaps > 0])) if gaps.any() else abs(centre) or 1.0
         self.forest.tuning["centre"] = centre
         self.forest.tuning["scale"] = scale
-        scaled: Array = np.clip(targets - centre, -1e9 * scale, 1e9 * scale)[None] / scale
+        farthest = _farthest_sane(gaps)
+        scaled: Array = np.clip(targets - centre, -farthest, farthest)[None] / scale
         return scaled
 
     def _follow(self, part: Batch) -> BatchResult:
@@ -159,26 +173,42 @@ class Booster(Refitting):
             bound.entries,
             bound.has_terms,
             part.values,
+            part.predict,
             # Before its first fit, a regression has no scale to learn on.
             part.learn if bound.centre == bound.centre else part.learn & False,
             part.labels.astype(np.float64),
             # The further back the trees were fitted, the less one row may move their leaves.
             self.window.relative_weights(part) / bound.reach,
+            self._shape.quantile,
         )
         size = part.learn.size
         answers = predictor.TreeAnswers(
-            np.empty((size, self.forest.trees.shape[0])), np.zeros(size)
+            np.empty((size, self.forest.trees.shape[0])),
+            np.zeros(size),
+            np.zeros((size * part.explain, bound.input_accounts.size)),
+            np.zeros(part.indices.size * part.explain),
         )
         predictor.follow(rows, self.inputs, self.forest, bound.leaves, bound.scratch, answers)
         self.window.add(part, slots.take(part.indices), answers.errors)
+        contributions = self._contributions(rows, bound, answers) if part.explain else None
         if self._shape.loss != LOG_LOSS:
             values = bound.centre + bound.scale * answers.outputs[:, 0]
-            return BatchResult(None, values, self._contributions(part, rows, bound, None))
+            return BatchResult(None, self._at_least_zero(values, part), contributions)
+
         chances = answers.outputs
         if chances.shape[1] == 1:
             chances = np.concatenate((1 - chances, chances), axis=1)[:, : self._class_count]
         chances = chances / np.add.reduce(chances, axis=1, keepdims=True)
-        return BatchResult(chances, None, self._contributions(part, rows, bound, chances))
+        return BatchResult(chances, None, contributions)
+
+    def _at_least_zero(self, values: Array, part: Batch) -> Array:
+        """Up to the first target that is not."""
+        if not self._has_negative_target:
+            negatives = np.flatnonzero(part.learn & (part.labels < 0))
+            self._has_negative_target = bool(negatives.size)
+            earlier = values[: negatives[0] + 1] if negatives.size else values
+            earlier[earlier < 0] = 0
+        return values
 
     def _bind(self, features: Sequence[Feature], slots: Array) -> _BoundInputs:
         if (new := 1 + len(self.window.features) - len(self.forest.terms)) > 0:
@@ -213,25 +243,21 @@ class Booster(Refitting):
         )
 
     def _contributions(
-        self, part: Batch, rows: predictor.TreeRows, bound: _BoundInputs, chances: Array | None
-    ) -> Array | None:
+        self, rows: predictor.TreeRows, bound: _BoundInputs, answers: predictor.TreeAnswers
+    ) -> Array:
         """Toward the most probable class, or for a regression upward."""
-        if not part.explain:
-            return None
-        columns = np.zeros(part.learn.size, np.int64)
-        if chances is None:
-            factors = columns + bound.scale
-        elif self._class_count > 2:
-            factors, columns = columns + 1.0, chances.argmax(axis=1)
-        else:
-            factors = np.where(chances[:, -1] > chances[:, 0], 1.0, -1.0)
+        columns = answers.outputs.argmax(axis=1)
+        factors = rows.predict * bound.scale
+        if self._shape.loss == LOG_LOSS and self._class_count <= 2:
+            factors = np.where(answers.outputs[:, 0] > 0.5, factors, -factors)
         credits = explainer.Credits(
             columns,
-            factors * part.predict,
+            factors,
             bound.feature_accounts,
             bound.input_accounts,
             np.empty((bound.input_accounts.size + 1, predictor.BLOCK)),
-            np.zeros(part.indices.size),
+            answers.nudges,
+            answers.terms,
         )
         explainer.explain(rows, self.inputs, self.forest, bound.scratch, credits)
         return credits.by_cell
@@ -247,6 +273,7 @@ class Booster(Refitting):
             "seen": self._seen,
             "refit_at": self._refit_at,
             "class_count": self._class_count,
+            "has_negative_target": self._has_negative_target,
             "window": self.window.get_state(),
             "inputs": _copies(self.inputs._asdict()),
             "forest": _copies(forest._asdict()),
@@ -257,8 +284,18 @@ class Booster(Refitting):
         self._resume(state["seen"], state["refit_at"])
         self._class_count = state["class_count"]
         self.window.set_state(state["window"])
+        self._has_negative_target = state.get("has_negative_target", True)
         self.inputs = Inputs(**_copies(state["inputs"]))
         self.forest = Forest(**_copies(state["forest"]))
+
+
+def _farthest_sane(gaps: Array) -> float:
+    """The largest of the targets' distances from their median, but for a few that are absurd."""
+    ordered = np.sort(gaps[gaps > 0])
+    if len(ordered) < 2:
+        return math.inf
+    doubted = max(1, min(3, len(ordered) // 4), len(ordered) // 100)
+    return float(ordered[ordered <= _ABSURD * ordered[-1 - doubted]][-1])
 
 
 def _copies(arrays: State) -> State:

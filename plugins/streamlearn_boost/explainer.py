@@ -23,7 +23,10 @@ class Credits(NamedTuple):
     `not red` is credited to `blue`."""
     by_account: Array
     """By account and row of the block. One more row, the last, is for working."""
+    nudges: Array
+    """By row and input."""
     by_cell: Array
+    """It holds the terms to begin with."""
 
 
 @lean_kernel
@@ -98,6 +101,10 @@ def _explain_block(
     for account in range(len(by_account)):
         for place in range(count):
             by_account[account, place] = 0.0
+    for place in range(count):
+        nudges = credits.nudges[scratch.rows[place]]
+        for number in range(len(nudges)):
+            by_account[credits.input_accounts[number], place] += nudges[number]
     for number in range(forest.trees.shape[1]):
         _credit_steps(forest.trees[column, number], count, scratch, credits)
     _share_out_slants(inputs, forest.tuning[0]["slope"], count, scratch, by_account)
@@ -105,8 +112,8 @@ def _explain_block(
         row = scratch.rows[place]
         for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
             feature = np.uint32(rows.indices[cell])
-            entry, account = rows.entries[feature], credits.feature_accounts[feature]
-            push = forest.terms[entry, column, 0] if entry > 0 else 0.0
+            account = credits.feature_accounts[feature]
+            push = credits.by_cell[cell]
             if account >= 0:
                 push += by_account[np.uint32(account), place]
             push *= credits.factors[row]
@@ -117,7 +124,6 @@ def _explain_block(
 def explain(
     rows: TreeRows, inputs: Inputs, forest: Forest, scratch: TreeScratch, credits: Credits
 ) -> None:
-    """By the model as it was fitted, without the nudges since."""
     for column in range(len(forest.trees)):
         count = np.int64(0)
         for row in range(len(rows.learn)):

@@ -6,7 +6,14 @@ import numpy as np
 
 from streamlearn import Array, inlined, kernel, lean_kernel
 from streamlearn_boost.binner import MISSING_BIN, Binned
-from streamlearn_boost.loss import LOG_LOSS, Fit, find_slopes, take_steps
+from streamlearn_boost.loss import (
+    LOG_LOSS,
+    QUANTILE,
+    Fit,
+    find_slopes,
+    quantiles_by_leaf,
+    take_steps,
+)
 
 NODE = np.dtype(
     [
@@ -28,7 +35,9 @@ _BUD = np.dtype(
 )
 _DAMPING = 1.0
 _LEAST_CURVE = 0.3
-_LEAST_ROWS = 3.0
+_LEAST_ROWS = 10.0
+_LEAST_GAIN = 6.0
+"""Of a regression's split, as a multiple of what a random one gains. Noise then grows few."""
 _WIDEST_STEP = 2.5
 _INPUT_SHARE = 0.7
 _SAMPLE_SHARE = 0.4
@@ -223,17 +232,30 @@ def _set_values(
             )
         else:
             step = bud["pull"] / (bud["curve"] + _DAMPING)
+            if fit.loss == QUANTILE:
+                step = scratch.steps[node]
             widest = _WIDEST_STEP if fit.loss == LOG_LOSS else np.inf
             scratch.steps[node] = learning_rate * min(max(step, -widest), widest)
         tree[node]["value"] = scratch.steps[node]
     take_steps(fit, scratch.leaf_of, scratch.steps[:size])
 
 
+@lean_kernel
+def _gain_by_chance(scratch: GrowingScratch) -> float:
+    """What a split of the sampled rows at random would gain, on average."""
+    squares = 0.0
+    for row in scratch.order[: scratch.buds[0]["stop"]]:
+        squares += scratch.sampled[row, 0] ** 2
+    return float(squares / scratch.buds[0]["curve"])
+
+
 @kernel
 def _grow(binned: Binned, fit: Fit, growth: Growth, scratch: GrowingScratch, trees: Array) -> None:
     buds = scratch.buds
     inputs = len(binned.commonest)
-    least = _LEAST_CURVE if fit.loss == LOG_LOSS else _LEAST_ROWS
+    # A quantile needs rows on both of its sides.
+    least_rows = max(_LEAST_ROWS, 2 / min(fit.quantile, 1 - fit.quantile))
+    least = _LEAST_CURVE if fit.loss == LOG_LOSS else least_rows
     cells_a_row = 1 + binned.indptr[-1] // len(fit.targets)
     for number in range(len(trees)):
         tree = trees[number]
@@ -248,12 +270,13 @@ def _grow(binned: Binned, fit: Fit, growth: Growth, scratch: GrowingScratch, tre
         )
         _add_up(binned, scratch, 0)
         _find_split(binned, scratch, 0, least)
+        by_chance = 0.0 if fit.loss == LOG_LOSS else _LEAST_GAIN * _gain_by_chance(scratch)
         size = 1
         while size < len(tree):
             node = 0
             for other in range(size):
                 node = other if buds[other]["gain"] > buds[node]["gain"] else node
-            if not buds[node]["gain"] > 1e-9:
+            if not buds[node]["gain"] > 1e-9 + by_chance:
                 break
             _split(binned, scratch, tree, node, size)
             if size + 2 < len(tree):
@@ -261,6 +284,9 @@ def _grow(binned: Binned, fit: Fit, growth: Growth, scratch: GrowingScratch, tre
                 _find_split(binned, scratch, size, least)
                 _find_split(binned, scratch, size + 1, least)
             size += 2
+        if fit.loss == QUANTILE:
+            for node, step in enumerate(quantiles_by_leaf(fit, scratch.leaf_of, size)):
+                scratch.steps[node] = step
         _set_values(fit, scratch, tree, size, growth.learning_rate)
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import Array, lean_kernel
-from streamlearn_boost.extremes import place_of_least
+from streamlearn_boost.extremes import place_of_largest, place_of_least
 from streamlearn_boost.inputs import Inputs, standard_score
-from streamlearn_boost.loss import LOG_LOSS
+from streamlearn_boost.loss import LOG_LOSS, QUANTILE, SQUARED, number_slopes
 from streamlearn_boost.window import GRID
 
 # A copy of the leaves follows the stream at each of these step sizes.
@@ -16,6 +16,7 @@ COPIES = len(STEP_SIZES)
 _WIDEST_LOG_ODDS = 30.0
 # Log loss curves at most a quarter as much as squared loss, so a regression takes smaller steps.
 _REGRESSION_STEP = 0.2
+_FARTHEST = 100.0
 BLOCK = 128
 """So many rows go down a tree together, in loops with no branch, which the compiler vectorises."""
 
@@ -60,9 +61,11 @@ class TreeRows(NamedTuple):
     has_terms: bool
     """Whether any feature has an entry."""
     values: Array
+    predict: Array
     learn: Array
     targets: Array
     weights: Array
+    quantile: float
 
 
 class TreeAnswers(NamedTuple):
@@ -70,6 +73,11 @@ class TreeAnswers(NamedTuple):
     """By row and column: a chance, or a regression's value."""
     errors: Array
     """How wrong each row that is learned was."""
+    nudges: Array
+    """To explain, and otherwise empty: by row and input, what its splits have gained since the
+    fit. They are of the most probable column, as the next are."""
+    terms: Array
+    """By cell."""
 
 
 class TreeScratch(NamedTuple):
@@ -84,6 +92,8 @@ class TreeScratch(NamedTuple):
     outputs: Array
     """Of one row, by column and copy."""
     steps: Array
+    moved: Array
+    """By node of one tree."""
 
 
 def scratch_for(inputs: Inputs, forest: Forest) -> TreeScratch:
@@ -96,6 +106,7 @@ def scratch_for(inputs: Inputs, forest: Forest) -> TreeScratch:
         np.empty((*forest.trees.shape[:2], BLOCK + 17), np.uint32),
         np.zeros((len(forest.trees), COPIES)),
         np.zeros(COPIES),
+        np.zeros(forest.trees.shape[2]),
     )
 
 
@@ -218,7 +229,14 @@ def _learn(
         for copy in range(COPIES):
             error = target - scratch.outputs[column, copy]
             pull = min(max(error, -tuning["reach"]), tuning["reach"])
-            forest.errors[copy] += rows.weights[row] * pull * (2 * error - pull)
+            loss = pull * (2 * error - pull)
+            if tuning["loss"] == QUANTILE:
+                capped = min(max(error, -_FARTHEST * tuning["reach"]), _FARTHEST * tuning["reach"])
+                pull = number_slopes(QUANTILE, error, tuning["reach"], rows.quantile)[0]
+                loss = pull * capped
+            elif tuning["loss"] == SQUARED:
+                loss = pull * pull
+            forest.errors[copy] += rows.weights[row] * loss
             scratch.steps[copy] = np.rint(STEP_SIZES[copy] * pull * share * GRID) / GRID
             forest.terms[0, column, copy] += scratch.steps[copy]
         for feature in rows.indices[first:stop]:
@@ -232,6 +250,48 @@ def _learn(
             for copy in range(1, COPIES):
                 leaves[column, leaf + np.uint32(copy)] += steps[copy - 1]
     return wrong
+
+
+@lean_kernel
+def _note_reasons(
+    rows: TreeRows,
+    place: int,
+    copy: int,
+    forest: Forest,
+    scratch: TreeScratch,
+    answers: TreeAnswers,
+) -> None:
+    """The parts of an explanation that the next row to be learned will change."""
+    row = scratch.rows[place]
+    column = place_of_largest(answers.outputs[row])
+    first, stop = _cells_with_terms(rows, row)
+    for cell in range(first, stop):
+        entry = rows.entries[rows.indices[cell]]
+        if entry > 0:
+            answers.terms[cell] = forest.terms[entry, column, copy]
+    size = forest.trees.shape[2]
+    for number in range(forest.trees.shape[1] if copy else 0):
+        leaf = scratch.reached[column, number, place] // COPIES - number * size
+        tree, leaves = forest.trees[column, number], forest.leaves[column, number]
+        _credit_nudges(tree, leaves[:, copy], leaf, scratch.moved, answers.nudges[row])
+
+
+@lean_kernel
+def _credit_nudges(tree: Array, leaves: Array, leaf: int, moved: Array, by_input: Array) -> None:
+    """From the leaves up. A node has moved by the mean of its children, weighed as at the fit."""
+    on_the_path = leaf
+    for number in range(len(tree) - 1, -1, -1):
+        node = tree[number]
+        left = np.int64(node["left"])
+        if not left:
+            moved[number] = leaves[number] - node["value"]
+            continue
+        apart = tree[left]["value"] - tree[left + 1]["value"]
+        share = (node["value"] - tree[left + 1]["value"]) / apart if abs(apart) > 1e-9 else 0.5
+        moved[number] = share * moved[left] + (1 - share) * moved[left + 1]
+        if left <= on_the_path <= left + 1:
+            by_input[node["input"]] += moved[on_the_path] - moved[number]
+            on_the_path = number
 
 
 @lean_kernel
@@ -261,5 +321,7 @@ def follow(
                     _predict(rows, place, copy, forest, leaves, scratch)
             for column in range(len(forest.trees)):
                 answers.outputs[row, column] = scratch.outputs[column, chosen]
+            if len(answers.nudges) and rows.predict[row]:
+                _note_reasons(rows, place, chosen, forest, scratch, answers)
             if rows.learn[row]:
                 answers.errors[row] = _learn(rows, place, chosen, forest, leaves, scratch)

@@ -8,6 +8,8 @@ import numpy as np
 from streamlearn import Batch, BatchResult
 
 _ROWS_AFTER_NEW_CLASS = 50
+_LONGEST_PART = 16_384
+"""Explaining takes memory for each row and input."""
 
 
 class Refitting(abc.ABC):
@@ -47,8 +49,12 @@ class Refitting(abc.ABC):
         results: list[BatchResult] = []
         while start < size or not results:
             until_refit = self._refit_at - self._seen
-            taken, learned = learned[:until_refit], learned[until_refit:]
+            taken = learned[:until_refit]
             stop = int(taken[-1]) + 1 if taken.size == until_refit else size
+            if stop - start > _LONGEST_PART:
+                stop = start + _LONGEST_PART
+                taken = taken[taken < stop]
+            learned = learned[taken.size :]
             results += [self._follow(batch.slice(start, stop))]
             self._seen += taken.size
             start = stop

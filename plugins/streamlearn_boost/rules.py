@@ -7,15 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import Array, Feature, Rule, rounded
-from streamlearn_boost.window import FeatureColumns
+from streamlearn_boost.window import FeatureColumns, HeldRows
 
 _MOST_OVERLAP = 0.6
+_LEAST_EVIDENCE = 8.0
+"""As four standard errors. The best of many rules on mere noise seldom has as much."""
+_LEAST_AGREEMENT = 0.3
+"""The share of a rule's effect on its rows that the model must now predict for them."""
 
 
 class Range(NamedTuple):
     """A feature's value is above `low` and at most `high`."""
 
-    slot: int
+    feature: Feature
     low: float = -math.inf
     high: float = math.inf
     or_missing: bool = False
@@ -23,7 +27,7 @@ class Range(NamedTuple):
     def within(self, other: "Range") -> "Range":
         low = max(self.low, other.low)
         return Range(
-            self.slot, low, min(self.high, other.high), self.or_missing and other.or_missing
+            self.feature, low, min(self.high, other.high), self.or_missing and other.or_missing
         )
 
 
@@ -40,36 +44,46 @@ class _Condition(NamedTuple):
 
 def spoken_rules(
     claims: Iterable[CandidateRule],
-    columns: FeatureColumns,
-    stands_for: Array,
+    rows: HeldRows,
+    predicted: Array,
     classes: Sequence[Hashable],
     top: int,
 ) -> list[Rule]:
-    """The claims that the rows bear out best, less those that cover much the same rows."""
+    """The claims that the rows bear out best, less those that cover much the same rows.
+
+    `predicted` is what the model now says of each row: a number, or each class's probability.
+    """
+    columns = rows.by_feature(np.ones(len(rows.labels)))
+    slots = {feature: slot for slot, feature in enumerate(columns.features)}
     conditions: dict[Range, _Condition] = {}
     scored = []
     for claim in dict.fromkeys(claims):
+        if any(interval.feature not in slots for interval in claim.ranges):
+            continue
         for interval in claim.ranges:
             if interval not in conditions:
-                conditions[interval] = _condition(interval, columns)
-        parts = [
-            conditions[interval]
-            for interval in claim.ranges
-            if not conditions[interval].is_met.all()
-        ]
+                conditions[interval] = _condition(interval, slots[interval.feature], columns)
+        parts = [conditions[each] for each in claim.ranges if not conditions[each].is_met.all()]
         is_met = np.all([part.is_met for part in parts], axis=0)
         if not parts or not is_met.any():
             continue
-        outcomes = columns.labels if claim.label is None else columns.labels == claim.label
+        outcomes = rows.labels if claim.label is None else rows.labels == claim.label
+        answers = predicted if claim.label is None else predicted[:, claim.label]
         rule = Rule(
             " and ".join(part.text for part in parts),
             None if claim.label is None else classes[claim.label],
-            round(stands_for[is_met].sum()),
-            float(np.average(outcomes[is_met], weights=stands_for[is_met])),
-            float(np.average(outcomes, weights=stands_for)),
+            int(is_met.sum()),
+            float(outcomes[is_met].mean()),
+            float(outcomes.mean()),
         )
-        if claim.label is None or rule.outcome > rule.usual:
-            scored.append((_evidence(rule) * 0.85 ** len(parts), rule, is_met))
+        effect = rule.outcome - rule.usual
+        if not (effect > 0 or (effect and claim.label is None)):
+            continue
+        evidence = _evidence(rule, outcomes)
+        agreement = (answers[is_met].mean() - answers.mean()) / effect
+        if evidence >= _LEAST_EVIDENCE and agreement >= _LEAST_AGREEMENT:
+            scored.append((evidence * 0.85 ** len(parts), rule, is_met))
+
     chosen: list[tuple[Rule, Array]] = []
     for _, rule, is_met in sorted(scored, key=lambda item: -item[0]):
         if len(chosen) == top:
@@ -79,19 +93,24 @@ def spoken_rules(
     return [rule for rule, _ in chosen]
 
 
-def _evidence(rule: Rule) -> float:
-    """How much better its rows are predicted with it than without."""
+def _evidence(rule: Rule, outcomes: Array) -> float:
+    """How much likelier the outcomes are with it than without, as a logarithm."""
+    others = len(outcomes) - rule.rows
     if rule.label is None:
-        return abs(rule.outcome - rule.usual) * math.sqrt(rule.rows)
-    sides = ((rule.outcome, rule.usual), (1 - rule.outcome, 1 - rule.usual))
-    return rule.rows * sum(
-        share * math.log(share / usual) for share, usual in sides if share > 0 < usual
+        effect = (rule.outcome - rule.usual) / float(outcomes.std())
+        return effect**2 * rule.rows * len(outcomes) / others / 2
+    elsewhere = (rule.usual * len(outcomes) - rule.outcome * rule.rows) / others
+    return sum(
+        count * share * math.log(share / usual)
+        for count, outcome in ((rule.rows, rule.outcome), (others, elsewhere))
+        for share, usual in ((outcome, rule.usual), (1 - outcome, 1 - rule.usual))
+        if share > 0 < usual
     )
 
 
-def _condition(interval: Range, columns: FeatureColumns) -> _Condition:
-    feature = columns.features[interval.slot]
-    rows, values = columns.of(interval.slot)
+def _condition(interval: Range, slot: int, columns: FeatureColumns) -> _Condition:
+    feature = interval.feature
+    rows, values = columns.of(slot)
     is_met = np.full(len(columns.labels), interval.or_missing)
     if feature.type not in ("number", "flag"):
         is_met[rows] = is_held = interval.high == math.inf

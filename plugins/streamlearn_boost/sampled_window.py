@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamlearn import Array, Batch, State
-from streamlearn_boost.window import FeatureColumns, TrainingWindow
+from streamlearn import Array, Batch, Frozen, State
+from streamlearn_boost.window import FeatureColumns, HeldRows, TrainingWindow
 
 _NOTE = np.dtype(
     [
@@ -22,6 +22,8 @@ _RESERVE_SHARE = 100
 _LONGEST_REACH = 100
 _COMMON_ROWS = 1.5
 _LONGEST_PAUSE = 4
+_LONGEST_COUNTED = 5
+"""So many times its size, a window keeps the rows that thinning takes, for rules to count."""
 
 
 class SampledTrainingWindow(TrainingWindow):
@@ -31,10 +33,16 @@ class SampledTrainingWindow(TrainingWindow):
     that were hard to predict are the likeliest to stay, and each stands for those that left.
     """
 
+    # For the pickles of windows that kept none.
+    _set_aside: tuple[tuple[int, Frozen], ...] = ()
+    """Recent rows that have left, each group with the serial of its last."""
+    _complete_from = -1
+    """The serial from which every row is held or set aside. Negative until it is known."""
+
     def __init__(self, size: int) -> None:
         super().__init__(size, reserve=0)
         self._notes = [np.zeros(0, _NOTE)]
-        self._seen = 0
+        self._seen = self._complete_from = 0
 
     def add(self, batch: Batch, cell_slots: Array, errors: Array) -> None:
         targets = batch.labels[batch.learn]
@@ -49,7 +57,8 @@ class SampledTrainingWindow(TrainingWindow):
             classes = batch.labels if batch.classes else ~batch.learn
             self.extend(batch, cell_slots, np.asarray(classes, np.int32))
 
-    def _choose(self, labels: Array) -> Array:
+    def _choose(self, rows: HeldRows) -> Array:
+        labels = rows.labels
         notes = np.concatenate(self._notes)
         age = self._seen - notes["serial"]
         kept = age <= self._size
@@ -64,9 +73,37 @@ class SampledTrainingWindow(TrainingWindow):
                 kept[np.flatnonzero(labels == label)[-max(1, self._size // _RESERVE_SHARE) :]] = (
                     True
                 )
+        self._put_aside(rows, notes, kept)
         self._notes = [notes.compress(kept)]
         is_kept: Array = kept
         return is_kept
+
+    def _first_complete(self) -> int:
+        if self._complete_from >= 0:
+            return self._complete_from
+        serials = np.concatenate(self._notes)["serial"]
+        is_unbroken = serials - np.arange(-len(serials), 0) == self._seen
+        return self._seen - int(np.count_nonzero(is_unbroken))
+
+    def _put_aside(self, rows: HeldRows, notes: Array, kept: Array) -> None:
+        is_thinned = (notes["chance"][kept] < 1).any()
+        oldest = self._seen - self._size * (_LONGEST_COUNTED if is_thinned else 1)
+        first = self._complete_from = max(self._first_complete(), oldest)
+        self._set_aside = tuple(group for group in self._set_aside if group[0] >= first)
+        if (is_leaving := ~kept & (notes["serial"] >= first)).any():
+            leaving = rows._replace(labels=notes).only(is_leaving)
+            self._set_aside += ((int(leaving.labels["serial"][-1]), Frozen(leaving.as_state())),)
+
+    def latest_rows(self) -> HeldRows:
+        """Every one of the stream's last rows, whatever the sample. The labels are targets."""
+        held = self.held()._replace(labels=np.concatenate(self._notes))
+        groups = [HeldRows.of_state(group.get()) for _, group in self._set_aside]
+        rows = HeldRows.concat([*groups, held])
+        rows = rows.only(rows.labels["serial"] >= self._first_complete())
+        return rows._replace(labels=rows.labels["target"])
+
+    def has_negative_target(self) -> bool:
+        return bool((self._notes[0]["target"] < 0).any())
 
     def has_news(self, share: float) -> bool:
         """Whether the rows since the last `slide` have that share of the errors of those before.
@@ -96,12 +133,19 @@ class SampledTrainingWindow(TrainingWindow):
         return replace(super().columns(), labels=self._notes[0]["target"].copy())
 
     def get_state(self) -> State:
-        return super().get_state() | {"notes": np.concatenate(self._notes), "seen": self._seen}
+        return super().get_state() | {
+            "notes": np.concatenate(self._notes),
+            "seen": self._seen,
+            "set_aside": list(self._set_aside),
+            "complete_from": self._complete_from,
+        }
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self._notes = np.split(state["notes"].copy(), [state["fitted_rows"]])
         self._seen = state["seen"]
+        self._set_aside = tuple(map(tuple, state.get("set_aside", ())))
+        self._complete_from = state.get("complete_from", -1)
 
 
 def _thin(notes: Array, kept: Array, rows: Array, most: int) -> None:

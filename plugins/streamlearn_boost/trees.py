@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -14,16 +13,16 @@ from streamlearn import (
     BatchRegressor,
     BatchResult,
     Description,
+    Feature,
+    Loss,
     State,
 )
 from streamlearn_boost.booster import Booster, Shape
-from streamlearn_boost.loss import HUBER, LOG_LOSS, SQUARED
+from streamlearn_boost.loss import HUBER, LOG_LOSS, QUANTILE, SQUARED
 from streamlearn_boost.refitting import check_ranges
 from streamlearn_boost.rules import CandidateRule, Range, spoken_rules
 from streamlearn_boost.window import without_rows
 
-Loss = Literal["huber", "squared"]
-_LOSSES = {"huber": HUBER, "squared": SQUARED}
 _RANGES = {
     "window": (2, 10**6),
     "refit_every": (1, 10**7),
@@ -128,7 +127,8 @@ class TreeBoostRegressor(BatchRegressor):
     learning_rate
         The share of each tree's best step that is taken.
     loss
-        `huber` shrugs off wild targets. `squared` predicts the mean, however skewed they are.
+        `squared` predicts the mean, `huber` leans to the median, and `{quantile: 0.9}` predicts
+        what nine in ten labels stay below.
 
     Examples
     --------
@@ -141,17 +141,17 @@ class TreeBoostRegressor(BatchRegressor):
 
     never_raises = is_thread_safe = True
     takes_weights = True
-    adjustable = tuple(_RANGES)
+    adjustable = (*_RANGES, "loss")
 
     def __init__(
         self,
         window: int = 4000,
         refit_every: int = 1000,
         rounds: int = 60,
-        leaves: int = 8,
+        leaves: int = 16,
         bins: int = 48,
         learning_rate: float = 0.1,
-        loss: Loss = "huber",
+        loss: Loss = "squared",
     ) -> None:
         self.window = window
         self.refit_every = refit_every
@@ -161,9 +161,9 @@ class TreeBoostRegressor(BatchRegressor):
         self.learning_rate = learning_rate
         self.loss = loss
         check_ranges(self, _RANGES)
-        if loss not in _LOSSES:
-            raise ValueError(f"`loss` must be huber or squared, not {loss!r}")
-        shape = Shape(_LOSSES[loss], rounds, leaves, bins, float(learning_rate))
+        self.use_loss(loss)
+        kind = QUANTILE if self.quantile else HUBER if loss == "huber" else SQUARED
+        shape = Shape(kind, rounds, leaves, bins, float(learning_rate), self.quantile or 0.5)
         self._booster = Booster(shape, window, refit_every)
 
     def predict_learn_batch(self, batch: Batch) -> BatchResult:
@@ -199,7 +199,8 @@ class StumpBoostRegressor(TreeBoostRegressor):
     learning_rate
         The share of each stump's best step that is taken.
     loss
-        `huber` shrugs off wild targets. `squared` predicts the mean, however skewed they are.
+        `squared` predicts the mean, `huber` leans to the median, and `{quantile: 0.9}` predicts
+        what nine in ten labels stay below.
 
     Examples
     --------
@@ -217,7 +218,7 @@ class StumpBoostRegressor(TreeBoostRegressor):
         rounds: int = 120,
         bins: int = 48,
         learning_rate: float = 0.3,
-        loss: Loss = "huber",
+        loss: Loss = "squared",
     ) -> None:
         super().__init__(window, refit_every, rounds, 2, bins, learning_rate, loss)
 
@@ -225,38 +226,42 @@ class StumpBoostRegressor(TreeBoostRegressor):
 def _describe(booster: Booster, classes: Sequence[Hashable], top: int) -> Description:
     trees = booster.forest.trees
     first = trees[:, : max(1, _MOST_TREES_READ // len(trees))]
+    inputs = [booster.window.features[slot] for slot in booster.inputs.slots]
     claims = []
     for column, column_trees in enumerate(first):
-        for ranges, rises in (
-            path for tree in column_trees for path in _paths(tree, booster.inputs.slots)
-        ):
+        for ranges, rises in (path for tree in column_trees for path in _paths(tree, inputs)):
             if len(classes) <= 2 or rises:
                 label = None if not classes else column if len(classes) > 2 else int(rises)
                 # A path may hold a step that hardly matters, so it competes with shorter ones.
                 shorter = itertools.combinations(ranges, len(ranges) - 1)
                 claims += [CandidateRule(each, label) for each in (*shorter, ranges) if each]
-    stands_for = booster.window.stands_for
-    rules = spoken_rules(claims, booster.window.columns(), stands_for, classes, top)
     count = np.count_nonzero(trees["left"][:, :, 0])
-    kind = "trees" if trees.shape[2] > 3 else "stumps"
+    summary = f"{count} {'trees' if trees.shape[2] > 3 else 'stumps'}"
+    rows = booster.window.latest_rows()
+    if not (claims and len(rows.labels)):
+        return Description(summary)
+    answers = booster.run(rows.to_predict(classes))
+    predicted = answers.probabilities if classes else answers.predictions
+    assert predicted is not None
     return Description(
-        f"{count} {kind}, fitted on the last {stands_for.sum():,.0f} rows", rules=rules
+        f"{summary}, with rules counted on the last {len(rows.labels):,} rows",
+        rules=spoken_rules(claims, rows, predicted, classes, top),
     )
 
 
-def _paths(tree: Array, slots: Array) -> Iterator[tuple[tuple[Range, ...], bool]]:
+def _paths(tree: Array, inputs: Sequence[Feature]) -> Iterator[tuple[tuple[Range, ...], bool]]:
     """The ranges that lead to each node, and whether it raises the score. Slants are left out."""
-    ranges_at: dict[int, dict[int, Range]] = {0: {}}
+    ranges_at: dict[int, dict[Feature, Range]] = {0: {}}
     for number in np.flatnonzero(tree["left"]).tolist():
         node = tree[number]
         cut = float(node["threshold"])
         for side, bounds in enumerate(((-math.inf, cut), (cut, math.inf))):
             ranges = ranges_at[node["left"] + side] = dict(ranges_at[number])
-            if node["input"] >= len(slots):
+            if node["input"] >= len(inputs):
                 continue
-            slot = int(slots[node["input"]])
-            interval = Range(slot, *bounds, or_missing=bool(node["missing_goes_right"] == side))
-            ranges[slot] = interval.within(ranges.get(slot, interval))
+            feature = inputs[node["input"]]
+            interval = Range(feature, *bounds, or_missing=bool(node["missing_goes_right"] == side))
+            ranges[feature] = interval.within(ranges.get(feature, interval))
             if len(ranges) <= _LONGEST_RULE:
                 yield (
                     tuple(sorted(ranges.values())),

@@ -1,6 +1,8 @@
 """The recent rows that a refit learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,6 +87,69 @@ class FeatureColumns:
         return self.rows[span], self.values[span]
 
 
+class HeldRows(NamedTuple):
+    """Each row has so many cells, and each cell is a feature's slot and a value."""
+
+    features: Sequence[Feature]
+    lengths: Array
+    labels: Array
+    slots: Array
+    values: Array
+
+    def only(self, is_kept: Array) -> "HeldRows":
+        """With only the features that they hold, in name order."""
+        slots, values = self.slots.copy(), self.values.copy()
+        is_used = np.zeros(len(self.features), np.bool_)
+        cells = _keep_rows(self.lengths, is_kept, slots, values, is_used)
+        used = sorted(np.flatnonzero(is_used).tolist(), key=lambda slot: self.features[slot].name)
+        slots = slots[:cells]
+        if used != list(range(len(self.features))):
+            renumbered = np.zeros(len(self.features), np.int32)
+            renumbered[used] = np.arange(len(used))
+            slots = renumbered.take(slots)
+        features = [self.features[slot] for slot in used]
+        return HeldRows(
+            features, self.lengths[is_kept], self.labels[is_kept], slots, values[:cells]
+        )
+
+    @classmethod
+    def concat(cls, groups: Sequence["HeldRows"]) -> "HeldRows":
+        numbers: dict[Feature, int] = {}
+        renumbered = []
+        for group in groups:
+            slots = [numbers.setdefault(feature, len(numbers)) for feature in group.features]
+            renumbered.append(group._replace(slots=np.array(slots, np.int32).take(group.slots))[1:])
+        return cls(list(numbers), *map(np.concatenate, zip(*renumbered, strict=True)))
+
+    def as_state(self) -> State:
+        features = [list(feature) for feature in self.features]
+        return self._asdict() | {
+            "features": features,
+            "slots": self.slots.copy(),
+            "values": self.values.copy(),
+        }
+
+    @classmethod
+    def of_state(cls, state: State) -> "HeldRows":
+        features = [Feature(*feature) for feature in state["features"]]
+        return cls(features, *(state[name] for name in cls._fields[1:]))
+
+    def to_predict(self, classes: Sequence[object]) -> Batch:
+        everyone = np.ones(len(self.lengths), np.bool_)
+        indptr = np.append(0, np.cumsum(self.lengths))
+        labels = np.zeros(len(everyone), np.int32)
+        return Batch(
+            self.features, indptr, self.slots, self.values, everyone, ~everyone, labels, classes
+        )
+
+    def by_feature(self, weights: Array) -> FeatureColumns:
+        starts = np.append(0, np.cumsum(np.bincount(self.slots)))
+        out = np.empty(len(self.slots), np.int32), np.empty(len(self.slots))
+        _by_feature(self.lengths, self.slots, self.values, starts.copy(), out)
+        features = list(self.features[: len(starts) - 1])
+        return FeatureColumns(features, starts, *out, self.labels, weights)
+
+
 class TrainingWindow:
     """Holds the last `size` rows, and older ones of any class with fewer than `reserve` there."""
 
@@ -121,28 +186,29 @@ class TrainingWindow:
     def _all_weights(self, count: int) -> Array:
         return np.append(self._weights[:count], np.ones(max(0, count - len(self._weights))))
 
-    def _joined(self) -> tuple[Array, ...]:
-        return tuple(map(np.concatenate, zip(*self._blocks, strict=True)))
+    def held(self) -> HeldRows:
+        return HeldRows(self.features, *map(np.concatenate, zip(*self._blocks, strict=True)))
+
+    def latest_rows(self) -> HeldRows:
+        """Every one of the stream's last rows: those that are not a reserve."""
+        rows = self.held()
+        first = len(self._blocks[0][0]) - self._size
+        return rows.only(np.arange(len(rows.lengths)) >= first)
 
     def slide(self) -> None:
         """Drops the old rows and the features that only they held, and sorts the rest by name."""
-        lengths, labels, slots, values = self._joined()
-        kept = self._choose(labels)
+        rows = self.held()
+        kept = self._choose(rows)
         if len(self._weights):
-            self._weights = self._all_weights(len(labels))[kept]
-        is_used = np.zeros(len(self.features), np.bool_)
-        cells = _keep_rows(lengths, kept, slots, values, is_used)
-        used = sorted(np.flatnonzero(is_used).tolist(), key=lambda slot: self.features[slot].name)
-        slots = slots[:cells]
-        if used != list(range(len(self.features))):
-            renumbered = np.zeros(len(self.features), np.int32)
-            renumbered[used] = np.arange(len(used))
-            slots = renumbered.take(slots)
-            self._use([self.features[slot] for slot in used])
-        self._blocks = [(lengths[kept], labels[kept], slots, values[:cells])]
+            self._weights = self._all_weights(len(kept))[kept]
+        rows = rows.only(kept)
+        if rows.features != self.features:
+            self._use(list(rows.features))
+        self._blocks = [(rows.lengths, rows.labels, rows.slots, rows.values)]
 
-    def _choose(self, labels: Array) -> Array:
+    def _choose(self, rows: HeldRows) -> Array:
         """Which rows stay."""
+        labels = rows.labels
         old = max(0, len(labels) - self._size)
         kept = np.arange(len(labels)) >= old
         for label in np.flatnonzero(np.bincount(labels[:old])).tolist() if self._reserve else ():
@@ -155,13 +221,9 @@ class TrainingWindow:
 
     def columns(self) -> FeatureColumns:
         """The rows as of the last `slide`."""
-        lengths, labels, slots, values = self._blocks[0]
-        starts = np.append(0, np.cumsum(np.bincount(slots)))
-        out = np.empty(len(slots), np.int32), np.empty(len(slots))
-        _by_feature(lengths, slots, values, starts.copy(), out)
-        weights = self._all_weights(len(labels))
-        weights /= weights.mean() if len(weights) else 1
-        return FeatureColumns(self.features[: len(starts) - 1], starts, *out, labels, weights)
+        rows = HeldRows(self.features, *self._blocks[0])
+        weights = self._all_weights(len(rows.labels))
+        return rows.by_feature(weights / weights.mean() if len(weights) else weights)
 
     @property
     def recent(self) -> slice:
@@ -185,7 +247,7 @@ class TrainingWindow:
         return np.array(slots, np.int64)
 
     def get_state(self) -> State:
-        lengths, labels, slots, values = self._joined()
+        _, lengths, labels, slots, values = self.held()
         newcomers = self.newcomers()
         order = np.append(np.arange(len(self.features) - len(newcomers)), newcomers)
         return {
@@ -210,7 +272,7 @@ class TrainingWindow:
 
 def without_rows(state: State) -> State:
     """A window's state, with only its features' slots left."""
-    emptied = {key: rows[:0] for key, rows in state.items() if isinstance(rows, np.ndarray)}
+    emptied = {key: rows[:0] for key, rows in state.items() if isinstance(rows, np.ndarray | list)}
     features = [
         [FeatureIndex.sealed(name), column, type, ""] for name, column, type, _ in state["features"]
     ]

@@ -19,6 +19,7 @@ _WIDEST_LOG_ODDS = 30.0
 # A quarter of the textbook pi / 8, since weights that are held apart overstate their joint doubt.
 _CAUTION = 0.1
 _WIDEST_ERROR = 3.0
+_ABSURD = 50.0
 _ERROR_MEMORY = 200.0
 _WEIGHT_MEMORY = 10_000.0
 
@@ -33,6 +34,7 @@ FEATURE = np.dtype(
     ]
 )
 RUNNING = np.dtype([("rows", "f8"), ("weight", "f8"), ("error", "f8")])
+"""`error` is the largest recent one under squared loss, and otherwise their mean."""
 
 
 class LinearRows(NamedTuple):
@@ -267,10 +269,41 @@ def classify(
 
 
 @lean_kernel
+def _unless_absurd(error: float, model: LinearModel) -> float:
+    """An error far past the largest recent one counts as that. If more come, the bar rises."""
+    running = model.running[0]
+    largest = running["error"]
+    if largest and abs(error) > _ABSURD * largest:
+        running["error"] = 4 * largest
+        return float(largest if error > 0 else -largest)
+    running["error"] = max(abs(error), largest * (1 - 1 / _WEIGHT_MEMORY))
+    return error
+
+
+@lean_kernel
+def _reined_in(error: float, variance: float, model: LinearModel) -> float:
+    """An error counts as no more than a few usual ones, which then grow if it was right."""
+    running = model.running[0]
+    if running["error"] and running["rows"] > 10:
+        widest = _WIDEST_ERROR * running["error"] * np.sqrt(1 + variance)
+        error = min(max(error, -widest), widest)
+    running["error"] += (abs(error) - running["error"]) / min(running["rows"] - 1, _ERROR_MEMORY)
+    return error
+
+
+@lean_kernel
 def regress(
-    rows: LinearRows, model: LinearModel, scratch: RowScratch, answers: LinearAnswers
+    rows: LinearRows,
+    model: LinearModel,
+    scratch: RowScratch,
+    answers: LinearAnswers,
+    is_squared: bool,
+    quantile: float,
 ) -> None:
-    """Variances are in units of the noise's, so the target's own unit does not matter."""
+    """Variances are in units of the noise's, so the target's own unit does not matter.
+
+    A `quantile` of 0 is none.
+    """
     running = model.running[0]
     for row in range(len(rows.learn)):
         pair_count = _list_pairs(rows, row, scratch)
@@ -285,12 +318,12 @@ def regress(
         if running["rows"] == 1:
             model.weights[0, BIAS_ROW, MEAN] = error
             continue
-        # A wild target counts as no more than a few usual errors, which then grow if it was right.
-        if running["error"] and running["rows"] > 10:
-            widest = _WIDEST_ERROR * running["error"] * np.sqrt(1 + scratch.variances[0])
-            error = min(max(error, -widest), widest)
-        running["error"] += (abs(error) - running["error"]) / min(
-            running["rows"] - 1, _ERROR_MEMORY
-        )
+        if is_squared:
+            error = _unless_absurd(error, model)
+        else:
+            error = _reined_in(error, scratch.variances[0], model)
+        if quantile and error:
+            # The loss has no curve. That of normal errors as large as the usual ones stands in.
+            error = (quantile - (error < 0)) * running["error"] / (2 * quantile * (1 - quantile))
         curve = 1 / (1 / weight + scratch.variances[0])
         _update(rows, row, model, scratch, pair_count, 0, curve * error, curve)

@@ -13,6 +13,7 @@ from streamlearn import (
     Description,
     FeatureIndex,
     Finding,
+    Loss,
     State,
 )
 from streamlearn_linear.kernels import CERTAINTY, MEAN
@@ -82,6 +83,9 @@ class LinearRegressor(BatchRegressor):
         such as `[[app, os]]` names the pairs of columns.
     bits
         The pairs are hashed into two to this power of weights.
+    loss
+        `squared` predicts the mean, `huber` leans to the median, and `{quantile: 0.9}` predicts
+        what nine in ten labels stay below.
 
     Examples
     --------
@@ -94,14 +98,21 @@ class LinearRegressor(BatchRegressor):
 
     never_raises = is_thread_safe = True
     takes_weights = True
+    adjustable = ("loss",)
+    # For the pickles of models that had no such option.
+    loss: Loss = "squared"
 
-    def __init__(self, interactions: Interactions = None, bits: int = 20) -> None:
+    def __init__(
+        self, interactions: Interactions = None, bits: int = 20, loss: Loss = "squared"
+    ) -> None:
         self.interactions = interactions
         self.bits = bits
+        self.loss = loss
+        self.use_loss(loss)
         self._weights = Weights(_FOR_NUMBERS, interactions, bits, is_regression=True)
 
     def predict_learn_batch(self, batch: Batch) -> BatchResult:
-        answers = self._weights.run(batch)
+        answers = self._weights.run(batch, self.loss == "squared", self.quantile or 0.0)
         pushes = answers.contributions if batch.explain else None
         return BatchResult(None, answers.outputs[:, 0], pushes)
 

@@ -74,7 +74,9 @@ class Weights:
             priors.drift,
         )
 
-    def run(self, batch: Batch) -> kernels.LinearAnswers:
+    def run(
+        self, batch: Batch, is_squared: bool = True, quantile: float = 0.0
+    ) -> kernels.LinearAnswers:
         bound = self._bound
         slots = self._index.lookup(batch)
         if not (bound and bound.holds_for(batch, slots)):
@@ -99,8 +101,10 @@ class Weights:
         answers = kernels.LinearAnswers(
             np.empty((batch.learn.size, bound.width)), np.zeros(values.size * batch.explain)
         )
-        run = kernels.regress if self._model.is_regression else kernels.classify
-        run(rows, self._model, bound.scratch, answers)
+        if self._model.is_regression:
+            kernels.regress(rows, self._model, bound.scratch, answers, is_squared, quantile)
+        else:
+            kernels.classify(rows, self._model, bound.scratch, answers)
         return answers
 
     def _bind(self, batch: Batch, slots: Array) -> _BoundFeatures:

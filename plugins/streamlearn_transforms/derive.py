@@ -33,7 +33,8 @@ class Derive(BatchTransform):
             self._expressions[name] = expression
         self.reads = reads
         self.gives = {
-            name: Derived(parsed.type, parsed.text) for name, parsed in self._expressions.items()
+            name: Derived(parsed.type, parsed.text, reads=tuple(parsed.fields))
+            for name, parsed in self._expressions.items()
         }
 
     def peek(self, events: Events) -> dict[str, Series]:

@@ -36,7 +36,7 @@ _KEPT_FOR_LATE_EVENTS = 64
 Column = Callable[[str], Series]
 
 
-class _Part(NamedTuple):
+class _WindowPart(NamedTuple):
     """A history, and the columns that come of it."""
 
     history: EventHistory | DecayedHistory
@@ -104,7 +104,9 @@ class Window(BatchTransform):
         self._prefix = [name] if name else [*self._key, *filter(None, [of])]
         self.gives = {
             self._name(stat, span): Derived(
-                "flag" if stat.code == layout.IS_NEW else "number", self._meaning(stat, span)
+                "flag" if stat.code == layout.IS_NEW else "number",
+                self._meaning(stat, span),
+                reads=self._fields_behind(stat),
             )
             for span in self._spans
             for stat in self._stats
@@ -153,6 +155,14 @@ class Window(BatchTransform):
             raise ValueError("`resolution` must be from 1s up to each `over`, which must be a time")
         return seconds
 
+    def _fields_behind(self, stat: Stat) -> tuple[str, ...]:
+        fields = list(self._key)
+        if not self._table:
+            uses_values = stat.is_of_numbers or stat.is_of_values
+            fields += [self._of] if self._of and uses_values and not self._is_of_label else []
+            fields += self._where.fields if self._where else []
+        return tuple(fields)
+
     def _note_what_it_reads(self) -> None:
         values = {self._of: "in `of`"} if self._of and not self._is_of_label else {}
         if self._where:
@@ -163,7 +173,7 @@ class Window(BatchTransform):
         else:
             self.reads = self.reads | values
 
-    def _new_parts(self, resolution: float | None, max_events: int) -> dict[str, _Part]:
+    def _new_parts(self, resolution: float | None, max_events: int) -> dict[str, _WindowPart]:
         """By the names of their states. Statistics that no summary can give have their own."""
         by_part: dict[str, list[Stat]] = {}
         for stat in self._stats:
@@ -186,7 +196,7 @@ class Window(BatchTransform):
                 history = EventHistory(*common, max_events, most_of_a_key=most)
             names = [self._name(stat, span) for span in self._spans for stat in stats]
             types: list[str] = [self.gives[name].type for name in names]
-            parts[part] = _Part(history, HistoryLog(history), names, types, part == "values")
+            parts[part] = _WindowPart(history, HistoryLog(history), names, types, part == "values")
         return parts
 
     def _name(self, stat: Stat, span: WindowSpan) -> str:

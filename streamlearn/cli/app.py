@@ -3,7 +3,7 @@
 import enum
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -288,10 +288,15 @@ def compile_kernels() -> None:
 
 
 @app.command("new-plugin")
-def new_plugin(name: Annotated[str, Argument(help="The learner's name.")]) -> None:
-    """Write an installable learner plugin, with a config and tests."""
+def new_plugin(
+    name: Annotated[str, Argument(help="Its name in a config.")],
+    kind: Annotated[
+        Literal["learner", "transform", "source", "sink"], Option(help="What it is.")
+    ] = "learner",
+) -> None:
+    """Write an installable plugin, with a config and tests."""
     from streamlearn.commands.new_plugin import write_plugin
 
-    folder = write_plugin(name, Path())
+    folder = write_plugin(name, Path(), kind)
     print(f"Wrote {folder}/. Next:\n  cd {folder}")
     print("  pip install -e '.[test]'\n  pytest\n  streamlearn run config.yaml")

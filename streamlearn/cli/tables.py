@@ -14,10 +14,16 @@ from streamlearn.aliases import Json, JsonObject
 from streamlearn.config.catalogue import entries, type_name
 from streamlearn.config.registry import PluginRegistry
 from streamlearn.contracts.description import Description
-from streamlearn.pipeline.assessment import add_up, early_events, hidden_outcomes, is_rare, judge
+from streamlearn.pipeline.assessment import (
+    add_up,
+    early_events,
+    hidden_outcomes,
+    judge,
+    thresholds_note,
+)
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.runtime.logs import printable
-from streamlearn.text.wording import percent, quote, rounded
+from streamlearn.text.wording import percent, quote, rounded, score_in_words
 
 _HEADINGS = {
     "accuracy": "accuracy",
@@ -27,8 +33,11 @@ _HEADINGS = {
     "roc_auc": "ROC AUC",
     "average_precision": "avg prec",
     "mistakes": "mistakes",
-    "mae": "MAE",
+    "pinball": "pinball",
+    "below": "labels below",
     "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "bias",
     "r2": "R²",
 }
 _NAMED_CHANGES = 3
@@ -49,9 +58,10 @@ def _table(first: str, others: Iterable[str]) -> Table:
 def _figure(key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    if key in ("mae", "rmse"):
+    if key in ("mae", "rmse", "bias", "pinball"):
         return rounded(value, 4)
-    return {"accuracy": "{:.2%}", "mistakes": "{:,}"}.get(key, "{:z.3f}").format(value)
+    formats = {"accuracy": "{:.2%}", "below": "{:.1%}", "mistakes": "{:,}"}
+    return formats.get(key, "{:z.3f}").format(value)
 
 
 def show_summary(summary: JsonObject, stream: TextIO) -> None:
@@ -73,6 +83,12 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
     _show_transforms(summary, console)
     if summary.get("decide"):
         _show_decisions(summary["decide"], console)
+    if (alerts := summary.get("alerts")) and alerts["events"]:
+        share = percent(alerts["count"] / alerts["events"])
+        threshold = score_in_words(alerts["threshold"])
+        console.print(
+            f"Alerts: {alerts['count']:,} ({share} of events), now from a score of {threshold}"
+        )
     if not summary["scored"]:
         return
     rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
@@ -84,7 +100,6 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         rows.append(("published", summary["published"], "bold"))
     baselines = summary["baselines"].items()
     rows += [(f"{name.replace('_', ' ')} (baseline)", card, "dim") for name, card in baselines]
-    published = summary["published"]
     if early := early_events(summary):
         console.print(
             f"The scores leave out {early:,} events that were predicted before any label was known."
@@ -99,14 +114,15 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         whose = "pair, whose averaged scores" if is_pair else "champion, whose predictions"
         console.print(f"* the {whose} are published", style="dim")
     console.print("", judge(summary).sentence, sep="\n", soft_wrap=True)
-    _show_thresholds(published, console)
+    _show_thresholds(summary, console)
 
 
 def _show_changes(features: Iterable[JsonObject], console: Console) -> None:
     changed = [feature for feature in features if feature["changes"]]
-    changed.sort(key=lambda feature: -feature["last_change"]["predicted"])
+    changed.sort(key=lambda each: (each["is_derived"], -each["last_change"]["predicted"]))
     named = [
         f"{quote(feature['name'])} by event {feature['last_change']['predicted']:,}"
+        + " (now over, or the norm)" * (not feature["last_change"]["is_ongoing"])
         for feature in changed[:_NAMED_CHANGES]
     ]
     if others := len(changed) - len(named):
@@ -117,7 +133,11 @@ def _show_changes(features: Iterable[JsonObject], console: Console) -> None:
 
 def _show_transforms(summary: JsonObject, console: Console) -> None:
     for name, counts in summary.get("tables", {}).items():
-        shown = (f"{count:,} {key}" for key, count in counts.items() if count or key == "read")
+        shown = (
+            f"{count:,} {'row' if (count, key) == (1, 'rows') else key}"
+            for key, count in counts.items()
+            if count or key == "read"
+        )
         console.print(f"Table {name}: {', '.join(shown)}")
     for number, counts in enumerate(summary.get("transforms", ())):
         if "hit_share" in counts:
@@ -143,16 +163,27 @@ def _show_decisions(decide: JsonObject, console: Console) -> None:
         console.print(hidden_outcomes(decide), soft_wrap=True)
 
 
-def _show_thresholds(published: JsonObject, console: Console) -> None:
+def _show_thresholds(summary: JsonObject, console: Console) -> None:
     """Only for a rare class, where the threshold is the decision that is left to make."""
-    rows = published.get("thresholds")
-    if not rows or not is_rare(published):
+    rows = summary["published"].get("thresholds")
+    if not rows or summary["rare_class"] is None or summary["recent"][0]["value"] is None:
         return
-    table = _table("threshold", ("alerts", "of events", "precision", "recall"))
+    a_day = summary.get("alerts", {}).get("events_a_day")
+    alerts = "alerts a day" if a_day else "alerts"
+    table = _table("threshold", (alerts, "of events", "precision", "recall"))
     for row in rows:
-        shares = (percent(row[key]) for key in ("alert_rate", "precision", "recall"))
-        table.add_row(rounded(row["threshold"]), f"{row['alerts']:,}", *shares)
+        shares = (
+            "-" if row[key] is None else percent(row[key])
+            for key in ("alert_rate", "precision", "recall")
+        )
+        table.add_row(
+            score_in_words(row["threshold"]) + " (in force)" * row["is_in_force"],
+            rounded(row["alert_rate"] * a_day) if a_day else f"{row['alerts']:,}",
+            *shares,
+            style="bold" if row["is_in_force"] else "",
+        )
     console.print("", table)
+    console.print(thresholds_note(summary), style="dim")
 
 
 def show_models(models: Mapping[str, Description], stream: TextIO, prefix: str = "") -> None:

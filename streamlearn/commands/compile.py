@@ -105,7 +105,8 @@ def warm_up() -> None:
         }
         for path in (table, array, lines):
             run(classify | {"source": {"type": "file", "path": path}, "sinks": sinks})
-        run(regress | {"source": {"type": "file", "path": array}})
+        bounded = {"predictions": {"type": "file", "path": Path(folder, "out"), "interval": 0.9}}
+        run(regress | {"source": {"type": "file", "path": array}, "sinks": bounded})
     labelled = Session(regress)
     for record in ({"id": 1, "size": 1}, {"id": 1, "y": 1}):
         labelled.push(record)

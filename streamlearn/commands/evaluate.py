@@ -28,7 +28,7 @@ class Protocol:
 
 
 def evaluate(deployment: Deployment, protocol: Protocol) -> JsonObject:
-    """Each learner's accuracy (or mean absolute error) on each side, with its spread."""
+    """Each learner's accuracy (or a regression's error) on each side, with its spread."""
     settings = deployment.settings
     source = deployment.sources()["source"][1]
     if source.needs_state or settings.label.join or getattr(source, "follow", False):
@@ -105,6 +105,12 @@ def _scores(data: LabelledRows, pipeline: Pipeline, rows: Ints) -> dict[str, flo
     by_learner: Json = (output.columns or {})["learners"]
     predicted = {name: columns["prediction"] for name, columns in by_learner.items()}
     labels = data.labels[rows]
-    if pipeline.deployment.settings.task.has_classes:
+    task = pipeline.deployment.settings.task
+    if task.has_classes:
         return {name: float(np.mean(column.index == labels)) for name, column in predicted.items()}
-    return {name: float(np.nanmean(np.abs(column - labels))) for name, column in predicted.items()}
+    metric = task.headline_metric
+    power = 0.5 if metric == "rmse" else 1
+    return {
+        name: float(np.nanmean(task.losses(metric, labels, column)) ** power)
+        for name, column in predicted.items()
+    }

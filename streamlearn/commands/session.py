@@ -7,16 +7,17 @@ import time
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.commands.export import write_model
-from streamlearn.commands.frames import records_in
+from streamlearn.commands.frames import Records, like, records_in
 from streamlearn.config.loader import Config, deploy, document_of, state_of
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.description import Description
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.pipeline import analysis
 from streamlearn.pipeline.pipeline import Addressed, Outputs, Pipeline
 from streamlearn.runtime import logs
 from streamlearn.runtime.table_feed import TableFeed
@@ -56,6 +57,9 @@ class Session:
         if resume:
             self._resume(None if resume is True else resume)
         self._has_lent_models = False
+        self._given: Records = []
+        self._places: list[int] = []
+        """Of the latest call's events, among the records that it was given."""
         self.rejected: list[JsonObject] = []
         """The dead letters of the latest call."""
         self.metrics: list[JsonObject] = []
@@ -92,17 +96,58 @@ class Session:
         self._tables.post(table, records_in(records))
         self._collect(self._table_rows_for(Chunk.of([]), self._tables))
 
-    def push(self, records: Iterable[object]) -> list[JsonObject]:
-        """Predict, then learn from, a dict, dicts or a data frame. Returns the predictions."""
+    def push(self, records: Iterable[object]) -> Records:
+        """Predict, then learn from, a dict, dicts or a data frame.
+
+        Returns the predictions: a frame of the same kind for a frame, and otherwise dicts.
+        """
         rows = records_in(records)
+        first = self._pipeline.counts.read
         size = self._deployment.settings.batch.size
         batches = [rows[at : at + size] for at in range(0, len(rows), size)]
-        return self._collect(itertools.chain.from_iterable(map(self._process, batches)))
+        outputs = itertools.chain.from_iterable(map(self._process, batches))
+        return self._predictions(records, outputs, first)
 
-    def predict(self, records: Iterable[object]) -> list[JsonObject]:
+    def predict(self, records: Iterable[object]) -> Records:
         """Like `push`, but nothing is learned or counted."""
         chunk = self._chunk(records_in(records))
-        return self._collect(self._pipeline.predict(chunk, self._deployment.extras))
+        return self._predictions(records, self._pipeline.predict(chunk, self._deployment.extras), 0)
+
+    def _predictions(self, given: Records, outputs: Outputs, first: int) -> Records:
+        self._given = given
+        seen = self._pipeline.seen = []
+        predictions = self._collect(outputs)
+        self._places = [
+            steps.before.read + row - first
+            for _, steps in seen
+            for row in steps.row[steps.predicted_steps].tolist()
+        ]
+        return like(given, predictions, self._places)
+
+    def features(self) -> Records:
+        """What the learners were given for each prediction of the latest `push` or `predict`.
+
+        Those are the typed columns and the derived ones, before any scaling or binning.
+        """
+        rows = [row for seen in self._pipeline.seen or () for row in analysis.feature_values(seen)]
+        return like(self._given, rows, self._places)
+
+    def importances(self, by: Literal["column", "input"] = "column") -> dict[str, float]:
+        """Each column's share of what moves the champion's answers, the largest first.
+
+        It is measured with the present model, on about the last 20,000 events of the latest `push`
+        or `predict`. By `input`, a derived column's share goes to the fields that it comes of.
+        """
+        if by not in ("column", "input"):
+            raise ValueError(f"`by` must be 'column' or 'input', not {by!r}")
+        shares = analysis.importances(self._pipeline, self._pipeline.seen or ())
+        if by == "input":
+            shares = analysis.by_input(self._pipeline, shares)
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+    def curves(self) -> list[JsonObject]:
+        """The dashboard's points, each with a `metric`, `name`, `events`, `time` and `value`."""
+        return analysis.points_of(self._pipeline.curves())
 
     def save(self, path: str | os.PathLike[str] | None = None) -> None:
         """Write a checkpoint, by default to the config's `state`. `--from-state` can use it too."""

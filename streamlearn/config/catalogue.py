@@ -175,6 +175,9 @@ def _as_typed_in_yaml(node: Json) -> Json:
     node = {key: v if key == "default" else _as_typed_in_yaml(v) for key, v in node.items()}
     if node.get("type") == "string" and "enum" not in node and "const" not in node:
         return node | {"type": _ANY_SCALAR}
+    if node.get("type") == "array" and node.get("items") == {"type": _ANY_SCALAR}:
+        # One name may stand for a list of one.
+        return node | {"type": ["array", *_ANY_SCALAR]}
     if node.get("type") in ("string", "integer", "number", "boolean"):
         shown = {key: node.pop(key) for key in ("description", "default") if key in node}
         return shown | {"anyOf": [node, _VARIABLE]}

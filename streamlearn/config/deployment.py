@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from streamlearn.aliases import Json, State
-from streamlearn.config.settings import NO_LABEL, Drift, PredictionOptions, Settings, Table
+from streamlearn.config.settings import (
+    ALL_FIELDS,
+    NO_LABEL,
+    Drift,
+    PredictionOptions,
+    Settings,
+    TableSettings,
+)
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.contracts.format import Expectations
 from streamlearn.contracts.hooks import FormatSpec
@@ -18,6 +25,7 @@ from streamlearn.expressions.expression import Expression
 from streamlearn.text.folding import fold
 
 Component = TypeVar("Component")
+_WITH_A_HEADER = ("csv", "parquet")
 MESSAGE_FIELD = re.compile(r"_key(\..+)?|_timestamp|_headers\..+")
 
 
@@ -47,7 +55,7 @@ class TableConfig:
     """A table, and what the rest of the config needs of it."""
 
     name: str
-    settings: Table
+    settings: TableSettings
     required: dict[str, str]
     """The columns that it must have, each with the setting that names it."""
     uses: list[TableUse] = field(default_factory=list)
@@ -110,6 +118,17 @@ class Deployment:
     """Makes the deployment that has such sections between this one's sources and sinks."""
     tables: Mapping[str, TableConfig] = field(default_factory=dict)
 
+    @property
+    def has_fixed_fields(self) -> bool:
+        """Whether the source is a file whose records all have the fields of its header."""
+        if self.source is None or self.source.type != "file":
+            return False
+        options = self.source.options
+        if format := options.get("format"):
+            return str(format).lower() in _WITH_A_HEADER
+        extensions = {each for name in _WITH_A_HEADER for each in self.formats[name].extensions}
+        return not extensions.isdisjoint(Path(str(options["path"]).lower()).suffixes)
+
     def build_sinks(self) -> dict[str, Sink]:
         return {role: factory.build() for role, factory in self.sinks.items()}
 
@@ -148,7 +167,8 @@ class Deployment:
         settings = self.settings
         features = settings.features
         types = {fold(name): kind for name, kind in features.columns.items()}
-        if types.get(fold(column), features.default) != "ignore" or self.reads_every_field:
+        is_feature = types.get(fold(column), features.default) != "ignore"
+        if is_feature or self.reads_every_field or ALL_FIELDS in self.extras.include:
             return True
         join = settings.label.join
         named = [

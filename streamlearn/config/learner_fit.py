@@ -11,6 +11,7 @@ from streamlearn.config.document import Place
 from streamlearn.config.settings import RANKING_METRICS, PredictionOptions, Settings
 from streamlearn.config.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from streamlearn.contracts.estimator import TakesBatches, takes_weights
+from streamlearn.contracts.regressor import BatchRegressor
 from streamlearn.text.wording import suggest
 
 
@@ -32,9 +33,22 @@ def of_learners(settings: Settings, learners: list[LearnerConfig], trials: Trial
     if pin is not None and pin not in names:
         yield ("champion", "pin"), f"there is no learner {pin!r}. {suggest(pin, names)}"
     if metric and metric not in settings.task.metrics:
-        yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}."
+        hint = " with no `loss: {quantile: Q}`" * (metric == "pinball")
+        yield ("champion", "metric"), f"{metric} is not a metric for {settings.task}{hint}."
     elif metric in RANKING_METRICS and settings.label.positive is None:
         yield ("champion", "metric"), f"{metric} ranks by `score`, so it needs label.positive."
+
+
+def with_their_quantile(
+    settings: Settings, learners: list[LearnerConfig], trials: Trials
+) -> Settings:
+    """A regression predicts what its first learner does, or its pinned one."""
+    names = [learner.name for learner in learners]
+    pin = settings.champion.pin
+    model = trials.get(("learners", names.index(pin) if pin in names else 0))
+    if settings.task is REGRESSION and isinstance(model, BatchRegressor) and model.quantile:
+        return settings.model_copy(update={"task": REGRESSION.of_quantile(model.quantile)})
+    return settings
 
 
 def of_extras(settings: Settings, extras: PredictionOptions) -> Problems:
@@ -47,7 +61,7 @@ def _of_model(settings: Settings, name: str, place: Place, model: object) -> Pro
         yield place, "the plugin's factory did not return a learner with `learn_one`."
         return
     task = _task_of(model)
-    if task != settings.task and (task or not settings.task.is_supervised):
+    if str(task) != settings.task.name and (task or not settings.task.is_supervised):
         other = f", or set `task: {task}`" if task else ""
         yield (
             place,

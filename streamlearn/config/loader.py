@@ -80,6 +80,7 @@ def deploy(document: Document, connected: bool, is_replay: bool = False) -> Depl
     if settings:
         problems = [*coherence.of_labels(settings)]
         if len(learners) == len(parsed_learners):
+            settings = learner_fit.with_their_quantile(settings, learners, components.trials)
             problems += learner_fit.of_learners(settings, learners, components.trials)
         if extras:
             problems += learner_fit.of_extras(settings, extras)
@@ -91,7 +92,7 @@ def deploy(document: Document, connected: bool, is_replay: bool = False) -> Depl
         Derivation(settings, components.trials, document) if settings and all(transforms) else None
     )
     if settings and derivation:
-        derivation.tables.note_names(extras.include if extras else ())
+        derivation.tables.note_names(extras.named_fields if extras else ())
         derivation.tables.connect(
             table_sources, components.trials, needs_sources=connected and not is_replay
         )
@@ -198,7 +199,7 @@ def named_message_fields(
     join = settings.label.join
     named = [settings.id, settings.time, settings.label.column, *needed, *settings.features.columns]
     named += [join.id, join.time] if join else []
-    named += extras.include
+    named += extras.named_fields
     return list(dict.fromkeys(name for name in named if name and MESSAGE_FIELD.fullmatch(name)))
 
 

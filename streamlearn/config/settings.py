@@ -39,6 +39,7 @@ ChampionMetric = Literal[
     "average_precision",
     "mae",
     "rmse",
+    "pinball",
 ]
 if TYPE_CHECKING:
     TaskSetting = Task
@@ -46,6 +47,8 @@ else:
     TaskSetting = Annotated[Literal[*TASKS], AfterValidator(TASKS.get), AnyCase]
 RANKING_METRICS = ("roc_auc", "average_precision")
 DEFAULT_LEARNERS = ("tree_boost", "linear")
+ALL_FIELDS = "*"
+"""In `include`."""
 NO_LABEL = "\0"
 """The label's column, where `task: anomaly` has none."""
 
@@ -114,7 +117,7 @@ class Label(Section):
         return {"column": value} if isinstance(value, str | int) else value
 
 
-class Table(Section):
+class TableSettings(Section):
     source: JsonObject | None = about("Where its rows come from. Required.", None)
     key: Names = about("The field or fields that identify a row.", min_length=1)
     time: Name | None = about(
@@ -173,11 +176,13 @@ class LearnerOptions(Section):
 
 
 class PredictionOptions(Section):
-    include: Names = about("Input fields to pass through, under `fields`.", [])
+    include: Names = about(
+        "Input fields and derived columns to pass through, under `fields`. `*` is all of them.", []
+    )
     top: int = about("Add the N most probable classes, under `top`.", 0, ge=0)
     explain: int = about("Add the N largest contributions, under `explain`.", 0, ge=0)
     interval: float | None = about(
-        "For a regression: add `lower` and `upper`, which held this share of recent labels.",
+        "For a regression: add `lower` and `upper`, which hold the label with this chance.",
         None,
         gt=0,
         lt=1,
@@ -185,6 +190,10 @@ class PredictionOptions(Section):
     learners: Annotated[Literal["champion", "all"], AnyCase] = about(
         "`all` adds every learner's answer, under `learners`.", "champion"
     )
+
+    @property
+    def named_fields(self) -> list[str]:
+        return [name for name in self.include if name != ALL_FIELDS]
 
 
 class Sinks(Section):
@@ -208,7 +217,7 @@ class Metrics(Section):
 class Champion(Section):
     metric: Annotated[ChampionMetric | None, AnyCase] = about(
         "What picks the champion. By default `kappa`, `average_precision` while label.positive is "
-        "rare, `mae` for a regression, or `roc_auc` for anomalies.",
+        "rare, `rmse` for a regression, `pinball` for a quantile, or `roc_auc` for anomalies.",
         None,
     )
     window: int | None = about(
@@ -250,7 +259,7 @@ class Settings(Section):
     label: Label = about("What to learn. With `task: anomaly` it is optional, and only scores.")
     weight: Name | None = about("The column that says how much a record counts in learning.", None)
     where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
-    tables: dict[Name, Table] = about("Rows that lookups and windows read, by name.", {})
+    tables: dict[Name, TableSettings] = about("Rows that lookups and windows read, by name.", {})
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
     learners: list[JsonObject] = about(

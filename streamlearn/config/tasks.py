@@ -1,6 +1,6 @@
 """The tasks: what their labels are, and how their answers are judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,13 +22,15 @@ class Task:
     """If not, a label is a number, and so is a prediction."""
     is_supervised: bool
     """If not, models learn from every event, and labels only score them."""
-    baselines: tuple[str, str]
-    """What the usual label and the last label are called, as guesses."""
+    baselines: tuple[str, ...]
+    """What the guesses are called: the usual label first, and the last label last."""
     metrics: tuple[str, ...]
     """Those that can pick a champion. The first does by default."""
     headline_metric: str
     """The one figure to show, where there is room for no more."""
     suitable_learner: str
+    quantile: float | None = None
+    """What a regression predicts, if that is not the mean."""
 
     def __str__(self) -> str:
         return self.name
@@ -36,6 +38,22 @@ class Task:
     @property
     def gives_probabilities(self) -> bool:
         return self.has_classes and self.is_supervised
+
+    def of_quantile(self, quantile: float) -> "Task":
+        return replace(
+            self,
+            baselines=("mean", "quantile", "last_value"),
+            metrics=("pinball", *self.metrics),
+            headline_metric="pinball",
+            quantile=quantile,
+        )
+
+    def losses(self, metric: str, labels: Floats, predicted: Floats) -> Floats:
+        """Of each of a regression's answers. Under `rmse`, the root is left to be taken."""
+        errors = np.clip(labels - predicted, -_LARGEST_ERROR, _LARGEST_ERROR)
+        if metric == "pinball" and self.quantile is not None:
+            return np.maximum(self.quantile * errors, (self.quantile - 1) * errors)
+        return errors * errors if metric == "rmse" else np.abs(errors)
 
     def has_error(self, predicted: Floats) -> Flags:
         """Which answers have one to speak of. Among classes, no answer is a mistake."""
@@ -62,9 +80,9 @@ REGRESSION = Task(
     "regression",
     has_classes=False,
     is_supervised=True,
-    baselines=("mean", "last_value"),
-    metrics=("mae", "rmse"),
-    headline_metric="mae",
+    baselines=("mean", "median", "last_value"),
+    metrics=("rmse", "mae"),
+    headline_metric="rmse",
     suitable_learner="a regressor, such as tree_boost or linear",
 )
 ANOMALY = Task(

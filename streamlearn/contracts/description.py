@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from streamlearn.text.wording import percent, rounded
+from streamlearn.text.wording import digits_to_tell_apart, percents_apart, rounded
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Rule:
     When amount is above 220: 98% of 340 rows are fraud (0.9% overall)
     >>> print(Rule("distance is above 5", None, rows=90, outcome=1532.7, usual=861.2))
     When distance is above 5: 1,530 on average over 90 rows (861 overall)
+    >>> print(Rule("shift is night", None, rows=90, outcome=100_012.34, usual=100_000.21))
+    When shift is night: 100,012 on average over 90 rows (100,000 overall)
     """
 
     condition: str
@@ -49,11 +51,13 @@ class Rule:
     def __str__(self) -> str:
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
         if self.label is None:
-            outcome = f"{rounded(self.outcome)} on average over {rows}"
+            digits = digits_to_tell_apart(self.outcome, self.usual)
+            outcome = f"{rounded(self.outcome, digits)} on average over {rows}"
+            usual = rounded(self.usual, digits)
         else:
             verb = "is" if self.rows == 1 else "are"
-            outcome = f"{percent(self.outcome)} of {rows} {verb} {self.label}"
-        usual = rounded(self.usual) if self.label is None else percent(self.usual)
+            share, usual = percents_apart(self.outcome, self.usual)
+            outcome = f"{share} of {rows} {verb} {self.label}"
         return f"When {self.condition}: {outcome} ({usual} overall)"
 
 

@@ -2,12 +2,17 @@
 
 import abc
 import math
+from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from river import base
 
 from streamlearn.aliases import X
 from streamlearn.contracts.batch import Batch, BatchResult, as_example
+
+Loss = Literal["squared", "huber"] | Mapping[str, float]
+"""For a regressor's option `loss`. The mapping is `{"quantile": 0.9}`."""
 
 
 class BatchRegressor(base.Regressor):
@@ -26,6 +31,19 @@ class BatchRegressor(base.Regressor):
     """If it shares nothing with other objects, the host may run it beside another learner."""
     takes_weights = False
     """Whether `predict_learn_batch` heeds `batch.weights`."""
+
+    quantile: float | None = None
+    """If it predicts a quantile and not the mean. It is then judged by the pinball loss."""
+
+    def use_loss(self, loss: Loss) -> None:
+        """Checks the option, and sets `quantile` from it."""
+        if isinstance(loss, Mapping) and list(loss) == ["quantile"] and 0 < loss["quantile"] < 1:
+            self.quantile = float(loss["quantile"])
+        elif loss not in ("squared", "huber"):
+            raise ValueError(
+                "`loss` must be squared, huber, or a quantile between 0 and 1 such as "
+                f"{{quantile: 0.9}}, not {loss!r}"
+            )
 
     @abc.abstractmethod
     def predict_learn_batch(self, batch: Batch) -> BatchResult:

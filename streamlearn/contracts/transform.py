@@ -21,6 +21,8 @@ class Derived(NamedTuple):
     meaning: str = ""
     is_feature: bool = True
     """If not, only expressions and `include` use it, unless `features.columns` gives a type."""
+    reads: Sequence[str] | None = None
+    """The fields and columns that it comes of, if those are not all that its transform reads."""
 
 
 def _as_they_are(notes: Strings) -> Strings:

@@ -94,7 +94,7 @@ class _LoadedCode:
         return getattr(self._library, name)
 
 
-class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+class _KernelStorage(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Chosen, _BesideTheSource, *caching.CacheImpl._locator_classes, _Nowhere)
 
     def reduce(self, compiled: CompileResult) -> tuple[object, ...]:
@@ -148,7 +148,7 @@ class _Index(caching.IndexDataCacheFile):  # type: ignore[misc]
 
 
 class _FunctionCache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Storage
+    _impl_class = _KernelStorage
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]

@@ -5,16 +5,27 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamlearn.aliases import JsonObject
-from streamlearn.text.wording import quote, rounded
+from streamlearn.text.wording import digits_to_tell_apart, quote, rounded
 
 FEWEST_SCORED = 30
-_FEWEST_POSITIVES = 10
-_RARE = 0.1
+# In standard errors. A live page looks again and again, so two would often be passed by chance.
+_CLEAR_LEAD = 2.5
 _GUESSES = {
     "majority": "always guessing the commonest label",
     "no_change": "repeating the last label",
     "mean": "always guessing the mean",
+    "median": "always guessing the median",
+    "quantile": "always guessing that quantile",
     "last_value": "repeating the last value",
+    "random": "flagging events at random",
+}
+_METRICS = {
+    "accuracy": "accuracy",
+    "average_precision": "average precision",
+    "precision": "precision",
+    "rmse": "RMSE",
+    "mae": "mean error",
+    "pinball": "pinball loss",
 }
 _COUNTS = ("read", "predicted", "learned", "joined", "skipped", "rejected", "scored", "repeated")
 
@@ -51,37 +62,66 @@ def hidden_outcomes(decide: JsonObject) -> str:
     )
 
 
+def thresholds_note(summary: JsonObject) -> str:
+    """Which events the table of thresholds is of."""
+    published = summary["published"]
+    events = sum(row["events"] for row in published["calibration"])
+    note = f"Of all {events:,} labelled events, since they are too few to leave out the warm-up."
+    if events < answered_labels(summary):
+        note = f"Of the last {events:,} labelled events, which leaves out the warm-up."
+    if "alerts" not in summary:
+        note += f" To use a threshold, set label.positive to {quote(summary['rare_class'])}."
+    return note
+
+
 def answered_labels(summary: JsonObject) -> int:
     """How many events the model can be judged on."""
     return int(summary["published"]["scored"] - summary["published"]["abstained"])
 
 
-def _judged(card: JsonObject) -> int:
-    return int(card["scored"] - card["before_labels"])
-
-
-def is_rare(published: JsonObject) -> bool:
-    """Whether there is a positive class, and it is rare."""
-    return "calibration" in published and _positives(published) <= _RARE * _judged(published)
-
-
-def _positives(published: JsonObject) -> int:
-    return round(sum(row["events"] * row["positive_share"] for row in published["calibration"]))
-
-
 def judge(summary: JsonObject) -> Assessment:
+    """By the recent events, since a model that was good for a month may be bad today."""
     if sentence := _why_it_cannot_be_told(summary):
         return Assessment(sentence)
-    published = summary["published"]
-    if is_rare(published):
-        verdict = _by_ranking(published)
-    elif "accuracy" in published:
-        verdict = _by_accuracy(published, summary["baselines"])
+    first, *others = summary["recent"]
+    if first["value"] is None:
+        return Assessment(_too_few(first))
+    tone, how = "unknown", "is not clearly better than"
+    if abs(first["lead"]) > _CLEAR_LEAD:
+        tone, how = ("good", "beats") if first["lead"] > 0 else ("bad", "is worse than")
+    events = f"the last {first['events']:,} labelled events"
+    if first["positives"] is not None:
+        events += f", of which {first['positives']:,} are {quote(summary['rare_class'])}"
+    sentences = [f"The model {how} guessing on {events}: its {_compared(first)}."]
+    sentences += [f"Its {_compared(other)}." for other in others]
+    if tone == "good" and summary.get("leaks"):
+        sentences.append(_doubt(summary["leaks"][0]))
+    return Assessment(" ".join(sentences), tone, first["metric"])
+
+
+def _too_few(comparison: JsonObject) -> str:
+    if (count := comparison["positives"]) is None:
+        return (
+            f"Only {comparison['events']} recent events were answered, which is too few to judge "
+            "the model by. Is metrics.window that small?"
+        )
+    return (
+        f"The rare class has come {count} time{'s' * (count != 1)}, which is too few to judge the "
+        "model by."
+    )
+
+
+def _compared(comparison: JsonObject) -> str:
+    value, theirs, margin = (comparison[key] for key in ("value", "baseline_value", "margin"))
+    if comparison["metric"] == "accuracy":
+        figures = f"{value:.1%}", f"{margin:.1%}", f"{theirs:.1%}"
     else:
-        verdict = _by_error(published, summary["baselines"])
-    if verdict.tone == "good" and summary.get("leaks"):
-        return verdict._replace(sentence=f"{verdict.sentence} {_doubt(summary['leaks'][0])}")
-    return verdict
+        digits = min(
+            digits_to_tell_apart(value, theirs), digits_to_tell_apart(value, value + margin)
+        )
+        figures = rounded(value, digits), rounded(margin, 2), rounded(theirs, digits)
+    metric, guess = _METRICS[comparison["metric"]], _GUESSES[comparison["baseline"]]
+    return "{} is {} ± {}, and {} gets {}".format(metric, *figures[:2], guess, figures[2])
 
 
 def _doubt(leak: JsonObject) -> str:
@@ -112,58 +152,6 @@ def _why_it_cannot_be_told(summary: JsonObject) -> str | None:
     return None
 
 
-def _by_accuracy(scorecard: JsonObject, baselines: dict[str, JsonObject]) -> Assessment:
-    best = max(baselines, key=lambda name: baselines[name]["accuracy"] or 0)
-    ours = scorecard["accuracy"]
-    theirs = baselines[best]["accuracy"] or 0
-    chance = 2 * math.sqrt((ours * (1 - ours) + theirs * (1 - theirs)) / _judged(scorecard))
-    figures = f"it is right {ours:.1%} of the time, and {_GUESSES[best]} {theirs:.1%}"
-    return _compared(ours - theirs, chance, figures, "accuracy")
-
-
-def _by_error(scorecard: JsonObject, baselines: dict[str, JsonObject]) -> Assessment:
-    errors = {name: card["mae"] for name, card in baselines.items() if card["mae"] is not None}
-    if scorecard["mae"] is None or not errors:
-        return Assessment("The errors are too large to be averaged.")
-    best = min(errors, key=errors.__getitem__)
-    spreads = (_variance_of_errors(card) for card in (scorecard, baselines[best]))
-    chance = 2 * math.sqrt(max(0, sum(spreads)) / _judged(scorecard))
-    figures = (
-        f"it is off by {rounded(scorecard['mae'])} on average, and {_GUESSES[best]} by "
-        f"{rounded(errors[best])}"
-    )
-    return _compared(errors[best] - scorecard["mae"], chance, figures, "mae")
-
-
-def _variance_of_errors(card: JsonObject) -> float:
-    rmse = math.inf if card["rmse"] is None else card["rmse"]
-    return float((rmse - card["mae"]) * (rmse + card["mae"]))
-
-
-def _by_ranking(scorecard: JsonObject) -> Assessment:
-    """Accuracy flatters any model of a rare class."""
-    positives = _positives(scorecard)
-    if positives < _FEWEST_POSITIVES or scorecard["average_precision"] is None:
-        return Assessment(
-            f"The positive class has come {positives} time{'s' * (positives != 1)}, which is too "
-            "few to judge the model by."
-        )
-    share = positives / sum(row["events"] for row in scorecard["calibration"])
-    figures = (
-        f"its average precision is {rounded(scorecard['average_precision'])}, and flagging "
-        f"events at random gets {rounded(share, 2)}"
-    )
-    chance = 2 * math.sqrt(1 / (12 * positives))
-    return _compared(scorecard["roc_auc"] - 0.5, chance, figures, "average_precision")
-
-
-def _compared(lead: float, chance: float, figures: str, metric: str) -> Assessment:
-    if lead > chance:
-        return Assessment(f"The model beats guessing: {figures}.", "good", metric)
-    how = "is worse than" if lead < -chance else "is not clearly better than"
-    return Assessment(f"The model {how} guessing: {figures}.", "bad", metric)
-
-
 def add_up(summaries: Mapping[int | None, JsonObject]) -> JsonObject:
     """Holds the figures that can be added. The rest are under `partitions`."""
     if None in summaries:
@@ -176,10 +164,42 @@ def add_up(summaries: Mapping[int | None, JsonObject]) -> JsonObject:
         names = parts[0][group] if parts else ()
         total[group] = {name: _card([part[group][name] for part in parts]) for name in names}
     total["published"] = _card([part["published"] for part in parts])
+    total |= _recent(parts)
     return total | {
         "partitions": {
             str(number): summaries[number] for number in sorted(summaries, key=lambda n: n or 0)
         }
+    }
+
+
+def _recent(parts: list[JsonObject]) -> JsonObject:
+    """Of the partitions that go by the same metric as the one with the most recent events."""
+    if not parts:
+        return {"recent": [], "rare_class": None}
+    largest = max(parts, key=lambda part: part["recent"][0]["events"])
+    metric = largest["recent"][0]["metric"]
+    alike = [part["recent"] for part in parts if part["recent"][0]["metric"] == metric]
+    recent = [_pooled(list(comparisons)) for comparisons in zip(*alike, strict=True)]
+    return {"recent": recent, "rare_class": largest["rare_class"]}
+
+
+def _pooled(comparisons: list[JsonObject]) -> JsonObject:
+    largest = max(comparisons, key=lambda each: each["events"])
+    if not (judged := [each for each in comparisons if each["value"] is not None]):
+        return largest
+    events = sum(each["events"] for each in judged)
+    shares = [each["events"] / events for each in judged]
+
+    def weighted(key: str) -> list[float]:
+        return [each[key] * share for each, share in zip(judged, shares, strict=True)]
+
+    return max(judged, key=lambda each: each["events"]) | {
+        "events": events,
+        "positives": largest["positives"] and sum(each["positives"] for each in judged),
+        "value": sum(weighted("value")),
+        "baseline_value": sum(weighted("baseline_value")),
+        "margin": math.hypot(*weighted("margin")),
+        "lead": sum(weighted("lead")) / math.hypot(*shares),
     }
 
 
@@ -193,7 +213,8 @@ def _card(cards: list[JsonObject]) -> JsonObject:
         judged = scored - before_labels
         return total | {"mistakes": mistakes, "accuracy": 1 - mistakes / judged if judged else None}
     shares = [(c, (c["scored"] - c["abstained"]) / (scored - abstained)) for c in cards if c["mae"]]
-    return total | {
-        "mae": sum(card["mae"] * share for card, share in shares),
-        "rmse": math.sqrt(sum((card["rmse"] or 0) ** 2 * share for card, share in shares)),
-    }
+    for key in ("mae", "bias", "pinball", "below"):
+        if key in cards[0]:
+            total[key] = sum((card[key] or 0) * share for card, share in shares)
+    squared = sum((card["rmse"] or 0) ** 2 * share for card, share in shares)
+    return total | {"rmse": math.sqrt(squared)}

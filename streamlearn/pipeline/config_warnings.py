@@ -64,7 +64,7 @@ class ConfigWarnings:
         self._has_looked = True
         warn_of_lacking(self._trained, self._fields)
         named = dict.fromkeys(settings.features.columns, "features.columns")
-        named |= dict.fromkeys(pipeline.deployment.extras.include, "include")
+        named |= dict.fromkeys(pipeline.deployment.extras.named_fields, "include")
         named |= pipeline.deployment.expectations().required
         # Labels may begin long after the events do.
         if settings.label.join or not is_final:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -39,7 +40,7 @@ from streamlearn.pipeline.read import (
 )
 from streamlearn.pipeline.schedule import ScheduleSnapshot, ScheduleStage, ScheduleState
 from streamlearn.pipeline.score import (
-    Curves,
+    Curve,
     Scores,
     ScoresLearned,
     ScoreSnapshot,
@@ -50,6 +51,12 @@ from streamlearn.pipeline.score import (
 from streamlearn.pipeline.two_cores import both
 
 Outputs = Iterator[Addressed]
+
+
+class Seen(NamedTuple):
+    rows: Rows
+    steps: Steps
+    """With their derived values."""
 
 
 class PipelineState(msgspec.Struct):
@@ -124,6 +131,8 @@ class Pipeline:
             learner.takes_batches for learner in self.learn.learners.values()
         )
         """Whether no plugin is called for each record."""
+        self.seen: list[Seen] | None = None
+        """If it is a list, the events that the learners are given are added to it."""
 
     def _declare_columns(self) -> None:
         self.derive.declare(self.columns)
@@ -138,6 +147,8 @@ class Pipeline:
             for steps in self.schedule.run(rows, self.counts, is_last):
                 self.schedule.label_checks.check(rows, steps, self.score.baselines.class_counts)
                 steps, additions = self.derive.run(rows, steps)
+                if self.seen is not None:
+                    self.seen.append(Seen(rows, steps))
                 batches = self.encode.run(steps, rows.columns)
                 responses = self.learn.run(rows, steps, batches)
                 scores = self.score.run(rows, steps, responses)
@@ -186,6 +197,8 @@ class Pipeline:
         for rows in self.read.peek(chunk):
             steps = self.schedule.peek(rows, counts)
             steps, additions = self.derive.peek(rows, steps)
+            if self.seen is not None:
+                self.seen.append(Seen(rows, steps))
             batches = self.encode.peek(steps, rows.columns, names)
             responses = self.learn.peek(rows, steps, batches, names, extras.explain)
             if any(response.failures for response in responses.values()):
@@ -275,15 +288,26 @@ class Pipeline:
             self.decide.snapshot() if self.decide else None,
         )
 
-    def curves(self) -> Curves:
-        return self.score.scoreboard.curves()
+    def curves(self) -> list[Curve]:
+        return self.score.curves()
 
     def summary(self) -> JsonObject:
         snapshot = self.snapshot()
         failures = {name: learner.failures for name, learner in snapshot.learn.items()}
-        figures = self.score.figures(
-            self.classes, snapshot.score.champion, snapshot.schedule.join, failures
+        threshold = self.score.threshold(
+            {name: learner.threshold for name, learner in snapshot.learn.items()}
         )
+        figures = self.score.figures(
+            self.classes,
+            snapshot.score.champion,
+            snapshot.schedule.join,
+            failures,
+            False,
+            threshold,
+        )
+        figures |= self.score.assessment(self.classes, threshold)
+        if snapshot.schedule.waiting is not None:
+            figures["waiting"] = snapshot.schedule.waiting
         if behind := snapshot.schedule.labels_behind:
             figures["labels_behind"] = {"seconds" if behind.in_time else "events": behind.amount}
         if self.deployment.transforms:
@@ -341,7 +365,11 @@ class Pipeline:
         state = self.get_state()
         state.encode = self.encode.state_for_export()
         state.learn = self.learn.state_for_export()
-        state.score.learned.champion.contests = {}
+        learned = state.score.learned
+        learned.champion.contests = {}
+        learned.baselines.labels = None
+        if learned.intervals:
+            learned.intervals.recent = learned.intervals.recent[:0]
         state.tables = {name: each.state_for_export() for name, each in self.derive.tables.items()}
         return state
 

@@ -27,7 +27,7 @@ def predict_records(
             letter = output.dicts()[0]
             raise StreamlearnError(f"{letter['position']}: {letter['reason']}")
         answers += output.dicts()
-    expected = _expected_fields(pipeline)
+    expected = expected_fields(pipeline)
     fields = chunk.records.fields
     folded = list(map(fold, fields))
     is_unknown = [not pipeline.columns.has_field(name) for name in fields]
@@ -57,7 +57,7 @@ def _none_known(record: JsonObject, expected: Sequence[str]) -> str:
     return f"The record has none of the model's fields, such as {quote(expected[0])}. {advice}"
 
 
-def _expected_fields(pipeline: Pipeline) -> dict[str, str]:
+def expected_fields(pipeline: Pipeline) -> dict[str, str]:
     """By their folded names."""
     deployment = pipeline.deployment
     only_filtered = (

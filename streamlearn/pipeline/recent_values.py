@@ -66,12 +66,9 @@ class RecentValues:
         tied = np.searchsorted(self.ordered, cut) + np.searchsorted(self.ordered, cut, "right")
         return float(cut if tied / 2 >= count * (1 - share) else np.nextafter(cut, np.inf))
 
-    def middle(self, share: float) -> tuple[float, float]:
-        """The bounds that a new value falls within with that chance. NaN until there are enough."""
-        outside = int((len(self.ordered) + 1) * (1 - share) / 2 + 1e-9)
-        if not outside:
-            return np.nan, np.nan
-        return float(self.ordered[outside - 1]), float(self.ordered[-outside])
+    def quantile(self, share: float) -> float:
+        count = len(self.ordered)
+        return float(self.ordered[int(count * share)]) if count else np.nan
 
     def get_state(self) -> RecentValuesState:
         return RecentValuesState(self._recent.rows[:, 0], self.ordered, self._until_sort)
@@ -97,6 +94,13 @@ class Alerts:
         self.recent: RecentValues | None = None
         if self._rate:
             self.recent = RecentValues(scores_to_remember(self._rate))
+
+    @property
+    def threshold(self) -> float:
+        """The score from which an event is now predicted positive."""
+        if self.recent and self._rate:
+            return min(1.0, self.recent.lowest_of_top(self._rate))
+        return 0.5 if self._threshold is None else self._threshold
 
     def decide(self, predicted: Floats, probabilities: Floats, is_event: Flags) -> Floats:
         """Scores are remembered where `is_event`."""

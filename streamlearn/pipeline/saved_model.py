@@ -34,6 +34,8 @@ class SavedModel(msgspec.Struct):
     state: Json = None
     """What its `get_state` returned, if it has one."""
     pickled: Pickled | None = None
+    version: int = 1
+    """The plugin's `state_version`."""
 
 
 @functools.cache
@@ -46,13 +48,33 @@ def _package_of(learner: object) -> str:
     return type(learner).__module__.partition(".")[0]
 
 
+def version_of(plugin: object) -> int:
+    return int(getattr(type(plugin), "state_version", 1))
+
+
+def migrated(plugin: object, state: Json, version: int) -> Json:
+    """A state that was saved at that version, brought up to the plugin's own a step at a time."""
+    wanted = version_of(plugin)
+    migrate = getattr(plugin, "migrate_state", None)
+    if version > wanted or (version < wanted and not migrate):
+        lack = "" if version > wanted else " and no `migrate_state`"
+        raise StreamlearnError(
+            f"its state has version {version}, and {type(plugin).__name__} has "
+            f"`state_version` {wanted}{lack}"
+        )
+    for earlier in range(version, wanted):
+        assert migrate
+        if (state := migrate(state, earlier)) is None:
+            raise StreamlearnError(f"`migrate_state` returned nothing for version {earlier}")
+    return state
+
+
 def capture(learner: object, name: str, code: str | None) -> SavedModel:
     try:
         if isinstance(learner, HasState):
-            return SavedModel(code, learner.get_state())
-        return SavedModel(
-            code, pickled=Pickled(pickle.dumps(learner), _package_of(learner), _versions())
-        )
+            return SavedModel(code, learner.get_state(), version=version_of(learner))
+        pickled = Pickled(pickle.dumps(learner), _package_of(learner), _versions())
+        return SavedModel(code, pickled=pickled, version=version_of(learner))
     except Exception as error:
         raise LearnerError(
             f"The learner {name!r} cannot be saved. It must pickle, or have `get_state` and "
@@ -70,7 +92,7 @@ def copy_of(model: Model) -> Model:
 
 def restore(fresh: Model, saved: SavedModel, name: str, code: str | None) -> Model:
     """`fresh` is a new learner of the same kind. Returns it, or its replacement."""
-    if saved.code != code:
+    if saved.code != code and saved.version == version_of(fresh):
         log.warning(
             "The code of learner %r has changed since the checkpoint. Its saved model is loaded "
             "into the new code; to learn from scratch instead, run with --fresh.",
@@ -81,9 +103,12 @@ def restore(fresh: Model, saved: SavedModel, name: str, code: str | None) -> Mod
         log.warning("%r was pickled with %s, and now has %s.", name, pickled.versions, _versions())
     try:
         if pickled is None:
-            cast(HasState, fresh).set_state(saved.state)
+            cast(HasState, fresh).set_state(migrated(fresh, saved.state, saved.version))
             return fresh
-        return cast(Model, _Unpickler(pickled, _package_of(fresh)).load())
+        model = _Unpickler(pickled, _package_of(fresh)).load()
+        if saved.version != version_of(fresh):
+            model.__dict__ = migrated(fresh, vars(model), saved.version)
+        return cast(Model, model)
     except Exception as error:
         raise StreamlearnError(
             f"The saved model of learner {name!r} does not load ({type(error).__name__}: {error}). "

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamlearn.aliases import Json
+from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context, Timekeeper
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
@@ -100,6 +101,9 @@ def fill_new_transforms(
     """Returns whether it has changed the pipeline. If the run is stopped, it has not."""
     if not (Backfill.is_needed_by(pipeline) and pipeline.counts.read):
         return False
+    if _has_a_source_object(pipeline.deployment):
+        log.warning("A source that is given as an object cannot be read a second time.")
+        return False
     log.info("Reading the stream's history, to fill the transforms that are new or changed.")
     backfill = Backfill(pipeline)
     context = replace(
@@ -128,6 +132,13 @@ def fill_new_transforms(
         return False
     backfill.hand_over(build().keeps_order)
     return True
+
+
+def _has_a_source_object(deployment: Deployment) -> bool:
+    """Opening it again would move the running stream's place in it."""
+    tables = [table.source for table in deployment.tables.values()]
+    factories = filter(None, (deployment.source, deployment.label_source, *tables))
+    return any(factory.build() is factory.build() for factory in factories)
 
 
 def _read_only_what_was_taken(reader: TableReader, running: TableReader) -> None:

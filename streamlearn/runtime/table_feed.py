@@ -43,7 +43,7 @@ class _TableRecord(msgspec.Struct):
     """In the journal, how many were then taken."""
 
 
-class _JournalEntry(msgspec.Struct):
+class _TakenRows(msgspec.Struct):
     serial: int
     tables: dict[str, _TableRecord]
 
@@ -55,7 +55,7 @@ class _FeedState(msgspec.Struct):
     dead_letters: list[JsonObject]
 
 
-class _Post(NamedTuple):
+class _PostedRows(NamedTuple):
     table: str
     records: Sequence[Json]
     faults: Future[dict[int, str]]
@@ -94,8 +94,8 @@ class TableFeed:
         self._newly_read: dict[str, list[HeldRows]] = {name: [] for name in self.readers}
         self._entry: bytes | None = None
         self._dead_letters: list[JsonObject] = []
-        self._posts: collections.deque[_Post] = collections.deque()
-        self._posts_in_hand: list[tuple[_Post, int]] = []
+        self._posts: collections.deque[_PostedRows] = collections.deque()
+        self._posts_in_hand: list[tuple[_PostedRows, int]] = []
         self._faults: dict[str, dict[int, str]] = {}
         self.is_journalled = False
         self.is_replayed = False
@@ -104,7 +104,7 @@ class TableFeed:
 
     def post(self, table: str, records: Sequence[Json]) -> Future[dict[int, str]]:
         """From any thread. Once the rows are stored, gives why any of them was rejected."""
-        post = _Post(table, records, Future())
+        post = _PostedRows(table, records, Future())
         self._posts.append(post)
         return post.faults
 
@@ -222,7 +222,7 @@ class TableFeed:
             for name, reader in self.readers.items()
         }
         file = io.BytesIO()
-        archive.write(file, _JournalEntry(self.serial + 1, tables))
+        archive.write(file, _TakenRows(self.serial + 1, tables))
         return zlib.compress(file.getbuffer(), 1)
 
     def take(self) -> bytes | None:
@@ -262,7 +262,7 @@ class TableFeed:
         if chunk.table_rows is None:
             return
         stored = archive.read(zlib.decompress(chunk.table_rows), "the journal")
-        entry = msgspec.convert(stored, _JournalEntry)
+        entry = msgspec.convert(stored, _TakenRows)
         if entry.serial <= self.serial:
             return
         self.serial = entry.serial

@@ -30,7 +30,6 @@ _SEGMENT = [
     ("latest", "<f8"),
 ]
 _CHANGE = [("segment", "<i8"), ("row", "<i4"), ("label", "<f8")]
-_NO_VALUES = {"recent": NO_FLOATS, "ordered": NO_FLOATS, "until_sort": 1}
 _PICKLES = "streamlearn.state.released_pickles"
 _PRIVATE_IN_FORMAT_1 = (
     "binning",
@@ -70,8 +69,9 @@ def upgrade(saved: State, reads_waiting: bool) -> None:
     )
     saved["description"] = None
     learned = learned_state(old)
+    history = old["scoreboard"]["history"]
     saved["pipeline"] = learned | {
-        "counts": old["counts"] | {"scored": old["scoreboard"]["history"]["scored"]},
+        "counts": old["counts"] | {"scored": history["scored"]},
         "read": {
             "reader": _reader(old["reader"], _classes(old["reader"]["classes"], config)),
             "repeats": {"first": 0, "oldest": NO_INTS, "blocks": [], "newest": NO_INTS},
@@ -83,8 +83,13 @@ def upgrade(saved: State, reads_waiting: bool) -> None:
         },
         "score": {
             "learned": learned["score"],
-            "scoreboard": _scoreboard(old["scoreboard"]),
-            "health": old.get("health") or _no_health(),
+            "scoreboard": _scoreboard(old["scoreboard"], config["models"]["task"]),
+            "timeline": {
+                "events": history.get("events", []),
+                "left_out": history.get("events_left_out", 0),
+            },
+            "alerts": None,
+            "health": _health(old["health"]) if old.get("health") else _no_health(),
             "leaks": {"labels": NO_FLOATS, "values": np.zeros((0, 0)), "leaks": None},
             "notices": old.get("notices", []),
         },
@@ -108,7 +113,7 @@ def learned_state(old: State) -> State:
                 "memory": panel["baselines"]["memory"],
                 "class_counts": panel["baselines"]["counts"],
             },
-            "errors": panel.get("errors", _NO_VALUES),
+            "intervals": _intervals(panel.get("errors", {}).get("recent", NO_FLOATS)),
             "pair_scores": None,
         },
     }
@@ -219,7 +224,22 @@ def _champion(old: State) -> State:
     return {"members": [old["champion"]], "contests": {old["metric"]: contest}}
 
 
-def _scoreboard(old: State) -> State:
+def _intervals(errors: Floats) -> State | None:
+    """Only the errors were kept, and every event had one size."""
+    if not len(errors):
+        return None
+    size = float(np.abs(errors).mean())
+    unknown = np.full(len(errors), np.nan)
+    return {
+        "slots": NO_FLOATS,
+        "memory": np.array([size, len(errors)]),
+        "recent": np.column_stack((np.zeros(len(errors)), errors / (size or 1), unknown)),
+        "until_remake": 1,
+        "bands": None,
+    }
+
+
+def _scoreboard(old: State, task: str) -> State:
     """There was a second set of cards, without the events that were predicted before any label."""
     cards = {}
     for key, whole in old["cards"].items():
@@ -230,11 +250,37 @@ def _scoreboard(old: State) -> State:
         cards[key] = {
             "window": whole["window"][max(0, len(whole["window"]) - int(warm_scored)) :],
             "before_labels": int(scored - warm_scored),
-            "sums": warm["sums"] if "sums" in warm else warm["loss"],
+            "sums": np.append(warm["sums"], np.zeros(4)) if "sums" in warm else warm["loss"],
             "confusion": warm.get("confusion", NO_INTS),
             "histogram": warm.get("histogram", NO_INTS),
         }
-    return {"cards": cards, "history": old["history"]}
+    return {"cards": cards, "history": _history(old["history"], task), "periods": {}}
+
+
+def _history(old: State, task: str) -> State:
+    """It had running totals of each card's errors, and of the rows that it left unanswered."""
+    ends = sorted({*old["points"], old["scored"]} - {0})
+    points = [old["points"].get(end, old["totals"]) for end in ends]
+    sums = {}
+    for key in (name for name in old["totals"] if not name.startswith("unanswered/")):
+        # A learner that was added has no totals before that.
+        is_there = np.array([key in point for point in points], np.bool_)
+        errors = np.diff([point.get(key, 0.0) for point in points], prepend=0.0)
+        missed = np.diff([point.get(f"unanswered/{key}", 0.0) for point in points], prepend=0.0)
+        answered = np.maximum(np.diff(ends, prepend=0) - missed, 0) * is_there
+        sums[f"answered/{key}"] = answered
+        if task == "regression":
+            sums[f"mae/{key}"] = errors
+            sums[f"rmse/{key}"] = sums[f"pinball/{key}"] = np.full(len(ends), np.nan)
+        else:
+            sums[f"accuracy/{key}"] = np.maximum(answered - errors, 0)
+    return {"stride": old["stride"], "rows": old["scored"], "sums": sums, "times": NO_FLOATS}
+
+
+def _health(old: State) -> State:
+    """A column had no profile from before its latest change."""
+    profiles = np.pad(old["features"]["profiles"], ((0, 0), (0, 1), (0, 0)))
+    return old | {"features": old["features"] | {"profiles": profiles}}
 
 
 def _no_health() -> State:

@@ -5,6 +5,7 @@ from streamlearn.testing.learner_checks import check_learner
 from streamlearn.testing.memory import MemorySink, MemorySource
 from streamlearn.testing.sink_checks import check_sink
 from streamlearn.testing.source_checks import check_source
+from streamlearn.testing.transform_checks import check_transform
 
 __all__ = [
     "MemorySink",
@@ -13,4 +14,5 @@ __all__ = [
     "check_learner",
     "check_sink",
     "check_source",
+    "check_transform",
 ]

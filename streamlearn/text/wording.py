@@ -1,6 +1,7 @@
 """Helpers for wording messages."""
 
 import difflib
+import math
 from collections.abc import Iterable
 
 
@@ -44,6 +45,41 @@ def percent(share: float) -> str:
     if share > 0.99:
         return f"{100 - float(f'{100 * (1 - share):.1g}'):.15g}%"
     return f"{rounded(100 * share, 2)}%"
+
+
+def digits_to_tell_apart(one: float, other: float) -> int:
+    """Enough to show two digits of their difference, and at least three."""
+    if not 0 < abs(one - other) < math.inf:
+        return 3
+    size, gap = (math.floor(math.log10(x)) for x in (max(abs(one), abs(other)), abs(one - other)))
+    return min(15, max(3, size - gap + 2))
+
+
+def percents_apart(one: float, other: float) -> tuple[str, str]:
+    """With more digits if they are close.
+
+    >>> percents_apart(0.98, 0.009), percents_apart(0.9863, 0.9712)
+    (('98%', '0.9%'), ('98.6%', '97.1%'))
+    """
+    if abs(one - other) >= 0.1 * max(one, other):
+        return percent(one), percent(other)
+    digits = min(6, digits_to_tell_apart(one, other))
+    first, second = (
+        percent(share) if share > 0.999 else f"{rounded(100 * share, digits)}%"
+        for share in (one, other)
+    )
+    return first, second
+
+
+def score_in_words(score: float) -> str:
+    """To three digits of its distance from 0 or from 1, whichever is nearer.
+
+    >>> score_in_words(0.012345), score_in_words(0.99987654)
+    ('0.0123', '0.999877')
+    """
+    if score <= 0.5:
+        return rounded(score)
+    return f"{1 - float(f'{1 - score:.3g}'):.15g}"
 
 
 def spelled_bytes(count: float) -> str:

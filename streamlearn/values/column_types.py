@@ -68,7 +68,6 @@ _FORMS_THAT_FIT = {
 }
 
 
-@functools.lru_cache(4096)
 def form_of(kind: int, text: str, meaning: int) -> Form:
     """`kind` is a `Kind`, and `meaning` is from `Words`."""
     if kind in (BOOL, ITEM):
@@ -290,7 +289,7 @@ def values_in(
     kept, codes = kept[is_given[codes]], codes[is_given[codes]]
     spelled = [text[:_LONGEST_KEPT] for text in texts.tolist()]
     kinds = JSON_KINDS[records.entry_kind[distinct]].tolist()
-    forms = list(map(form_of, kinds, spelled, text_meanings.tolist()))
+    forms = list(map(functools.cache(form_of), kinds, spelled, text_meanings.tolist()))
     fields = records.entry_field[distinct].tolist()
     keys = list(map(fold, records.fields))
     owners = rows[np.searchsorted(indptr, kept, "right") - 1].tolist()

@@ -18,7 +18,7 @@ from streamlearn.web.throughput import lag_of
 
 _SCORES = (
     *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
-    *("average_precision", "mae", "rmse", "r2"),
+    *("average_precision", "mae", "rmse", "r2", "bias", "pinball"),
 )
 _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, tuple[str, ...]]] = {
     "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),

@@ -14,14 +14,16 @@ from streamlearn.pipeline.assessment import (
     early_events,
     hidden_outcomes,
     judge,
+    thresholds_note,
 )
-from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.pipeline.pipeline import Pipeline, Snapshot
+from streamlearn.pipeline.predicting import expected_fields
 from streamlearn.runtime.status import Statuses
+from streamlearn.text.folding import fold
 from streamlearn.web.throughput import problem_of
 
 _SHOWN_FINDINGS = 8
 _SHOWN_CLASSES = 12
-_FORM_FIELDS = 60
 
 
 def view_of(deployment: Deployment, statuses: Statuses, partition: int | None) -> JsonObject:
@@ -87,13 +89,36 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
         "events_left_out": snapshot.score.events_left_out,
         "unwatched_columns": snapshot.score.unwatched_columns,
         "models": _models(pipeline),
+        "thresholds_note": thresholds_note(summary) if "thresholds" in published else None,
+        "inputs": _watched_inputs(summary["health"]["features"], snapshot),
+        "fields": _form_fields(pipeline, snapshot),
         "hidden_outcomes": hidden_outcomes(summary["decide"]) if "decide" in summary else None,
     }
     for card in (*summary["learners"].values(), *summary["baselines"].values(), published):
         for figures in (card, card["window"]):
             figures.pop("confusion", None)
             figures.pop("classes", None)
-    return view | {"fields": list(snapshot.read.types_in_use.items())[:_FORM_FIELDS]}
+    return view
+
+
+def _watched_inputs(features: list[JsonObject], snapshot: Snapshot) -> list[list[str]]:
+    """For each feature, if it is derived, the watched columns of the input that it comes of."""
+    watched = {fold(each["name"]): each["name"] for each in features if not each["is_derived"]}
+    by_feature = (
+        map(fold, snapshot.derive.inputs.get(each["name"], ()) if each["is_derived"] else ())
+        for each in features
+    )
+    return [[watched[key] for key in keys if key in watched] for keys in by_feature]
+
+
+def _form_fields(pipeline: Pipeline, snapshot: Snapshot) -> list[tuple[str, str]]:
+    """Every field that an answer depends on, each with a hint of what it holds."""
+    types = {fold(name): type for name, type in snapshot.read.types_in_use.items()}
+    fields = {key: (name, types.get(key, "")) for key, name in expected_fields(pipeline).items()}
+    deployment = pipeline.deployment
+    if (time := deployment.settings.time) and deployment.transforms:
+        fields[fold(time)] = time, "time, or empty for the latest"
+    return list(fields.values())
 
 
 def _models(pipeline: Pipeline) -> JsonObject:

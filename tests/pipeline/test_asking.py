@@ -100,6 +100,8 @@ def test_fields_that_were_only_asked_about_are_not_kept():
     try:
         for request in range(3):
             assert session.predict([{f"f{request}_{n}": n for n in range(3000)}])
+        # A session holds its latest call's events, for `features`.
+        session.predict({"warm": 1})
         gc.collect()
         kept, _ = tracemalloc.get_traced_memory()
     finally:

@@ -155,8 +155,10 @@ def test_a_rare_class_stays_in_the_window_and_is_weighed_back():
     session.push(rows)
     low, high = (p["score"] for p in session.predict([{"x": 0.5}, {"x": 0.99}]))
     assert low < 0.002 and high == pytest.approx(0.5, abs=0.15)
-    labels = session.learners["tree_boost"].get_state()["window"]["labels"]
+    window = session.learners["tree_boost"].get_state()["window"]
+    labels, unfitted = np.split(window["labels"], [window["fitted_rows"]])
     assert labels.sum() >= 200 and len(labels) < 2500
+    assert len(unfitted) <= 4 * 800
 
 
 @pytest.mark.parametrize("kind", ["tree_boost", "stump_boost"])

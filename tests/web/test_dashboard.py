@@ -43,7 +43,7 @@ def test_the_report_is_one_self_contained_page(page, tmp_path):
     report = tmp_path / "report.html"
     cli("run", write_csv(tmp_path / "e.csv", hostile(500)), "--label", "y", "--report", report)
     page.goto(report.as_uri())
-    expect(page.locator("#curves .scatterlayer .js-line")).to_have_count(6)
+    expect(page.locator("#curves .scatterlayer .js-line")).to_have_count(7)
     assert_shown_as_text(page)
 
 

@@ -191,7 +191,7 @@ def test_a_regression_has_plain_numbers(report):
     draw = random.Random(6)
     rows = [own | {"y": 90_000 * own["size"] + draw.gauss(0, 40_000)} for own in events(2000)]
     page = report(rows, id="id", task="regression", learners=["linear", "tree_boost"])
-    expect(page.locator("#verdict")).to_contain_text(re.compile(r"beats.*off by \d+,\d{3} on"))
+    expect(page.locator("#verdict")).to_contain_text(re.compile(r"beats.*RMSE is \d+,\d{3} ±"))
     assert not re.search(r"\de[+-]\d|\d[kM]\b", page.locator("body").inner_text())
 
 

@@ -19,6 +19,7 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment, Factory
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.transform import BatchTransform, Derived, Events
+from streamlearn.pipeline import saved_model
 from streamlearn.pipeline.derive.cells import DerivedCells, carried_notes
 from streamlearn.pipeline.derive.ids import ID_NOTE, ids_of_steps
 from streamlearn.pipeline.derive.per_record import (
@@ -65,6 +66,8 @@ class DeriveSnapshot(msgspec.Struct, frozen=True):
     """Each transform's type, and what it holds."""
     tables: dict[str, dict[str, int]]
     """What each holds, and what became of its records."""
+    inputs: dict[str, list[str]]
+    """For each of `columns`, the input's fields that it comes of."""
 
 
 class DeriveStage:
@@ -291,7 +294,17 @@ class DeriveStage:
             for identity, transform in self.transforms.items()
         ]
         tables = {name: table.figures() for name, table in self.tables.items()}
-        return DeriveSnapshot(self.gives, counts, tables)
+        return DeriveSnapshot(self.gives, counts, tables, self._inputs())
+
+    def _inputs(self) -> dict[str, list[str]]:
+        inputs: dict[str, list[str]] = {}
+        for transform in self.transforms.values():
+            if isinstance(transform, BatchTransform):
+                for name, derived in transform.gives.items():
+                    reads = transform.reads if derived.reads is None else derived.reads
+                    fields = (field for read in reads for field in inputs.get(read, [read]))
+                    inputs[name] = list(dict.fromkeys(fields))
+        return inputs
 
     def problems(self) -> list[str]:
         return list(filter(None, (transform.problem() for transform in self.transforms.values())))
@@ -399,14 +412,15 @@ def _in_turns(transforms: Mapping[str, Transform]) -> list[tuple[str, str | None
 def _state_of(transform: Transform) -> TransformState:
     if isinstance(transform, PerRecord):
         return transform.get_state()
-    return TransformState(SavedModel(None, transform.get_state()))
+    version = saved_model.version_of(transform)
+    return TransformState(SavedModel(None, transform.get_state(), version=version))
 
 
 def _restore(transform: Transform, state: TransformState) -> None:
     if isinstance(transform, PerRecord):
         transform.set_state(state)
     else:
-        transform.set_state(state.model.state)
+        transform.set_state(saved_model.migrated(transform, state.model.state, state.model.version))
 
 
 def _identity(factory: Factory[object]) -> str:

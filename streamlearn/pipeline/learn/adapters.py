@@ -1,5 +1,6 @@
 """Gives a model its labels in the form that it expects, and checks what it answers."""
 
+import logging
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,11 @@ from streamlearn.pipeline.answers import Answers
 from streamlearn.pipeline.read import Classes, Rows
 from streamlearn.pipeline.recent_values import Alerts, RecentValues, scores_to_remember
 
+log = logging.getLogger("streamlearn")
+_TARGETS_REMEMBERED = 1000
+_FEWEST_TARGETS = 20
+_ABSURD_RANGES = 1000
+
 
 class Adapter(Protocol):
     needs_classes: bool
@@ -21,7 +27,7 @@ class Adapter(Protocol):
 
     @property
     def recent(self) -> RecentValues | None:
-        """The scores that its decisions depend on."""
+        """The scores that its decisions depend on, or a regression's targets."""
 
     def class_objects(self, classes: Classes) -> list[Y]:
         """What the model calls each class."""
@@ -37,14 +43,21 @@ class Adapter(Protocol):
 
 
 class RegressorAdapter:
+    """A model that takes one record at a time is spared absurd targets, as river's need to be."""
+
     needs_classes = False
-    recent = None
+
+    def __init__(self, takes_batches: bool) -> None:
+        self.recent = None if takes_batches else RecentValues(_TARGETS_REMEMBERED)
 
     def class_objects(self, classes: Classes) -> list[Y]:
         return []
 
     def labelled(self, batch: Batch, labels: Floats, classes: Classes, explain: bool) -> Batch:
-        return batch.changed(labels=np.where(batch.learn, labels, 0), explain=explain)
+        learn = batch.learn
+        if self.recent:
+            learn = learn & ~_are_absurd(np.where(learn, labels, np.nan), self.recent)
+        return batch.changed(learn=learn, labels=np.where(learn, labels, 0), explain=explain)
 
     def checked(self, result: BatchResult, batch: Batch, classes: Classes) -> Answers:
         values = np.asarray(result.predictions, np.float64).reshape(batch.predict.size)
@@ -52,6 +65,22 @@ class RegressorAdapter:
 
     def decided(self, answers: Answers, rows: Rows, is_event: Flags) -> Answers:
         return answers
+
+
+def _are_absurd(targets: Floats, recent: RecentValues) -> Flags:
+    """They too are remembered, so if the targets have really moved, learning soon goes on."""
+    are_absurd = np.zeros(len(targets), np.bool_)
+    for steps in recent.take_in(targets):
+        if len(recent.ordered) >= _FEWEST_TARGETS:
+            lowest, highest = recent.ordered[0], recent.ordered[-1]
+            reach = _ABSURD_RANGES * (highest - lowest) or np.inf
+            are_absurd[steps] = np.abs(targets[steps] - lowest) > reach
+    if are_absurd.any():
+        log.warning(
+            "The label %.3g is so far from all recent ones that it is not learned.",
+            targets[are_absurd][0],
+        )
+    return are_absurd
 
 
 @kernel
@@ -185,14 +214,14 @@ class DetectorAdapter:
         return Answers(np.where(np.isin(predicted, rows.unnamed), np.nan, predicted), chances)
 
 
-def adapter_for(model: Estimator, settings: Settings) -> Adapter:
+def adapter_for(model: Estimator, settings: Settings, alerts: Alerts) -> Adapter:
     if not settings.task.has_classes:
-        return RegressorAdapter()
+        return RegressorAdapter(isinstance(model, TakesBatches))
     if not settings.task.is_supervised:
         recent = RecentValues(scores_to_remember(settings.label.alert_rate))
-        return DetectorAdapter(Alerts(settings), recent)
+        return DetectorAdapter(alerts, recent)
     return ClassifierAdapter(
         is_binary=not getattr(model, "_multiclass", False),
         takes_batches=isinstance(model, TakesBatches),
-        alerts=Alerts(settings),
+        alerts=alerts,
     )

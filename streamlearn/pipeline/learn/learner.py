@@ -24,13 +24,13 @@ from streamlearn.contracts.estimator import (
 )
 from streamlearn.pipeline import saved_model
 from streamlearn.pipeline.answers import Answers
-from streamlearn.pipeline.learn.adapters import adapter_for
+from streamlearn.pipeline.learn.adapters import RegressorAdapter, adapter_for
 from streamlearn.pipeline.learn.drift import DriftWatch
 from streamlearn.pipeline.learn.per_batch import BatchRunner, row_by_row
 from streamlearn.pipeline.learn.per_record import Attempt, run_detector, run_per_record
 from streamlearn.pipeline.learn.response import Failure, FailureCount, Response
 from streamlearn.pipeline.read import Classes, Rows
-from streamlearn.pipeline.recent_values import RecentValuesState
+from streamlearn.pipeline.recent_values import Alerts, RecentValuesState
 from streamlearn.pipeline.saved_model import SavedModel
 
 # A copy may keep a little of each new name that it is asked about, so it is replaced in time.
@@ -58,7 +58,8 @@ class Learner:
         self.model: Estimator = config.factory.build()
         self.takes_batches = isinstance(self.model, TakesBatches)
         self._predicts_in_place = self.takes_batches and isinstance(self.model, HasState)
-        self._adapter = adapter_for(self.model, settings)
+        self.alerts = Alerts(settings)
+        self._adapter = adapter_for(self.model, settings, self.alerts)
         self._per_record = run_detector if not settings.task.is_supervised else run_per_record
         self._copy: Estimator | None = None
         self._cells_asked = 0
@@ -192,6 +193,8 @@ class Learner:
 
     def state_for_export(self) -> LearnerState:
         state = self.get_state()
+        if isinstance(self._adapter, RegressorAdapter):
+            state.scores = None
         if isinstance(self.model, Exportable) and state.model.pickled is None:
             state.model.state = self.model.state_for_export()
         return state

@@ -36,6 +36,8 @@ class LearnerSnapshot(msgspec.Struct, frozen=True):
     """Spent in it by this process."""
     exports_all: bool
     """Whether an export holds its whole state, and not only what predicting needs."""
+    threshold: float
+    """The score from which it now predicts the positive class."""
 
 
 class LearnStage:
@@ -208,7 +210,10 @@ class LearnStage:
     def snapshot(self) -> dict[str, LearnerSnapshot]:
         return {
             name: LearnerSnapshot(
-                learner.failures.total, learner.seconds, not isinstance(learner.model, Exportable)
+                learner.failures.total,
+                learner.seconds,
+                not isinstance(learner.model, Exportable),
+                learner.alerts.threshold,
             )
             for name, learner in self.learners.items()
         }

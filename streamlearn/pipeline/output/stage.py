@@ -15,7 +15,7 @@ from streamlearn.columnar.records import Records
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.config.deployment import Deployment
-from streamlearn.config.settings import PredictionOptions
+from streamlearn.config.settings import ALL_FIELDS, PredictionOptions
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.output import Column, Columns, Output
 from streamlearn.contracts.transform import Derived
@@ -80,6 +80,7 @@ class OutputStage:
         self._has_id = deployment.settings.id is not None
         self._has_classes = deployment.settings.task.has_classes
         self._extras = deployment.extras if "predictions" in wanted else None
+        self._has_fixed_fields = deployment.has_fixed_fields
         self._explainer = Explainer(self._names, derived)
         self._candidates = Coded.of(candidates)
         self._spellings = Coded.of([])
@@ -147,10 +148,11 @@ class OutputStage:
         }
         if decisions:
             columns |= decisions.columns_at(shown)
-        if scores.margins is not None:
-            columns["lower"] = published[0, shown] + scores.margins[shown, 0]
-            columns["upper"] = published[0, shown] + scores.margins[shown, 1]
-        if extras.include:
+        if scores.bounds is not None:
+            columns["lower"], columns["upper"] = scores.bounds[shown, 0], scores.bounds[shown, 1]
+        if ALL_FIELDS in extras.include:
+            columns["fields"] = self._all_fields(chunk.records, additions.columns, events, shown)
+        elif extras.include:
             columns["fields"] = {
                 **included_fields(chunk.records, extras.include, events),
                 **derived_fields(additions.columns, extras.include, shown),
@@ -181,6 +183,18 @@ class OutputStage:
             refuse=refuse,
             headers=_pick(chunk.headers, events),
         )
+
+    def _all_fields(
+        self, records: Records, derived: Mapping[str, Series], events: Ints, steps: Ints
+    ) -> Column | Columns:
+        """Where records differ in their fields, each has its own, wherever the batch was cut."""
+        made = derived_fields(derived, list(derived), steps)
+        if self._has_fixed_fields:
+            return {**included_fields(records, records.fields, events), **made}
+        rows = records.take(events).dicts()
+        for row, values in zip(rows, Output(len(rows), made).dicts(), strict=False):
+            row |= {name: value for name, value in values.items() if value is not None}
+        return Coded.of(rows)
 
     def _answer_columns(
         self, answers: Floats, labels: Floats, steps: Ints, classes: Classes

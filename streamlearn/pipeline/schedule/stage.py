@@ -46,10 +46,11 @@ class ScheduleState(msgspec.Struct):
 
 
 class ScheduleSnapshot(msgspec.Struct, frozen=True):
-    """Both are None without a join."""
-
     join: JoinCounts | None
     labels_behind: Span | None
+    """Without a join, both are None."""
+    waiting: int | None
+    """The events whose labels have yet to come, under a join or a delay."""
 
 
 @kernel
@@ -174,9 +175,10 @@ class ScheduleStage:
             self.waits.repack(notes.contents_of)
 
     def snapshot(self) -> ScheduleSnapshot:
+        waiting = self.waits.counts()["pending"] if self.waits else None
         if self.join is None:
-            return ScheduleSnapshot(None, None)
-        return ScheduleSnapshot(self.join.counts(), self.join.labels_behind())
+            return ScheduleSnapshot(None, None, waiting)
+        return ScheduleSnapshot(self.join.counts(), self.join.labels_behind(), waiting)
 
     def get_state(self) -> ScheduleState:
         return ScheduleState(self.waits.get_state() if self.waits else None, self._packer.layouts)

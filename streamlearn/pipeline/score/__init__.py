@@ -1,7 +1,8 @@
 """The score stage: whose answer is published at each step, and how well everyone has done."""
 
 from streamlearn.pipeline.score.champion import Members
-from streamlearn.pipeline.score.scoreboard import Curves, recent_figures
+from streamlearn.pipeline.score.curves import Curve
+from streamlearn.pipeline.score.scoreboard import recent_figures
 from streamlearn.pipeline.score.stage import (
     Scores,
     ScoresLearned,
@@ -11,7 +12,7 @@ from streamlearn.pipeline.score.stage import (
 )
 
 __all__ = [
-    "Curves",
+    "Curve",
     "Members",
     "ScoreSnapshot",
     "ScoreStage",

@@ -8,14 +8,13 @@ import msgspec
 import numpy as np
 
 from streamlearn.columnar.arrays import Floats
-from streamlearn.config.settings import Champion, Settings
+from streamlearn.config.settings import Settings
 from streamlearn.config.tasks import RARE_SHARE
 from streamlearn.pipeline.answers import AnswerLayout, Answers, learner_key
 from streamlearn.pipeline.score.backlog import Backlog
 from streamlearn.pipeline.score.merits import (
     LOG_LOSS,
     METRICS,
-    RMSE,
     ROC_AUC,
     jackknifed,
     standard_error,
@@ -60,14 +59,13 @@ class ChampionState(msgspec.Struct):
 class _Contest:
     """The recent labels, and how each learner did on them by one metric."""
 
-    def __init__(
-        self, metric: str, names: Sequence[str], rules: Champion, has_positive: bool
-    ) -> None:
+    def __init__(self, metric: str, names: Sequence[str], settings: Settings) -> None:
         self.metric = metric
         self._code = METRICS.index(metric)
         self._names = list(names)
-        self._rules = rules
-        self._has_positive = has_positive
+        self._rules = rules = settings.champion
+        self._task = settings.task
+        self._has_positive = settings.label.positive is not None
         self.ranks = ranks = self._code >= ROC_AUC
         self._is_loss = self._code >= LOG_LOSS and not ranks
         self._size = rules.window or (_RANKING_WINDOW if ranks else _WINDOW)
@@ -86,8 +84,7 @@ class _Contest:
             return np.nan_to_num(bins_of(answers.probabilities[:, 1]))
         if self._code == LOG_LOSS:
             return np.fmin(answers.losses(labels), _WORST_LOG_LOSS)
-        errors = np.fmin(np.abs(labels - answers.predicted), _WORST_ERROR)
-        return errors * errors if self._code == RMSE else errors
+        return np.fmin(self._task.losses(self.metric, labels, answers.predicted), _WORST_ERROR)
 
     def rows_until_a_look(self) -> int:
         """Ten times in a window, and more often at the start."""
@@ -169,9 +166,7 @@ class ChampionChoice:
         if rules.metric is None and has_positive and settings.task.gives_probabilities:
             metrics.append("average_precision")
         is_contested = len(names) > 1 and rules.pin is None
-        self._contests = [
-            _Contest(metric, names, rules, has_positive) for metric in metrics if is_contested
-        ]
+        self._contests = [_Contest(metric, names, settings) for metric in metrics if is_contested]
         self.allows_pairs = settings.task.gives_probabilities and any(
             contest.ranks for contest in self._contests
         )

@@ -12,6 +12,7 @@ from streamlearn.pipeline.score.profiles import (
     OPEN,
     PAST,
     PRESENT,
+    PROFILES,
     WATCH,
     WIDTH,
     ZEROS,
@@ -34,7 +35,7 @@ class FeatureDrift:
     def __init__(self, block: int) -> None:
         self._block = block
         self.events = 0
-        self._profiles = np.zeros((0, 3, WIDTH))
+        self._profiles = np.zeros((0, PROFILES, WIDTH))
         self._watches = np.zeros(0, WATCH)
         self._past = np.zeros(1)
         self._made_for: tuple[int, int] | None = None
@@ -71,7 +72,10 @@ class FeatureDrift:
         self._watches["is_derived"][[n for n in columns.derived.values() if n < MOST_COLUMNS]] = 1
 
     def report(self, columns: Columns) -> list[JsonObject]:
-        """Worst first. Until a block is complete, what there is of the first one stands in."""
+        """The input's columns, worst first, and then the derived ones.
+
+        Until a block is complete, what there is of the first one stands in.
+        """
         past_events = float(self._past[0])
         latest = LATEST if self.events >= self._block else OPEN
         reports: list[JsonObject] = []
@@ -87,6 +91,7 @@ class FeatureDrift:
             reports.append(
                 {
                     "name": columns.names[column],
+                    "is_derived": bool(watch["is_derived"]),
                     "missing": 1 - present[latest] / min(self.events, self._block),
                     "missing_before": max(0, 1 - present[PAST] / past_events)
                     if past_events
@@ -98,7 +103,12 @@ class FeatureDrift:
             )
         return sorted(
             reports,
-            key=lambda report: (-(report["drift"] or 0), -report["missing"], report["name"]),
+            key=lambda report: (
+                report["is_derived"],
+                -(report["drift"] or 0),
+                -report["missing"],
+                report["name"],
+            ),
         )
 
     def get_state(self) -> FeatureDriftState:
@@ -121,6 +131,7 @@ def _last_change(watch: np.void, is_number: bool) -> JsonObject | None:
     has_means = is_number and watch["present"] and watch["present_before"]
     return {
         "predicted": int(watch["changed_at"]),
+        "is_ongoing": bool(watch["is_ongoing"]),
         "missing": 1 - float(watch["present"]),
         "missing_before": 1 - float(watch["present_before"]),
         "mean": float(watch["mean"]) if has_means else None,

@@ -1,111 +1,99 @@
-"""Errors and events along the whole stream, in a bounded number of points, for charts."""
+"""Sums along the whole stream, in a bounded number of points, for charts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from streamlearn.aliases import JsonObject
-from streamlearn.columnar.arrays import Array, Flags, Floats, Ints
+from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.kernels.decorators import kernel
 
 _MOST_POINTS = 1000
-_MOST_EVENTS = 2000
-_KEPT_OF_EVENT = ("kind", "scored", "learner", "previous", "reset", "errors", "checkpoint_time")
+_FIRST_STRIDE = 5
+# Before 1980, a time is more likely a count of seconds from some start of its own.
+_EARLIEST_DATE = 3e8
+_LATEST_DATE = 3e10
 
 
-def _unanswered(key: str) -> str:
-    return f"unanswered/{key}"
+class HistoryState(msgspec.Struct):
+    stride: int
+    rows: int
+    sums: dict[str, Floats]
+    times: Floats
 
 
 @kernel
-def _running(total: float, line: Floats, ends: Ints) -> Floats:
-    """The total at each of `ends`. It is added up row by row, so that batching moves no digit."""
-    totals = np.empty(len(ends))
-    start = 0
-    for number, end in enumerate(ends):
-        for value in line[start:end]:
-            total += value
-        totals[number], start = total, end
-    return totals
+def _add(
+    lines: Floats, times: Floats, sums: Floats, point_times: Floats, rows: int, stride: int
+) -> int:
+    """Row by row, so that batching moves no digit. Returns the stride."""
+    point, filled = divmod(rows, stride)
+    for row in range(len(times)):
+        if point == _MOST_POINTS:
+            point, stride = _MOST_POINTS // 2, 2 * stride
+            for merged in range(_MOST_POINTS):
+                is_used = merged < point
+                first, second = (2 * merged, 2 * merged + 1) if is_used else (0, 0)
+                point_times[merged] = point_times[second] if is_used else np.nan
+                for line in range(len(sums)):
+                    sums[line, merged] = sums[line, first] + sums[line, second] if is_used else 0
+        for line in range(len(sums)):
+            sums[line, point] += lines[line, row]
+        if np.isfinite(times[row]):
+            point_times[point] = times[row]
+        filled += 1
+        if filled == stride:
+            point, filled = point + 1, 0
+    return stride
 
 
-class ErrorHistory(msgspec.Struct):
-    """Holds running totals at every `stride` scored rows. A full history doubles its stride."""
+class History:
+    """Each point has a sum for each line over `stride` rows. When full, it merges them in pairs."""
 
-    stride: int = 5
-    scored: int = 0
-    totals: dict[str, float] = {}
-    points: dict[int, dict[str, float]] = {}
-    events: list[JsonObject] = []
-    events_left_out: int = 0
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = list(names)
+        self._sums = np.zeros((len(names), _MOST_POINTS))
+        self._times = np.full(_MOST_POINTS, np.nan)
+        self.stride = _FIRST_STRIDE
+        self.rows = 0
 
-    def extend(self, errors: Mapping[str, Array], counted: Mapping[str, Flags], count: int) -> None:
-        """`counted` says which rows have an error to speak of."""
-        before = self.scored
-        self.scored = self.scored + count
-        while self.scored > _MOST_POINTS * self.stride:
-            self.stride *= 2
-            self.points = {at: point for at, point in self.points.items() if not at % self.stride}
-        marks = range((before // self.stride + 1) * self.stride, self.scored + 1, self.stride)
-        for key, line in errors.items():
-            self._add(key, line, before, marks)
-            if _unanswered(key) in self.totals or not counted[key].all():
-                self._add(_unanswered(key), ~counted[key], before, marks)
+    def extend(self, lines: Floats, times: Floats) -> None:
+        """The lines are in the order of their names, with a column for each row."""
+        self.stride = _add(lines, times, self._sums, self._times, self.rows, self.stride)
+        self.rows += times.size
 
-    def _add(self, name: str, line: Array, before: int, marks: range) -> None:
-        ends = np.array([*marks, before + len(line)]) - before
-        earlier = float(self.totals.get(name, 0))
-        *at_marks, self.totals[name] = _running(earlier, line.astype(np.float64), ends).tolist()
-        for at, total in zip(marks, at_marks, strict=True):
-            # A count of none is left out, wherever in its batch the first one comes.
-            if total or not name.startswith(_unanswered("")):
-                self.points.setdefault(at, {})[name] = total
+    def ends(self) -> Ints:
+        """How many rows there had been at the end of each point."""
+        return np.minimum(np.arange(0, self.rows, self.stride) + self.stride, self.rows)
 
-    def curve(self, key: str, strides: int) -> list[float | None]:
-        """The mean error over so many strides before each of `marks`, of the rows it answered."""
-        rows = [0, *self.marks()]
-        points = [{key: 0.0}, *(self.points.get(at, self.totals) for at in rows[1:])]
-        means: list[float | None] = []
-        # A learner that was added is judged only from its first point.
-        first = 0
-        for end in range(1, len(points)):
-            if key not in points[end]:
-                first = end + 1
-            start = max(first, end - strides)
-            if start >= end:
-                means.append(None)
-                continue
-            missed = points[end].get(_unanswered(key), 0) - points[start].get(_unanswered(key), 0)
-            answered = rows[end] - rows[start] - missed
-            means.append((points[end][key] - points[start][key]) / answered if answered else None)
-        return means
+    def sums(self, name: str) -> Floats:
+        return self._sums[self._names.index(name), : len(self.ends())]
 
-    def marks(self) -> list[int]:
-        return sorted({*self.points, self.scored} - {0})
+    def dates(self) -> Floats | None:
+        """Of each point's last row, in Unix seconds, if the rows have dates and are in order."""
+        times = self._times[: len(self.ends())]
+        known = np.flatnonzero((times > _EARLIEST_DATE) & (times < _LATEST_DATE))
+        if len(known) < max(3, 0.9 * len(times)):
+            return None
+        # The middle of five, so that a record with a wrong date does not bend the axis.
+        padded = np.pad(times[known], 2, mode="edge")
+        steady = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)
+        if np.mean(np.diff(steady) < 0) > 0.1:
+            return None
+        # The padding has let the ends through, whatever they are.
+        leap = 10 * np.diff(steady[1:-1]).max(initial=0)
+        steady[0] = max(steady[0], steady[1] - leap) if steady[0] <= steady[1] else steady[1]
+        steady[-1] = min(steady[-1], steady[-2] + leap)
+        dates: Floats = np.interp(np.arange(len(times)), known, np.maximum.accumulate(steady))
+        return dates if dates[-1] > dates[0] else None
 
-    def keep_only(self, keys: Sequence[str]) -> None:
-        """Forgets the learners that were taken out. A new one has answered nothing so far."""
-        kept = {*keys, *map(_unanswered, keys)}
-        for totals in (self.totals, *self.points.values()):
-            for name in totals.keys() - kept:
-                del totals[name]
-        for key in keys:
-            if self.scored and key not in self.totals:
-                self.totals |= {key: 0.0, _unanswered(key): float(self.scored)}
+    def get_state(self) -> HistoryState:
+        sums = {name: self.sums(name).copy() for name in self._names}
+        return HistoryState(self.stride, self.rows, sums, self._times[: len(self.ends())].copy())
 
-    def note(self, events: Sequence[JsonObject]) -> None:
-        for event in events:
-            self.events.append({key: event[key] for key in _KEPT_OF_EVENT if key in event})
-            if len(self.events) > _MOST_EVENTS:
-                self._thin_events()
-
-    def _thin_events(self) -> None:
-        """Drops older events that are close to the one before, so every stretch keeps some."""
-        older = self.events[: _MOST_EVENTS * 3 // 4]
-        gaps = np.diff([event["scored"] for event in older], prepend=-np.inf)
-        gaps[[event["kind"] == "rollback" for event in older]] = np.inf
-        # Only every other one is at risk, or a crowded stretch would be emptied.
-        dropped = set((1 + 2 * np.argsort(gaps[1::2], kind="stable")[: _MOST_EVENTS // 8]).tolist())
-        self.events = [event for place, event in enumerate(self.events) if place not in dropped]
-        self.events_left_out += len(dropped)
+    def set_state(self, state: HistoryState) -> None:
+        """A line that is new has had nothing so far."""
+        self.stride, self.rows = state.stride, state.rows
+        self._times[: len(state.times)] = state.times
+        for name in state.sums.keys() & self._names:
+            self.sums(name)[:] = state.sums[name]

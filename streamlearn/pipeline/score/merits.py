@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Array, Floats, Ints
 from streamlearn.kernels.decorators import kernel
-from streamlearn.pipeline.score.ranking import BINS, ranking
+from streamlearn.pipeline.score.ranking import BINS, FEWEST_OF_A_CLASS, ranking
 
 METRICS = (
     "kappa",
@@ -14,12 +14,12 @@ METRICS = (
     "log_loss",
     "mae",
     "rmse",
+    "pinball",
     "roc_auc",
     "average_precision",
 )
-KAPPA, ACCURACY, BALANCED, F1, LOG_LOSS, MAE, RMSE, ROC_AUC, AVERAGE_PRECISION = range(len(METRICS))
+KAPPA, ACCURACY, BALANCED, F1, LOG_LOSS, MAE, RMSE, PINBALL, ROC_AUC = range(len(METRICS) - 1)
 _GROUPS = 20
-_FEWEST_OF_A_CLASS = 10
 
 
 @kernel
@@ -51,7 +51,7 @@ def _jackknifed_ranking(labels: Floats, bins: Floats, is_area: bool) -> Floats:
     for row in range(len(labels)):
         counts[int(labels[row]), int(bins[row])] += 1
         positives += int(labels[row])
-    if min(positives, len(labels) - positives) < _FEWEST_OF_A_CLASS:
+    if min(positives, len(labels) - positives) < FEWEST_OF_A_CLASS:
         return merits
     for group in range(-1, _GROUPS):
         left_out = range(group, len(labels) if group >= 0 else group, _GROUPS)
@@ -74,7 +74,7 @@ def jackknifed(labels: Floats, line: Floats, metric: int, has_positive: bool) ->
     if metric >= ROC_AUC:
         return _jackknifed_ranking(labels, line, metric == ROC_AUC)
     groups = np.arange(len(labels)) % _GROUPS
-    if metric in (LOG_LOSS, MAE, RMSE):
+    if metric >= LOG_LOSS:
         losses = _leaving_out(np.bincount(groups, line)) / _leaving_out(np.bincount(groups))
         return np.negative(np.sqrt(np.maximum(losses, 0)) if metric == RMSE else losses)
     classes = labels.astype(np.int64)

@@ -12,13 +12,14 @@ from streamlearn.kernels.decorators import inlined, lean_kernel
 _BINS = 64
 ZEROS, PRESENT, SUM, SQUARES, WIDTH = range(_BINS, _BINS + 5)
 _FEWEST = 20
-OPEN, LATEST, PAST = range(3)
+OPEN, LATEST, PAST, BEFORE_CHANGE, PROFILES = range(5)
 """While a block is open, its PRESENT holds only what to add to the histogram's total."""
 WATCH = np.dtype(
     [
         (name, np.float64)
         for name in (
             *("drift", "peak", "changes", "changed_at", "last_listed", "is_derived"),
+            *("is_ongoing", "ends_below"),
             *("present", "present_before", "mean", "mean_before"),
         )
     ]
@@ -30,6 +31,8 @@ _KEPT_OF_PEAK = 0.99
 _KEPT_OF_ONE_OFF = 0.7
 _HABITUAL = 4
 _SUDDEN = 0.3
+# A change is over once this share of its drift is left.
+_LEFT_OF_A_CHANGE = 0.25
 _LARGEST = 1e100
 
 
@@ -128,15 +131,32 @@ def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, bl
         # Windows fill and weekdays turn. Only a value that goes missing tells of its source.
         if watch.is_derived:
             is_sudden &= present < before and presence_drift > _SUDDEN
+        if watch.is_ongoing:
+            left = presence_drift if watch.is_derived else drift
+            unlike_before = _share_drift(present, watch.present_before, block)
+            if not watch.is_derived:
+                values_drift = _value_drift(blocks[LATEST], blocks[BEFORE_CHANGE])
+                unlike_before = max(unlike_before, values_drift)
+            # It has become the norm, or the column is back to what it was, which is no new change.
+            if min(left, unlike_before) <= watch.ends_below:
+                watch.is_ongoing = 0
+                watch.drift = drift
+                is_sudden = False
         if is_sudden and (not watch.changes or events - watch.changed_at > 2 * block):
             watch.changes += 1
             watch.changed_at = events
-            watch.present_before = before
-            watch.mean_before = blocks[PAST, SUM] / max(blocks[PAST, PRESENT], 1e-9)
+            if not watch.is_ongoing:
+                watch.is_ongoing = 1
+                watch.ends_below = watch.peak
+                watch.present_before = before
+                watch.mean_before = blocks[PAST, SUM] / max(blocks[PAST, PRESENT], 1e-9)
+                for place in range(WIDTH):
+                    blocks[BEFORE_CHANGE, place] = blocks[PAST, place]
         # The block after the first shows the change unmixed.
         if is_sudden and events - watch.changed_at <= block:
             watch.present = present
             watch.mean = blocks[LATEST, SUM] / max(blocks[LATEST, PRESENT], 1e-9)
+            watch.ends_below = max(watch.ends_below, _LEFT_OF_A_CHANGE * drift)
         # A block late, since the block in which a change begins must not raise the bar for it.
         kept = _KEPT_OF_ONE_OFF if 0 < watch.changes < _HABITUAL else _KEPT_OF_PEAK
         watch.peak = max(watch.drift, kept * watch.peak)
@@ -185,7 +205,7 @@ def profile(
         slots[entry] = -1
         if kinds[entry] != UNUSED and 0 <= columns[entry] < len(watches):
             entry_text = text[ends[entry] : ends[entry + 1]]
-            slots[entry] = 3 * WIDTH * columns[entry] + _bin_of(
+            slots[entry] = PROFILES * WIDTH * columns[entry] + _bin_of(
                 kinds[entry], bits[entry], entry_text
             )
         is_plain &= kinds[entry] == UNUSED or (

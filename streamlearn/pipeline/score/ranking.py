@@ -10,6 +10,8 @@ from streamlearn.kernels.decorators import kernel
 
 # Scores are binned by their log odds, so that those of a rare class still spread out.
 BINS = 2048
+FEWEST_OF_A_CLASS = 10
+"""With fewer, a ranking is not judged."""
 _WIDEST_LOG_ODDS = 16.0
 _ALERT_RATES = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 SCORE_CUTS = (0, 0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.99, 1)
@@ -43,7 +45,12 @@ def ranking(negatives: Ints, positives: Ints) -> tuple[float, float]:
     return area / (above_positive * above_negative), precision / above_positive
 
 
-def thresholds(histogram: Ints) -> list[JsonObject]:
+def with_first(histogram: Ints) -> Ints:
+    """As if the first class were the positive one."""
+    return np.ascontiguousarray(histogram[::-1, ::-1])
+
+
+def thresholds(histogram: Ints, in_force: float | None) -> list[JsonObject]:
     """What each of several thresholds would have flagged, from the strictest down."""
     alerts = np.cumsum(histogram.sum(axis=0)[::-1])
     caught = np.cumsum(histogram[1, ::-1])
@@ -51,15 +58,19 @@ def thresholds(histogram: Ints) -> list[JsonObject]:
         return []
     places = np.unique(np.searchsorted(alerts, np.multiply(_ALERT_RATES, alerts[-1])))
     cuts = np.where(places < BINS - 1, _scores_at(BINS - 1.0 - places), 0)
+    by_place = dict(zip(places.tolist(), cuts.tolist(), strict=True))
+    if in_force is not None:
+        by_place[BINS - 1 - int(bins_of(np.array([min(in_force, 1)]))[0])] = in_force
     return [
         {
             "threshold": cut,
+            "is_in_force": cut == in_force,
             "alerts": int(alerts[at]),
             "alert_rate": float(alerts[at] / alerts[-1]),
-            "precision": float(caught[at] / alerts[at]),
+            "precision": float(caught[at] / alerts[at]) if alerts[at] else None,
             "recall": float(caught[at] / caught[-1]),
         }
-        for at, cut in zip(places.tolist(), cuts.tolist(), strict=True)
+        for at, cut in sorted(by_place.items())
     ]
 
 

@@ -6,97 +6,55 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Flags, Floats, Ints, grown
+from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.config.settings import Settings
-from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import BEFORE_LABELS, NOT_ASKED, PUBLISHED, AnswerLayout, Answers
+from streamlearn.pipeline.score import comparisons, curves
 from streamlearn.pipeline.score.backlog import Backlog
-from streamlearn.pipeline.score.history import ErrorHistory
-from streamlearn.pipeline.score.scorecards import Figures, Scorecard, ScorecardState, scorecard_for
+from streamlearn.pipeline.score.history import History, HistoryState
+from streamlearn.pipeline.score.periods import Periods, Tallies
+from streamlearn.pipeline.score.ranking import calibration, thresholds
+from streamlearn.pipeline.score.scorecards import (
+    ClassificationCard,
+    Figures,
+    Scorecard,
+    ScorecardState,
+    scorecard_for,
+)
 
 _LONGEST_BACKLOG = 1024
-_COMMON, _LAST, _COUNT = range(3)
-
-
-@kernel
-def _guess(labels: Floats, learn: Flags, memory: Floats, counts: Floats, out: Floats) -> None:
-    """With no `counts`, the common guess is the mean. A tie keeps the present majority."""
-    common = memory[_COMMON]
-    last = memory[_LAST]
-    for row in range(len(labels)):
-        out[0, row] = common
-        out[1, row] = last
-        if not learn[row]:
-            continue
-        last = labels[row]
-        memory[_COUNT] += 1
-        if len(counts):
-            counts[int(last)] += 1
-        if np.isnan(common) or (len(counts) and counts[int(last)] > counts[int(common)]):
-            common = last
-        elif not len(counts):
-            common += (last - common) / memory[_COUNT]
-    memory[_COMMON] = common
-    memory[_LAST] = last
-
-
-class BaselinesState(msgspec.Struct):
-    memory: Floats
-    class_counts: Floats
-
-
-class Baselines:
-    """The guesses that a learner has to beat: the usual label so far, and the last one."""
-
-    def __init__(self) -> None:
-        self._memory = np.array([np.nan, np.nan, 0.0])
-        self.class_counts = np.zeros(0)
-
-    def guess(self, labels: Floats, is_scored: Flags, class_count: int, out: Floats) -> None:
-        """Fills in two rows. They see labels when the learners do."""
-        if class_count > self.class_counts.size:
-            self.class_counts = grown(self.class_counts, class_count)
-        _guess(labels, is_scored, self._memory, self.class_counts, out)
-
-    def get_state(self) -> BaselinesState:
-        return BaselinesState(self._memory, np.trim_zeros(self.class_counts, "b"))
-
-    def set_state(self, state: BaselinesState) -> None:
-        self._memory = state.memory.copy()
-        self.class_counts = state.class_counts.copy()
+_RARE = 0.1
 
 
 class ScoreboardState(msgspec.Struct):
     cards: dict[str, ScorecardState]
-    history: ErrorHistory
-
-
-class Curves(msgspec.Struct, frozen=True):
-    """The mean error over a trailing span, at each point of the history and at the present."""
-
-    scored: list[int]
-    errors: dict[str, list[float | None]]
-    span: int
+    history: HistoryState
+    periods: Periods
 
 
 class Scoreboard:
     def __init__(self, settings: Settings, keys: Sequence[str]) -> None:
-        self._task = settings.task
+        self._task = task = settings.task
         self._metrics = settings.metrics
+        self._has_positive = settings.has_score
         self._cards = {key: scorecard_for(settings) for key in keys}
         self._labels_are_late = (
-            bool(settings.label.delay or settings.label.join) and settings.task.is_supervised
+            bool(settings.label.delay or settings.label.join) and task.is_supervised
         )
         self._backlog = Backlog()
+        self._backlog_times: list[Floats] = []
         self._catching_up = threading.Lock()
         """Any thread that asks for a figure adds the backlog up first."""
-        self.history = ErrorHistory()
-        """Its events are always up to date, and its totals after `cards`."""
+        self._charted = ("accuracy",) if task.has_classes else (task.headline_metric, "mae")
+        lines = curves.ANSWERED, *self._charted
+        self._history = History([curves.line_name(line, key) for key in keys for line in lines])
+        self._periods = Periods()
 
     def cards(self) -> dict[str, Scorecard]:
         with self._catching_up:
             if self._backlog.size:
-                list(self._add_up(*self._backlog.take(), pauses=()))
+                times, self._backlog_times = np.concatenate(self._backlog_times), []
+                list(self._add_up(*self._backlog.take(), times, pauses=()))
         return self._cards
 
     def update(
@@ -104,6 +62,7 @@ class Scoreboard:
         labels: Floats,
         answers: Floats,
         layout: AnswerLayout,
+        times: Floats,
         pauses: bool,
         repeats: Ints | None,
     ) -> Iterable[int]:
@@ -114,7 +73,7 @@ class Scoreboard:
         if not labels.size:
             return ()
         every = self._metrics.every
-        until_report = every - (self.history.scored + self._backlog.size) % every
+        until_report = every - (self._history.rows + self._backlog.size) % every
         is_due = pauses and labels.size >= until_report
         cannot_wait = is_due or repeats is not None
         if (
@@ -125,8 +84,9 @@ class Scoreboard:
             self.cards()
         if cannot_wait:
             stops = range(until_report, labels.size + 1, every) if is_due else ()
-            return self._add_up(labels, answers, layout, stops, repeats)
+            return self._add_up(labels, answers, layout, times, stops, repeats)
         self._backlog.add(labels, answers, layout)
+        self._backlog_times += [times]
         return ()
 
     def _add_up(
@@ -134,6 +94,7 @@ class Scoreboard:
         labels: Floats,
         answers: Floats,
         layout: AnswerLayout,
+        times: Floats,
         pauses: Sequence[int],
         repeats: Ints | None = None,
     ) -> Iterator[int]:
@@ -141,7 +102,7 @@ class Scoreboard:
         is_early = np.isnan(answers[-1])
         published = layout.rows_of(answers, PUBLISHED).view(np.int64)
         prepared: dict[str, list[Floats]] = {}
-        errors, has_error = {}, {}
+        lines = []
         for key, card in self._cards.items():
             judged = self._judged(layout.read(answers, key), is_early)
             card.make_room(layout.class_count)
@@ -151,19 +112,41 @@ class Scoreboard:
                 layout.rows_of(answers, key).view(np.int64), published
             ):
                 prepared[PUBLISHED] = prepared[key]
-            errors[key] = self._task.errors(labels, judged.predicted)
-            has_error[key] = self._task.has_error(judged.predicted)
-        self.history.extend(errors, has_error, len(labels))
+            lines += self._lines(labels, judged.predicted)
+        before = self._history.rows
+        self._history.extend(np.array(lines, np.float64), times)
+        # They are counted even while only one class is known, or batching would move their ends.
+        ends = self._periods.find_ends(labels, is_early, before) if layout.class_count else []
         start = 0
-        for stop in (*pauses, None):
+        for stop in sorted({*pauses, *ends, len(labels)}):
             for key, card in self._cards.items():
                 columns = [column[start:stop] for column in prepared[key]]
                 if repeats is not None:
                     columns = [column.repeat(repeats[start:stop]) for column in columns]
                 card.update(columns)
-            if stop is not None:
-                start = stop
+            start = stop
+            if stop in ends and (tallies := self._tallies()):
+                self._periods.close(before + stop, tallies)
+            if stop in pauses:
                 yield stop - 1
+
+    def _lines(self, labels: Floats, predicted: Floats) -> list[Flags | Floats]:
+        """One card's part of the history."""
+        has_error = self._task.has_error(predicted)
+        if self._task.has_classes:
+            return [has_error, labels == predicted]
+        losses = (self._task.losses(metric, labels, predicted) for metric in self._charted)
+        return [has_error, *(np.where(has_error, line, 0) for line in losses)]
+
+    def _tallies(self) -> Tallies:
+        """Empty unless the labels so far are of two classes at most."""
+        return {
+            key: tally
+            for key, card in self._cards.items()
+            if isinstance(card, ClassificationCard)
+            and not key.startswith("baselines/")
+            and (tally := card.tally())
+        }
 
     def _judged(self, answers: Answers, is_early: Flags) -> Answers:
         """With labels on time, only the first event is early. An answer to it counts."""
@@ -176,32 +159,77 @@ class Scoreboard:
             np.where(is_left_out, BEFORE_LABELS, answers.predicted), answers.probabilities
         )
 
-    def report(self, class_names: Sequence[str], is_brief: bool) -> Figures:
+    def rare_class(self) -> int | None:
+        """The one of two classes that has been at most a tenth of the labels after the start."""
+        self.cards()
+        if not (tally := self._periods.after_warm_up(self._tallies()).get(PUBLISHED)):
+            return None
+        counts = tally.confusion.sum(axis=1)
+        rarer = int(counts[1] <= counts[0])
+        exists = counts[rarer] or (self._has_positive and rarer == 1 and counts[0])
+        return rarer if exists and counts[rarer] <= _RARE * counts.sum() else None
+
+    def report(
+        self, class_names: Sequence[str], is_brief: bool, threshold: float | None = None
+    ) -> Figures:
+        """`threshold` is the one in force for what is published."""
         report: Figures = {"learners": {}, "baselines": {}}
-        for key, card in self.cards().items():
+        cards = self.cards()
+        tables = self._tables(threshold) if self._metrics.detail or not is_brief else {}
+        for key, card in cards.items():
             group, _, name = key.partition("/")
-            figures = card.report(class_names, is_brief)
-            if self._metrics.detail or not is_brief:
-                figures |= card.tables()
+            figures = card.report(class_names, is_brief) | tables.get(key, {})
             (report[group] if name else report)[name or group] = figures
         return report
 
-    def curves(self) -> Curves:
+    def _tables(self, threshold: float | None) -> dict[str, Figures]:
+        positive = 1 if self._has_positive else self.rare_class()
+        tables = {}
+        for key, tally in self._periods.after_warm_up(self._tallies()).items():
+            if positive is not None and tally.histogram.any():
+                histogram = tally.ranked_for(positive)
+                tables[key] = {
+                    "thresholds": thresholds(histogram, threshold if key == PUBLISHED else None),
+                    "calibration": calibration(histogram),
+                }
+        return tables
+
+    def comparisons(self) -> list[comparisons.Comparison]:
+        """The first is the one to go by."""
+        if (rare := self.rare_class()) is not None:
+            return [comparisons.by_ranking(self._periods.recent(self._tallies())[PUBLISHED], rare)]
+        published = self._cards[PUBLISHED].recent
+        last_label = list(self._cards.values())[-1].recent
+        count = min(len(published), len(last_label))
+        labels, predicted, *_ = published[len(published) - count :].T
+        last = last_label[len(last_label) - count :, 1]
+        if self._task.has_classes:
+            return [comparisons.by_accuracy(labels, predicted, last)]
+        return comparisons.by_errors(self._task, labels, predicted, last)
+
+    def curves(self) -> list[curves.Curve]:
+        """The one that says most comes first."""
         keys = list(self.cards())
-        history = self.history
-        wanted = min(self._metrics.window, max(50, history.scored // 8))
-        strides = max(2, round(wanted / history.stride))
-        errors = {key: history.curve(key, strides) for key in keys}
-        return Curves(history.marks(), errors, strides * history.stride)
+        if not self._history.rows:
+            return []
+        window = self._metrics.window
+        of_rows = [curves.of_history(self._history, name, keys, window) for name in self._charted]
+        rare = self.rare_class()
+        if not (tallies := self._tallies()) or (rare is None and not self._has_positive):
+            return of_rows
+        positive = 1 if rare is None else rare
+        of_class = curves.of_periods(self._periods, self._history, list(tallies), positive)
+        return of_rows + of_class if rare is None else of_class
 
     def get_state(self) -> ScoreboardState:
-        return ScoreboardState(
-            {key: card.get_state() for key, card in self.cards().items()}, self.history
-        )
+        cards = {key: card.get_state() for key, card in self.cards().items()}
+        return ScoreboardState(cards, self._history.get_state(), self._periods)
 
     def set_state(self, state: ScoreboardState) -> None:
-        self.history = state.history
-        self.history.keep_only(list(self._cards))
+        self._history.set_state(state.history)
+        self._periods = state.periods
+        self._periods.open = state.periods.open.copy()
+        self._periods.keep_only(list(self._cards))
         for key in self._cards.keys() & state.cards.keys():
             self._cards[key].set_state(state.cards[key])
 

@@ -12,10 +12,18 @@ from streamlearn.columnar.recent_rows import RecentRows
 from streamlearn.config.settings import Settings
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import BEFORE_LABELS, Answers
-from streamlearn.pipeline.score.ranking import BINS, bins_of, calibration, ranking, thresholds
+from streamlearn.pipeline.score.periods import Tally
+from streamlearn.pipeline.score.ranking import (
+    BINS,
+    FEWEST_OF_A_CLASS,
+    bins_of,
+    ranking,
+    with_first,
+)
 
 _MOST_CLASSES_IN_FULL = 32
 _MOST_CONFUSIONS = 100
+_SUMS = 10
 Figures = JsonObject
 
 
@@ -56,7 +64,11 @@ def _tally(
 
 @kernel
 def _sum_errors(labels: Floats, predicted: Floats, sums: Floats) -> None:
-    """Sums: rows, abstentions, absolute and squared error, the labels' mean and their variation."""
+    """Sums: rows, abstentions, absolute and squared error, the labels' mean and their variation.
+
+    Then four that may begin later, in a state from before they were kept: rows, signed error, the
+    labels that were no higher than their predictions, and absolute error.
+    """
     for row in range(len(labels)):
         sums[0] += 1
         if np.isnan(predicted[row]):
@@ -68,6 +80,10 @@ def _sum_errors(labels: Floats, predicted: Floats, sums: Floats) -> None:
         sums[3] += error * error
         sums[4] += gap / (sums[0] - sums[1])
         sums[5] += gap * (labels[row] - sums[4])
+        sums[6] += 1
+        sums[7] -= error
+        sums[8] += error <= 0
+        sums[9] += abs(error)
 
 
 def _ratio(top: float, bottom: float) -> float | None:
@@ -123,7 +139,10 @@ class ClassificationCard:
         _tally(labels, predicted, losses, bins, confusion, histogram, loss)
         overall = self._figures(self._confusion, self._histogram, self._loss, names, is_brief)
         overall = _with_early_events(overall, self._before_labels)
-        return overall | {"window": self._figures(confusion, histogram, loss, names, is_brief)}
+        recent = self._figures(confusion, histogram, loss, names, is_brief)
+        if histogram.sum(axis=1).min() < FEWEST_OF_A_CLASS:
+            recent |= {"roc_auc": None, "average_precision": None}
+        return overall | {"window": recent}
 
     def _figures(
         self, confusion: Ints, histogram: Ints, loss: Floats, names: Sequence[str], is_brief: bool
@@ -165,7 +184,7 @@ class ClassificationCard:
         if shown == [0, 1] and loss[1]:
             # Without a positive class, average precision is for the rarer one.
             if not self._has_positive and actual[0] < actual[1]:
-                histogram = np.ascontiguousarray(histogram[::-1, ::-1])
+                histogram = with_first(histogram)
             area, precision = ranking(histogram[0], histogram[1])
             figures |= {"roc_auc": _ratio(area, 1), "average_precision": _ratio(precision, 1)}
         if is_brief and len(shown) > _MOST_CLASSES_IN_FULL:
@@ -174,13 +193,19 @@ class ClassificationCard:
             matrix = {names[row]: {names[col]: rows[row][col] for col in shown} for row in shown}
         return figures | {"classes": classes, "confusion": matrix}
 
-    def tables(self) -> Figures:
-        if not self._has_positive or not self._histogram.any():
-            return {}
-        return {
-            "thresholds": thresholds(self._histogram),
-            "calibration": calibration(self._histogram),
-        }
+    @property
+    def recent(self) -> Floats:
+        """Each row of the window starts with its label and its prediction."""
+        return self._window.rows
+
+    def tally(self) -> Tally | None:
+        """None once a label has been of a third class."""
+        if self._confusion[2:].any():
+            return None
+        tally = Tally(np.zeros((2, 3), np.int64), self._histogram.copy())
+        known = self._confusion[:2, :3]
+        tally.confusion[: len(known), : known.shape[1]] = known
+        return tally
 
     def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
         """Each class that was answered this often and never predicted, with its count."""
@@ -205,9 +230,10 @@ class ClassificationCard:
 class RegressionCard:
     """Errors are averaged over the rows that were answered."""
 
-    def __init__(self, window: int) -> None:
+    def __init__(self, window: int, quantile: float | None) -> None:
+        self._quantile = quantile
         self._window = RecentRows(window, 2)
-        self._sums = np.zeros(6)
+        self._sums = np.zeros(_SUMS)
         self._before_labels = 0
 
     def make_room(self, class_count: int) -> None:
@@ -223,27 +249,34 @@ class RegressionCard:
         self._window.extend(labels, predicted)
 
     def report(self, names: Sequence[str], is_brief: bool) -> Figures:
-        recent = np.zeros(6)
+        recent = np.zeros(_SUMS)
         (labels, predicted) = np.ascontiguousarray(self._window.rows.T)
         _sum_errors(labels, predicted, recent)
         overall = _with_early_events(self._figures(self._sums), self._before_labels)
         return overall | {"window": self._figures(recent)}
 
-    @staticmethod
-    def _figures(sums: Floats) -> Figures:
-        scored, abstained, absolute, squared, _, variation = sums.tolist()
+    def _figures(self, sums: Floats) -> Figures:
+        scored, abstained, absolute, squared, _, variation = sums[:6].tolist()
+        rows, signed, below, unsigned = sums[6:].tolist()
         mean_squared = _ratio(squared, scored - abstained)
         unexplained = _ratio(squared, variation)
-        return {
+        figures = {
             "scored": int(scored),
             "abstained": int(abstained),
             "mae": _ratio(absolute, scored - abstained),
             "rmse": None if mean_squared is None else math.sqrt(mean_squared),
             "r2": None if unexplained is None else 1 - unexplained,
+            "bias": _ratio(signed, rows),
         }
+        if self._quantile is not None:
+            pinball = unsigned / 2 - (self._quantile - 0.5) * signed
+            figures |= {"pinball": _ratio(pinball, rows), "below": _ratio(below, rows)}
+        return figures
 
-    def tables(self) -> Figures:
-        return {}
+    @property
+    def recent(self) -> Floats:
+        """Each row of the window starts with its label and its prediction."""
+        return self._window.rows
 
     def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
         return []
@@ -265,7 +298,7 @@ def scorecard_for(settings: Settings) -> Scorecard:
     return (
         ClassificationCard(window, settings.has_score)
         if settings.task.has_classes
-        else RegressionCard(window)
+        else RegressionCard(window, settings.task.quantile)
     )
 
 

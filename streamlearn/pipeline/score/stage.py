@@ -11,6 +11,7 @@ from streamlearn.aliases import JsonObject
 from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.config.deployment import Deployment
+from streamlearn.config.settings import Settings
 from streamlearn.pipeline.answers import (
     PUBLISHED,
     AnswerLayout,
@@ -20,19 +21,18 @@ from streamlearn.pipeline.answers import (
 )
 from streamlearn.pipeline.learn import DetectedDrift, Responses
 from streamlearn.pipeline.read import Classes, Columns, Rows
-from streamlearn.pipeline.recent_values import Alerts, RecentValues, RecentValuesState
+from streamlearn.pipeline.recent_values import Alerts, RecentValuesState
 from streamlearn.pipeline.schedule import JoinCounts, named_counts
+from streamlearn.pipeline.score.alert_log import AlertLog, AlertLogState
+from streamlearn.pipeline.score.baselines import Baselines, BaselinesState
 from streamlearn.pipeline.score.champion import ChampionChoice, ChampionState, Change, Members
+from streamlearn.pipeline.score.curves import Curve
 from streamlearn.pipeline.score.health import Health, HealthState
+from streamlearn.pipeline.score.intervals import Intervals, IntervalsState
 from streamlearn.pipeline.score.leak_watch import LeakWatch, LeakWatchState
-from streamlearn.pipeline.score.scoreboard import (
-    Baselines,
-    BaselinesState,
-    Scoreboard,
-    ScoreboardState,
-)
-
-_ERRORS_REMEMBERED = 2000
+from streamlearn.pipeline.score.scoreboard import Scoreboard, ScoreboardState
+from streamlearn.pipeline.score.timeline import Timeline
+from streamlearn.values.event_times import EventTimes
 
 
 class Scores(msgspec.Struct):
@@ -45,8 +45,8 @@ class Scores(msgspec.Struct):
     """Those numbers, each with the learners that it stands for."""
     is_unanswered: Flags | None
     """For each step, whether every learner that could be published has failed on it."""
-    margins: Floats | None = None
-    """For each step, what to add to a regression's prediction for its lower and upper bound."""
+    bounds: Floats | None = None
+    """For each step, the lower and upper bound around a regression's prediction."""
     judged: Floats | None = None
     """A table of the answers that were given for the event of each scored step."""
     records: Sequence[JsonObject] = ()
@@ -58,7 +58,7 @@ class ScoresLearned(msgspec.Struct):
 
     champion: ChampionState
     baselines: BaselinesState
-    errors: RecentValuesState
+    intervals: IntervalsState | None
     pair_scores: RecentValuesState | None
 
 
@@ -68,6 +68,8 @@ class ScoreState(msgspec.Struct):
     health: HealthState
     leaks: LeakWatchState
     notices: list[JsonObject]
+    timeline: Timeline
+    alerts: AlertLogState | None
 
 
 class ScoreSnapshot(msgspec.Struct, frozen=True):
@@ -99,12 +101,17 @@ class ScoreStage:
         self.champion = ChampionChoice(settings, self._names)
         self._alerts = Alerts(settings)
         """For a pair. Each learner has its own."""
-        self.baselines = Baselines()
+        self.baselines = Baselines(settings.task)
         self.scoreboard = Scoreboard(settings, self._keys)
-        self._interval = deployment.extras.interval
+        interval = deployment.extras.interval
+        self._intervals = None if interval is None else Intervals(interval)
+        self._timeline = Timeline()
+        self._alert_log = AlertLog(settings) if settings.has_score else None
+        self._label_wait = _known_wait(settings)
+        self._lacks_times = not settings.reads_times and bool(settings.time or settings.has_score)
+        """Whether charts want the times that no earlier stage has read."""
         self.health = Health(settings)
         self.leaks = LeakWatch(not settings.task.has_classes)
-        self._recent_errors = RecentValues(_ERRORS_REMEMBERED)
         self._notices: list[JsonObject] = []
         """Metrics records that go out with the next steps."""
 
@@ -122,7 +129,7 @@ class ScoreStage:
             self.leaks.observe(steps.table, steps.scored_steps, labels, rows.columns)
         scores = self._with_the_champion(rows, steps, responses)
         answers, layout = scores.answers, scores.layout
-        self.baselines.guess(steps.labels, steps.is_scored, layout.class_count, answers[-2:])
+        self.baselines.guess(steps.labels, steps.is_scored, layout.class_count, answers)
         changes = []
         if self._settings.learn:
             changes = self.champion.follow(labels, steps.as_predicted(answers), layout)
@@ -138,20 +145,21 @@ class ScoreStage:
         events = self._events(responses, changes)
         stamped = [self._stamped(rows, steps, event) for event in events] if events else []
         if stamped:
-            self.scoreboard.history.note(stamped)
+            self._timeline.note(stamped)
         if stamped := stamped + self._reports(rows, steps, responses, scores, labels, elected):
             records += sorted(stamped, key=lambda record: record["scored"])
         scores.records = records
-        if self._interval is not None:
-            errors = labels - judged[layout.starts[PUBLISHED]]
-            scores.margins = self._margins(steps, errors, self._interval)
+        if self._intervals:
+            published = layout.starts[PUBLISHED]
+            scores.bounds = self._intervals.run(steps, answers[published], judged[published])
         return scores
 
     def peek(self, rows: Rows, steps: Steps, responses: Responses) -> Scores:
         scores = self._with_the_champion(rows, steps, responses)
         self._publish(scores, responses, is_event=steps.is_predicted & False, has_changed=False)
-        if self._interval is not None:
-            scores.margins = np.full((steps.size, 2), self._recent_errors.middle(self._interval))
+        if self._intervals:
+            predicted = scores.answers[scores.layout.starts[PUBLISHED]]
+            scores.bounds = self._intervals.peek(steps, predicted)
         return scores
 
     def _with_the_champion(self, rows: Rows, steps: Steps, responses: Responses) -> Scores:
@@ -217,9 +225,17 @@ class ScoreStage:
         assert scores.judged is not None
         published = scores.layout.read(scores.answers, PUBLISHED)
         unseen = steps.predicted_steps
+        times = steps.times
+        if self._lacks_times and steps.row.size:
+            # The end of the input, as a row, is the last.
+            by_row = EventTimes(self._settings, rows.columns.dates.style)(rows.chunk)
+            times = np.append(by_row, np.nan)[steps.row]
+        if self._alert_log and unseen.size:
+            self._alert_log.observe(rows, steps, published, times)
+        scored_times = times[steps.scored_steps] - self._label_wait
         reports = []
         for example in self.scoreboard.update(
-            labels, scores.judged, scores.layout, self._makes_reports, steps.repeats
+            labels, scores.judged, scores.layout, scored_times, self._makes_reports, steps.repeats
         ):
             step = steps.scored_steps[example]
             failures = {
@@ -242,21 +258,12 @@ class ScoreStage:
         self.health.observe(steps.table, unseen, rows.columns, published)
         return reports
 
-    def _margins(self, steps: Steps, errors: Floats, interval: float) -> Floats:
-        by_step = np.full(steps.size, np.nan)
-        by_step[steps.scored_steps] = np.where(np.isfinite(errors), errors, np.nan)
-        margins = np.empty((steps.size, 2))
-        for run in self._recent_errors.take_in(by_step):
-            margins[run] = self._recent_errors.middle(interval)
-        return margins
-
     def snapshot(self, columns: Columns) -> ScoreSnapshot:
-        history = self.scoreboard.history
         return ScoreSnapshot(
             self.champion.name_of(self.champion.current),
             self.champion_learners,
-            list(history.events),
-            history.events_left_out,
+            list(self._timeline.events),
+            self._timeline.left_out,
             self.health.unwatched_columns(columns),
         )
 
@@ -265,7 +272,7 @@ class ScoreStage:
         return ScoresLearned(
             self.champion.get_state(),
             self.baselines.get_state(),
-            self._recent_errors.get_state(),
+            self._intervals.get_state() if self._intervals else None,
             recent.get_state() if recent else None,
         )
 
@@ -273,7 +280,8 @@ class ScoreStage:
         self.champion = ChampionChoice(self._settings, self._names)
         self.champion.set_state(state.champion)
         self.baselines.set_state(state.baselines)
-        self._recent_errors.set_state(state.errors)
+        if self._intervals and state.intervals:
+            self._intervals.set_state(state.intervals)
         if self._alerts.recent and state.pair_scores:
             self._alerts.recent.set_state(state.pair_scores)
 
@@ -284,6 +292,8 @@ class ScoreStage:
             self.health.get_state(),
             self.leaks.get_state(),
             list(self._notices),
+            self._timeline,
+            self._alert_log.get_state() if self._alert_log else None,
         )
 
     def set_state(self, state: ScoreState, predicted: int) -> None:
@@ -292,11 +302,14 @@ class ScoreStage:
         self.health.set_state(state.health, predicted)
         self.leaks.set_state(state.leaks)
         self._notices = list(state.notices)
+        self._timeline = state.timeline
+        if self._alert_log and state.alerts:
+            self._alert_log.set_state(state.alerts)
 
     def announce(self, fields: JsonObject, counts: Counts) -> None:
         record = self._record(fields, counts)
         self._notices.append(record)
-        self.scoreboard.history.note([record])
+        self._timeline.note([record])
 
     def figures(
         self,
@@ -305,15 +318,48 @@ class ScoreStage:
         join: JoinCounts | None,
         failures: Mapping[str, int],
         is_brief: bool = False,
+        threshold: float | None = None,
     ) -> JsonObject:
         figures: JsonObject = {
             "champion": champion,
-            **self.scoreboard.report(classes.names, is_brief),
+            **self.scoreboard.report(classes.names, is_brief, threshold),
         }
         for name, count in failures.items():
             if count:
                 figures["learners"][name]["failures"] = count
         return figures if join is None else {"join": join, **figures}
+
+    def threshold(self, by_learner: Mapping[str, float]) -> float | None:
+        """The score from which an event is now published as positive."""
+        if not self._settings.has_score:
+            return None
+        first, *others = self.champion_learners
+        return self._alerts.threshold if others else by_learner[first]
+
+    def assessment(self, classes: Classes, threshold: float | None) -> JsonObject:
+        """What the summary has besides `figures`, for a person to judge the model by."""
+        rare = self.scoreboard.rare_class()
+        figures: JsonObject = {
+            "recent": msgspec.to_builtins(self.scoreboard.comparisons()),
+            "rare_class": None if rare is None else classes.names[rare],
+        }
+        if log := self._alert_log:
+            figures["alerts"] = {
+                "count": log.count,
+                "events": log.events,
+                "threshold": threshold,
+                "events_a_day": log.events_a_day(),
+                "latest": msgspec.to_builtins(log.latest[::-1]),
+            }
+        return figures
+
+    def curves(self) -> list[Curve]:
+        curves = self.scoreboard.curves()
+        if self._alert_log and self._alert_log.events:
+            # This one does not wait for the labels.
+            curves = [curve for curve in curves if curve.metric != "alert_rate"]
+            curves.append(self._alert_log.curve())
+        return curves
 
     def _events(self, responses: Responses, changes: Sequence[Change]) -> list[_Event]:
         events = [
@@ -339,6 +385,15 @@ class ScoreStage:
     def _record(self, fields: JsonObject, counts: Counts) -> JsonObject:
         where = {} if self.partition is None else {"partition": self.partition}
         return {"kind": fields["kind"], **where, **counts.as_dict(), **fields}
+
+
+def _known_wait(settings: Settings) -> float:
+    """The seconds from an event to its label, if that is the same for all."""
+    label = settings.label
+    wait = (
+        (label.join.wait if label.join.settles_at_expiry else None) if label.join else label.delay
+    )
+    return float(wait.amount) if wait and wait.in_time else 0.0
 
 
 def _drift_fields(learner: str, drift: DetectedDrift) -> JsonObject:

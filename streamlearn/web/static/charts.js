@@ -12,15 +12,31 @@ const MARKS = {
 };
 const LISTED_EVENTS = 200;
 const LISTED_POINTS = 20;
+const FEWEST_CHARTED = 100;
 
-// What the reader has chosen, which every refresh keeps. Without a range, all is shown.
-const chart = { view: null, hidden: new Set(), range: null, drawn: "" };
+// What the reader has chosen, which every refresh keeps. A range is in events. Without one, all is shown.
+const chart = { view: null, curve: null, metric: null, hidden: new Set(), range: null, drawn: "" };
 
 const escaped = (text) => String(text).replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`);
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 const colorOf = (view, name) => PALETTE[view.learners.indexOf(name) % PALETTE.length] ?? GREY;
 const markOf = (event) => (event.kind === "drift" ? (event.errors ?? "drift") : event.kind);
-const shownRange = () => chart.range ?? [0, chart.view.summary.scored];
+const lastEvent = () => (chart.curve?.needs_labels === false ? chart.curve.events.at(-1) : chart.view.summary.scored);
+const shownRange = () => chart.range ?? [0, lastEvent()];
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
+// Goes from one rising list to the other, along straight lines between their points.
+function interpolated(value, from, to) {
+  const after = from.findIndex((point) => point >= value);
+  if (after <= 0) return to.at(after);
+  return to[after - 1] + ((to[after] - to[after - 1]) * (value - from[after - 1])) / (from[after] - from[after - 1]);
+}
+
+// Where so many events are on the axis, which is of dates if the events have them. Plotly takes text as it is, in no zone.
+const onAxis = (events) => (chart.curve.times ? new Date(1000 * interpolated(events, chart.curve.events, chart.curve.times)).toISOString().slice(0, -1) : events);
+const offAxis = (place) => (chart.curve.times ? interpolated(Date.parse(`${place.length > 10 ? place.replace(" ", "T") : `${place}T00:00`}Z`) / 1000, chart.curve.times, chart.curve.events) : place);
+const placeInWords = (events) => (chart.curve.times ? onAxis(events).slice(0, 16).replace("T", " ") : count(events));
+const axisTitle = () => (chart.curve.times ? "event time (UTC)" : `events ${chart.curve.needs_labels ? "scored" : "predicted"}`);
 
 function draw(id, traces, { xaxis, yaxis, ...rest }) {
   const axis = { gridcolor: theme("--line"), zeroline: false, automargin: true, fixedrange: true, exponentformat: "none", separatethousands: true };
@@ -38,17 +54,19 @@ function draw(id, traces, { xaxis, yaxis, ...rest }) {
     ...rest,
   };
   if (layout.yaxis2) layout.yaxis2 = { ...axis, ...layout.yaxis2 };
-  return Plotly.react(id, traces, layout, { displayModeBar: false, responsive: true, showTips: false });
+  return Plotly.react(id, traces, layout, { displayModeBar: false, responsive: true, showTips: false, doubleClick: false });
 }
 
 function seriesOf(view) {
-  const valuesOf = (key) => view.curves.errors[key].map((error) => (error === null || view.is_regression ? error : 1 - error));
+  const { lines } = chart.curve;
   const names = shortNames(view.learners, 24);
   const learners = view.learners.map((name, place) => ({ key: `learners/${name}`, name: names[place], line: { color: colorOf(view, name), width: 2 } }));
+  const published = { key: "published", name: "published", line: { color: theme("--ink"), width: 1.2 } };
   const baselines = Object.keys(view.summary.baselines).map((name, place) => ({
-    key: `baselines/${name}`, name: name.replace("_", " "), line: { color: GREY, width: 1.2, dash: ["dash", "dot"][place] },
+    key: `baselines/${name}`, name: name.replace("_", " "), line: { color: GREY, width: 1.2, dash: ["dash", "dot", "dashdot"][place] },
   }));
-  return [...learners, ...baselines].map((own) => ({ ...own, values: valuesOf(own.key) }));
+  const isPublishedNew = view.learners.length > 1 || !lines[learners[0].key];
+  return [...learners, ...(isPublishedNew ? [published] : []), ...baselines].filter(({ key }) => lines[key]).map((series) => ({ ...series, values: lines[series.key] }));
 }
 
 function eventInWords(event) {
@@ -57,20 +75,22 @@ function eventInWords(event) {
   return `${event.learner}: ${MARKS[markOf(event)].name}${event.reset ? ", so it started afresh" : ""}`;
 }
 
+const markedEvents = (view) => (chart.curve.needs_labels ? view.events : []);
+
 function markTraces(view, series) {
-  const { scored } = view.curves;
+  const scored = chart.curve.events;
   const heightOf = (event) => {
-    const own = series.find(({ key }) => key === `learners/${event.learner}`) ?? series[0];
+    const own = series.find(({ key }) => key === `learners/${event.learner}`) ?? series.find(({ key }) => key === "published") ?? series[0];
     const place = scored.findIndex((mark) => mark >= event.scored);
     return own.values.at(place) ?? series.at(-1).values.at(place);
   };
   return Object.entries(MARKS).flatMap(([key, { name, symbol, color }]) => {
-    const events = view.events.filter((event) => markOf(event) === key);
+    const events = markedEvents(view).filter((event) => markOf(event) === key);
     if (!events.length || chart.hidden.has(key)) return [];
     return {
       name,
       mode: "markers",
-      x: events.map((event) => event.scored),
+      x: events.map((event) => onAxis(event.scored)),
       y: events.map(heightOf),
       hoverinfo: "name",
       marker: { symbol, size: events.length > 100 ? 5 : 9, color: theme(color) },
@@ -79,76 +99,100 @@ function markTraces(view, series) {
 }
 
 // The height is fitted to what is in range, or zooming in would show no more than before.
-function heightRange(view, series) {
+function heightRange(series) {
   const [from, to] = shownRange();
-  const margin = view.curves.span;
-  const inRange = view.curves.scored.map((mark) => mark >= from - margin && mark <= to + margin);
+  const margin = chart.curve.span;
+  const inRange = chart.curve.events.map((mark) => mark >= from - margin && mark <= to + margin);
   const values = series.flatMap((own) => own.values.filter((value, place) => value !== null && inRange[place]));
-  const low = view.is_regression ? 0 : Math.min(...values, 1);
+  const startsAtZero = chart.curve.metric !== "accuracy";
+  const low = startsAtZero ? 0 : Math.min(...values, 1);
   const high = Math.max(...values, low);
   const room = 0.05 * (high - low) || 0.01;
-  return [view.is_regression ? 0 : low - room, high + room];
+  return [startsAtZero ? 0 : low - room, high + room];
+}
+
+function showMetrics(curves) {
+  const { metric, span, needs_labels: needsLabels } = chart.curve;
+  const choice = (curve) => make("button", { "data-metric": curve.metric, role: "radio", "aria-checked": String(curve === chart.curve) }, METRICS[curve.metric][0]);
+  byId("metrics").hidden = curves.length < 2;
+  fill("metrics", ...curves.map(choice));
+  fill("curve-title", capitalised(METRICS[metric][0]));
+  fill("curve-note", `each point is over about ${count(span)} events before it${needsLabels ? "" : "; needs no labels"}`);
 }
 
 async function drawCurves(view) {
-  chart.view = view;
+  const curves = view.curves.filter((curve) => (curve.needs_labels ? view.can_be_judged : curve.events.at(-1) >= FEWEST_CHARTED));
+  Object.assign(chart, { view, curve: curves.find(({ metric }) => metric === chart.metric) ?? curves[0] });
+  byId("curves").closest("section").hidden = !curves.length;
+  if (!curves.length) return;
   const series = seriesOf(view);
   const shown = series.filter(({ key }) => !chart.hidden.has(key));
+  showMetrics(curves);
   showLegend(view, series);
-  showPoints(view, shown);
-  showEvents(view);
-  const drawn = JSON.stringify([view.partition, view.curves, view.events.length, [...chart.hidden], chart.range]);
+  showPoints(shown);
+  const drawn = JSON.stringify([view.partition, chart.curve, view.events.length, [...chart.hidden], chart.range]);
   if (drawn === chart.drawn) return;
   const isFirst = !chart.drawn;
   chart.drawn = drawn;
-  const lines = shown.map(({ name, line, values }) => ({ x: view.curves.scored, y: values, name: escaped(name), mode: "lines", line }));
+  const x = chart.curve.events.map(onAxis);
+  const lines = shown.map(({ name, line, values }) => ({ x, y: values, name: escaped(name), mode: "lines", line }));
+  const isShare = METRICS[chart.curve.metric][1] === percent;
   const plot = await draw("curves", [...lines.reverse(), ...markTraces(view, series)], {
     showlegend: false,
-    uirevision: String(chart.range),
+    uirevision: String([chart.curve.metric, chart.range]),
     // Dragging would take the place of scrolling on a phone, where the buttons zoom.
-    xaxis: { title: { text: "events scored" }, range: [...shownRange()], fixedrange: matchMedia("(pointer: coarse)").matches, hoverformat: ",.0f" },
-    yaxis: { range: heightRange(view, shown), ...(view.is_regression ? { hoverformat: ",.4~r" } : { tickformat: ".2~%" }) },
+    xaxis: {
+      title: { text: axisTitle() }, range: shownRange().map(onAxis), fixedrange: matchMedia("(pointer: coarse)").matches,
+      ...(chart.curve.times ? { type: "date" } : { type: "linear", hoverformat: ",.0f" }),
+    },
+    yaxis: { range: heightRange(shown), ...(isShare ? { tickformat: ".2~%" } : { hoverformat: ",.4~r" }) },
   });
   if (isFirst) {
-    plot.on("plotly_relayout", (change) => "xaxis.range[0]" in change && zoomTo(change["xaxis.range[0]"], change["xaxis.range[1]"]));
+    plot.on("plotly_relayout", (change) => "xaxis.range[0]" in change && zoomTo(offAxis(change["xaxis.range[0]"]), offAxis(change["xaxis.range[1]"])));
     plot.on("plotly_doubleclick", () => zoomTo(0, Infinity));
   }
 }
 
-function zoomTo(from, to) {
-  const { scored } = chart.view.summary;
-  const width = Math.max(to - from, 2 * chart.view.curves.span);
-  const start = Math.round(Math.max(0, Math.min((from + to - width) / 2, scored - width)));
-  chart.range = width >= scored ? null : [start, start + Math.round(width)];
+function redraw() {
   drawCurves(chart.view);
+  if (chart.view.can_be_judged) showEvents(chart.view);
+}
+
+function zoomTo(from, to) {
+  const last = lastEvent();
+  const width = Math.max(to - from, 2 * chart.curve.span);
+  const start = Math.round(Math.max(0, Math.min((from + to - width) / 2, last - width)));
+  chart.range = width >= last ? null : [start, start + Math.round(width)];
+  redraw();
 }
 
 function showLegend(view, series) {
-  const marks = Object.entries(MARKS).filter(([key]) => view.events.some((event) => markOf(event) === key));
+  const marks = Object.entries(MARKS).filter(([key]) => markedEvents(view).some((event) => markOf(event) === key));
   const entry = (key, sign, name) => make("button", { "data-series": key, "aria-pressed": String(!chart.hidden.has(key)) }, sign, name);
-  const stroke = ({ color, dash }) => make("span", { class: "stroke", style: `border-color: ${color}; border-style: ${{ dash: "dashed", dot: "dotted" }[dash] ?? "solid"}` });
+  const stroke = ({ color, dash }) => make("span", { class: "stroke", style: `border-color: ${color}; border-style: ${{ dash: "dashed", dot: "dotted", dashdot: "double" }[dash] ?? "solid"}` });
   fill(
     "legend",
     ...series.map(({ key, name, line }) => entry(key, stroke(line), name)),
     ...marks.map(([key, mark]) => entry(key, signOf(mark), mark.name)),
   );
-  fill("range", `${count(shownRange()[0])} to ${count(shownRange()[1])}`);
+  fill("range", shownRange().map(placeInWords).join(" to "));
 }
 
 const signOf = ({ sign, color }) => make("span", { style: `color: var(${color})`, "aria-hidden": "true" }, `${sign} `);
 
-function showPoints(view, series) {
+function showPoints(series) {
   const [from, to] = shownRange();
-  const places = [...view.curves.scored.keys()].filter((place) => view.curves.scored[place] >= from && view.curves.scored[place] <= to);
+  const { events, metric } = chart.curve;
+  const places = [...events.keys()].filter((place) => events[place] >= from && events[place] <= to);
   const step = Math.ceil(places.length / LISTED_POINTS);
   const rows = places
     .filter((_, number) => (places.length - 1 - number) % step === 0)
-    .map((place) => [count(view.curves.scored[place]), ...series.map(({ values }) => orDash(values[place], view.is_regression ? amount : percent))]);
-  fill("points", table("The chart's values", ["events scored", ...series.map(({ name }) => name)], rows));
+    .map((place) => [placeInWords(events[place]), ...series.map(({ values }) => orDash(values[place], METRICS[metric][1]))]);
+  fill("points", table("The chart's values", [axisTitle(), ...series.map(({ name }) => name)], rows));
 }
 
 function showEvents(view) {
-  const [from, to] = shownRange();
+  const [from, to] = chart.curve?.needs_labels ? shownRange() : [0, Infinity];
   const inRange = view.events.filter((event) => event.scored >= from && event.scored <= to && !chart.hidden.has(markOf(event)));
   const rows = inRange.slice(-LISTED_EVENTS).reverse().map((event) => [
     count(event.scored), make("td", "words", signOf(MARKS[markOf(event)]), eventInWords(event)),
@@ -184,7 +228,12 @@ function listenToChartControls() {
     const key = target.closest("button")?.dataset.series;
     if (!key) return;
     if (!chart.hidden.delete(key)) chart.hidden.add(key);
-    drawCurves(chart.view);
+    redraw();
+  });
+  byId("metrics").addEventListener("click", ({ target }) => {
+    if (!target.dataset.metric) return;
+    Object.assign(chart, { metric: target.dataset.metric, range: null });
+    redraw();
   });
   byId("zoom").addEventListener("click", ({ target }) => {
     const { scale, shift = 0 } = target.dataset;

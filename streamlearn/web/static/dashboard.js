@@ -9,16 +9,17 @@ function showStatus(text, tone) {
 
 function showTiles(view, rate) {
   const { summary, verdict } = view;
-  const [metric, shown] = SCORES[verdict.metric] ?? [];
+  const [metric, shown] = METRICS[verdict.metric] ?? [];
   const everywhere = view.partitions.length ? ", all partitions" : "";
   const tiles = [
     ["Records", summary.read, count],
-    [`Recent ${metric}`, summary.published.window[verdict.metric], shown],
+    [`Recent ${metric}`, verdict.metric && summary.recent[0].value, shown],
+    ["Alerts", summary.alerts?.count, count],
     ["Recent alert rate", summary.health.alert_rate, percent],
     ["Champion", view.learners.length > 1 ? view.champions : null, (names) => make("span", "", ...names.flatMap((name, place) => [place ? " + " : "", nameElements(view.learners, 18)[view.learners.indexOf(name)]]))],
     [`Per second${everywhere}`, summary.read ? rate : null, count],
     [`Lag${everywhere}`, view.throughput?.at(-1)?.[2], (lag) => (view.problem?.includes("disconnected") ? "unknown" : count(lag))],
-    ["Awaiting labels", summary.join?.pending, count],
+    ["Awaiting labels", summary.waiting, count],
     ["Labels behind by", view.labels_behind, String],
     ["Rejected", summary.rejected, count],
     ["Checkpoint", view.throughput && view.checkpoint_age, (age) => `${count(age)} s ago`],
@@ -45,11 +46,10 @@ function show(view, rate) {
   if (!view.summary) return;
   fill("verdict", make("span", view.verdict.tone, view.verdict.sentence));
   showTiles(view, rate);
-  for (const part of [showDecisions, showTransforms, showChanges, showFeatures, showSpread, showRejections]) part(view);
+  for (const part of [showDecisions, showTransforms, showChanges, showFeatures, showAlerts, showSpread, showRejections]) part(view);
+  drawCurves(view);
   if (!view.can_be_judged) return;
-  fill("curve-title", view.is_regression ? "Mean absolute error" : "Accuracy");
-  fill("curve-note", `each point is over the ${count(view.curves.span)} events before it${view.verdict.metric === "average_precision" ? ". It says little of a rare class, for which see the thresholds" : ""}`);
-  for (const part of [showScores, showConfusion, showClasses, showThresholds, showModels, drawCurves]) part(view);
+  for (const part of [showScores, showConfusion, showClasses, showThresholds, showModels, showEvents]) part(view);
 }
 
 function showReport({ views, rate, has_ended: hasEnded, time }) {

@@ -10,31 +10,64 @@ function changeInWords({ missing, missing_before: missingBefore, mean, mean_befo
   return mean === null ? "its values changed" : `its mean went from ${amount(meanBefore)} to ${amount(mean)}`;
 }
 
-function showChanges({ summary }) {
-  const changed = summary.health.features.filter((own) => own.last_change);
-  const newest = changed.toSorted((one, other) => other.last_change.predicted - one.last_change.predicted).slice(0, NAMED_CHANGES);
-  const names = nameElements(newest.map(({ name }) => name), 60);
-  const items = newest.map(({ last_change: change }, place) => {
-    const when = `by event ${count(change.predicted)} of ${count(summary.predicted)}`;
-    return make("li", "", make("b", "", names[place]), `: ${changeInWords(change)}, ${when}.`);
+// Each column of the input, then those derived from it. One of several inputs goes under a changed one.
+function withTheirDerived(view) {
+  const { features } = view.summary.health;
+  const groups = new Map(features.filter((feature) => !feature.is_derived).map((feature) => [feature.name, [feature]]));
+  const others = [];
+  features.forEach((feature, place) => {
+    if (!feature.is_derived) return;
+    const inputs = view.inputs[place].map((name) => groups.get(name));
+    const group = inputs.find(([input]) => isChanging(input)) ?? inputs[0];
+    if (group) group.push(feature);
+    else others.push([feature]);
   });
-  if (changed.length > newest.length) items.push(make("li", "quiet", `The table of features has ${count(changed.length - newest.length)} more.`));
+  return [...groups.values(), ...others];
+}
+
+const isChanging = (feature) => Boolean(feature.last_change?.is_ongoing);
+
+function showChanges(view) {
+  const changed = withTheirDerived(view).flatMap(([first, ...derived]) => (isChanging(first) ? [[first, ...derived]] : derived.filter(isChanging).map((feature) => [feature])));
+  const order = ([one], [other]) => one.is_derived - other.is_derived || other.last_change.predicted - one.last_change.predicted;
+  const named = changed.toSorted(order).slice(0, NAMED_CHANGES);
+  const names = nameElements(named.map(([{ name }]) => name), 60);
+  const items = named.map(([{ last_change: change }, ...derived], place) => {
+    const when = `by event ${count(change.predicted)} of ${count(view.summary.predicted)}`;
+    const listed = shortNames(derived.slice(0, NAMED_CHANGES).map(({ name }) => name), 60).join(", ");
+    const more = derived.length > NAMED_CHANGES ? `, and ${count(derived.length - NAMED_CHANGES)} more` : "";
+    const beneath = derived.length ? make("small", "beneath", `Derived from it: ${listed}${more}.`) : "";
+    return make("li", "", make("b", "", names[place]), `: ${changeInWords(change)}, ${when}.`, beneath);
+  });
+  if (changed.length > named.length) items.push(make("li", "quiet", `The table of features has ${count(changed.length - named.length)} more.`));
   byId("changes").closest("section").hidden = !items.length;
   fill("changes", ...items);
 }
 
 function showFeatures(view) {
-  const { features, events, features_up_to: last } = view.summary.health;
-  const names = nameElements(features.map(({ name }) => name));
-  showTable("features", ["", "drift", "missing", "before", "changed by event"], features.map((own, place) => [
-    names[place],
-    make("td", own.drift > NOTABLE_DRIFT ? "bad" : "", orDash(own.drift, (drift) => drift.toFixed(2))),
-    percent(own.missing),
-    orDash(own.missing_before, percent),
-    orDash(own.last_change?.predicted, count),
+  const { events, features_up_to: last } = view.summary.health;
+  const groups = withTheirDerived(view).toSorted(([one], [other]) => isChanging(other) - isChanging(one));
+  const listed = groups.flatMap((group) => group.map((feature) => ({ feature, first: group[0] })));
+  const names = nameElements(listed.map(({ feature }) => feature.name));
+  showTable("features", ["", "drift", "missing", "before", "changed by event"], listed.map(({ feature, first }, place) => [
+    feature === first ? names[place] : make("span", "beneath", names[place]),
+    make("td", isChanging(feature) && (feature === first || !isChanging(first)) ? "bad" : "", orDash(feature.drift, (drift) => drift.toFixed(2))),
+    percent(feature.missing),
+    orDash(feature.missing_before, percent),
+    orDash(feature.last_change?.predicted, count),
   ]));
   const unwatched = view.unwatched_columns ? ` Past the limit, and not watched: ${counted(view.unwatched_columns, "column")}.` : "";
-  fill("features-note", `Drift runs from 0, when the ${counted(events, "event")} up to number ${count(last)} look like those before, to 1, when nothing is alike.${unwatched}`);
+  fill("features-note", `Drift runs from 0, when the ${counted(events, "event")} up to number ${count(last)} look like those before, to 1, when nothing is alike. Red is a sudden change that has not ended.${unwatched}`);
+}
+
+function showAlerts({ summary: { alerts } }) {
+  const latest = alerts?.latest ?? [];
+  const hasTimes = latest.some(({ time }) => time !== null);
+  const ids = nameElements(latest.map(({ id }) => String(id ?? "–")));
+  showTable("alerts", ["id", ...(hasTimes ? ["time (UTC)"] : []), "event", "score"], latest.map((alert, place) => [
+    ids[place], ...(hasTimes ? [orDash(alert.time, date)] : []), count(alert.event), score(alert.score),
+  ]));
+  if (alerts) fill("alerts-note", latest.length < alerts.count ? `the newest ${count(latest.length)} of ${count(alerts.count)}` : `all ${count(alerts.count)}, newest first`);
 }
 
 function showSpread(view) {

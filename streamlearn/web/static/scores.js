@@ -4,12 +4,16 @@
 const SCORES = {
   accuracy: ["accuracy", percent], kappa: ["kappa", ratio], f1: ["F1", ratio],
   log_loss: ["log loss", ratio], roc_auc: ["ROC AUC", ratio], average_precision: ["average precision", ratio],
-  mae: ["mean error", amount], rmse: ["RMSE", amount], r2: ["R²", ratio],
+  pinball: ["pinball loss", amount], below: ["labels below", percent],
+  rmse: ["RMSE", amount], mae: ["mean error", amount], bias: ["bias", amount], r2: ["R²", ratio],
 };
+const METRICS = { ...SCORES, precision: ["precision", percent], recall: ["recall", percent], alert_rate: ["alert rate", percent] };
 const BASELINES = {
   majority: "always guesses the commonest label so far",
   no_change: "repeats the last label that it saw",
   mean: "always guesses the mean so far",
+  median: "always guesses the recent median",
+  quantile: "always guesses that quantile of the recent labels",
   last_value: "repeats the last value that it saw",
 };
 const LISTED_CLASSES = 200;
@@ -62,9 +66,14 @@ function showClasses({ classes }) {
 
 function showThresholds(view) {
   const { thresholds = [], calibration = [] } = view.summary.published;
-  showTable("thresholds", ["score from", "alerts", "of events", "precision", "recall"], thresholds.map((row) => [
-    amount(row.threshold), count(row.alerts), percent(row.alert_rate), percent(row.precision), percent(row.recall),
-  ]));
+  const aDay = view.summary.alerts?.events_a_day;
+  const rows = (view.summary.recent[0].value === null ? [] : thresholds).map((row) => [
+    row.is_in_force ? make("b", "", `${score(row.threshold)} (in force)`) : score(row.threshold),
+    aDay ? amount(Number((row.alert_rate * aDay).toPrecision(3))) : count(row.alerts),
+    percent(row.alert_rate), orDash(row.precision, percent), percent(row.recall),
+  ]);
+  showTable("thresholds", ["score from", aDay ? "alerts a day" : "alerts", "of events", "precision", "recall"], rows);
+  fill("thresholds-note", view.thresholds_note ?? "");
   // An anomaly's score is a rank, and does not claim to be a probability.
   showTable("calibration", ["score", "events", "mean score", "proved positive"], (view.task === "anomaly" ? [] : calibration).map((row) => [
     `${row.from} to ${row.to}`, count(row.events), percent(row.mean_score), percent(row.positive_share),

@@ -12,6 +12,15 @@ const orDash = (value, shown) => (value === null || value === undefined ? "–" 
 const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
 const moment = (seconds) => new Date(seconds * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
 
+// Event times are shown in UTC, as they are in the data unless it names a zone.
+const date = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
+
+// To three digits of its distance from 0 or from 1, whichever is nearer.
+function score(value) {
+  const distance = Math.min(value, 1 - value);
+  return distance > 0 ? String(Number(value.toFixed(Math.min(15, 2 - Math.floor(Math.log10(distance)))))) : String(value);
+}
+
 // It says 0% or 100% only if that is so.
 function percent(share) {
   const toTheEdge = 100 * Math.min(share, 1 - share);
