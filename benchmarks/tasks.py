@@ -51,7 +51,8 @@ def _trips() -> None:
     learners = ["tree_boost", "stump_boost", "linear", tree]
     config = {"source": _file("taxis"), "label": "label", "task": "regression"}
     cards = streamlearn.run(config | {"learners": learners})["learners"]
-    show(("Trips", "Mean error, seconds"), [(n, f"{own['mae']:.1f}") for n, own in cards.items()])
+    rows = [(name, f"{own['rmse']:.1f}", f"{own['mae']:.1f}") for name, own in cards.items()]
+    show(("Trips", "RMSE, seconds", "Mean error, seconds"), rows)
 
 
 def compare(folder: Path) -> None:
