@@ -24,7 +24,7 @@ log = logging.getLogger("streamlearn")
 _READ_AT_ONCE = 16_384
 
 
-class _History(Source):
+class _EarlierRecords(Source):
     """What a source gave before a position, which was `count` records, less those `left_out`."""
 
     def __init__(
@@ -114,7 +114,7 @@ def fill_new_transforms(
     for name in bounded:
         assert tables
         _read_only_what_was_taken(feed.readers[name], tables.readers[name])
-    events = _History(build, position, pipeline.counts.read)
+    events = _EarlierRecords(build, position, pipeline.counts.read)
     try:
         with _quietly(), contextlib.closing(feed), contextlib.closing(events):
             events.open(context, None)
@@ -146,7 +146,9 @@ def _read_only_what_was_taken(reader: TableReader, running: TableReader) -> None
     assert build
     chunks = [held.rest for held in running.held]
     held = {chunk.origin(row) for chunk in chunks for row in range(len(chunk))}
-    reader.build = lambda: _History(build, progress.position, progress.taken + running.size, held)
+    reader.build = lambda: _EarlierRecords(
+        build, progress.position, progress.taken + running.size, held
+    )
 
 
 @contextlib.contextmanager

@@ -24,7 +24,7 @@ from streamlearn.contracts.context import Context, Timekeeper
 from streamlearn.contracts.errors import Replaced
 from streamlearn.contracts.output import Output
 from streamlearn.pipeline.pipeline import Pipeline, dead_letters
-from streamlearn.runtime.table_reader import HeldRows, StoredRows, TableProgress, TableReader
+from streamlearn.runtime.table_reader import PendingRows, StoredRows, TableProgress, TableReader
 from streamlearn.state import archive
 
 log = logging.getLogger("streamlearn")
@@ -91,7 +91,7 @@ class TableFeed:
         self._times = NO_FLOATS
         """For each record of the present chunk, the latest time so far in it."""
         self._counts: dict[str, int] = {}
-        self._newly_read: dict[str, list[HeldRows]] = {name: [] for name in self.readers}
+        self._newly_read: dict[str, list[PendingRows]] = {name: [] for name in self.readers}
         self._entry: bytes | None = None
         self._dead_letters: list[JsonObject] = []
         self._posts: collections.deque[_PostedRows] = collections.deque()
@@ -212,7 +212,7 @@ class TableFeed:
             self.needs_checkpoint = True
             self._entry = self._packed({})
 
-    def _packed(self, newly_read: dict[str, list[HeldRows]]) -> bytes:
+    def _packed(self, newly_read: dict[str, list[PendingRows]]) -> bytes:
         tables = {
             name: _TableRecord(
                 reader.progress,

@@ -47,7 +47,7 @@ class StoredRows(msgspec.Struct):
     times: Floats
 
     @classmethod
-    def of(cls, held: "HeldRows") -> "StoredRows":
+    def of(cls, held: "PendingRows") -> "StoredRows":
         chunk = held.rest
         records = chunk.records
         raws = Strings.of_bytes(list(map(chunk.raw, range(len(chunk)))))
@@ -64,7 +64,7 @@ class StoredRows(msgspec.Struct):
             held.times,
         )
 
-    def held(self) -> "HeldRows":
+    def held(self) -> "PendingRows":
         entry_field, kinds, data, offsets, indptr, cells, *raws = self.arrays
         records = Records(
             self.fields,
@@ -79,12 +79,12 @@ class StoredRows(msgspec.Struct):
         )
         raw = Strings(*raws).bytes_list().__getitem__
         times = None if self.source_times is None else self.source_times.copy
-        return HeldRows(
+        return PendingRows(
             Chunk(records, None, self.origins.__getitem__, raw, times=times), self.times
         )
 
 
-class HeldRows(NamedTuple):
+class PendingRows(NamedTuple):
     """Read, and not yet given to the pipeline."""
 
     chunk: Chunk
@@ -133,7 +133,7 @@ class TableReader:
             self.build = lambda: HostedSource(factory.build()).as_table()
             identity = {"type": factory.type, **self.build().identity()}
         self.progress = TableProgress(msgspec.to_builtins(identity))
-        self.held: list[HeldRows] = []
+        self.held: list[PendingRows] = []
         self.is_behind = False
         self._source: HostedSource | None = None
         self._stats: list[object] | None = None
@@ -148,9 +148,9 @@ class TableReader:
     def use_style(self, style: Features) -> None:
         self._times.style = style
 
-    def hold(self, chunk: Chunk) -> HeldRows:
+    def hold(self, chunk: Chunk) -> PendingRows:
         times = self._times(chunk) if self.has_times else np.full(len(chunk), np.nan)
-        self.held.append(HeldRows(chunk, times))
+        self.held.append(PendingRows(chunk, times))
         return self.held[-1]
 
     def start_over(self, identity: JsonObject) -> None:
@@ -168,7 +168,7 @@ class TableReader:
         if self._source:
             self._source.refresh()
 
-    def read_toward(self, until: float) -> HeldRows | None:
+    def read_toward(self, until: float) -> PendingRows | None:
         """More rows, until those held are past that time, or the source has no more just now."""
         if self.build is None or self.progress.has_ended:
             self.is_behind = False
@@ -216,7 +216,7 @@ class TableReader:
         while count:
             whole, times = self.held.pop(0)
             if count < times.size:
-                self.held.insert(0, HeldRows(whole, times[count:]))
+                self.held.insert(0, PendingRows(whole, times[count:]))
             start = len(whole) - times.size
             parts.append(whole.slice(start, start + min(count, times.size)))
             count -= len(parts[-1])

@@ -158,7 +158,7 @@ def beats_the_baseline(subject: _LearnerUnderTest) -> None:
     session.push(subject.records(2000))
     summary = session.summary()
     [learner_summary] = summary["learners"].values()
-    (plain, _) = summary["baselines"].values()
+    plain = summary["baselines"]["median" if subject.is_regressor else "majority"]
     key, sign = ("mae", -1) if subject.is_regressor else ("accuracy", 1)
     figure = learner_summary["window"][key]
     bar = plain["window"][key]

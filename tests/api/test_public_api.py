@@ -69,12 +69,22 @@ def test_docstring_examples(module):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("frame", [list, pandas.DataFrame, pyarrow.Table.from_pylist])
-def test_a_session_gives_what_a_run_does(frame):
+@pytest.mark.parametrize(
+    ("frame", "as_dicts"),
+    [
+        (list, list),
+        (pandas.DataFrame, lambda frame: pyarrow.Table.from_pandas(frame).to_pylist()),
+        (pyarrow.Table.from_pylist, pyarrow.Table.to_pylist),
+    ],
+    ids=["list", "pandas", "arrow"],
+)
+def test_a_session_gives_what_a_run_does(frame, as_dicts):
     rows = events(200)
     rows[50]["size"] = rows[60]["color"] = rows[70]["y"] = None
     session = streamlearn.Session({"id": "id", "label": "y", "learners": ["winnow"]})
-    pushed = session.push(frame(rows[:120])) + session.push(frame(rows[120:]))
+    answers = [session.push(frame(part)) for part in (rows[:120], rows[120:])]
+    assert type(answers[0]) is type(frame(rows))
+    pushed = [prediction for answer in answers for prediction in as_dicts(answer)]
     assert pushed == run(rows, id="id").predictions
     assert session.summary()["learned"] == 199
 

@@ -57,6 +57,7 @@ def test_a_report_is_the_summary_of_the_stream_so_far():
     del summary["seconds"], summary["records_per_second"], summary["learners"]["winnow"]["seconds"]
     assert [report["read"] for report in reports] == [100, 200]
     assert summary.pop("rejections") == summary.pop("leaks") == []
+    assert summary.pop("recent")[0]["events"] == 199 and summary.pop("rare_class") is None
     health = summary.pop("health")
     assert reports[1] == {"kind": "report", **summary}
     detailed = run(rows, id="id", metrics={"every": 100, "detail": True}).metrics

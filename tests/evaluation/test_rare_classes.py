@@ -88,20 +88,22 @@ def test_the_tables_agree_with_the_predictions():
         rows, label=RARE, learners=[echo("true")], metrics={"every": 20_000, "detail": True}
     )
     card = found.summary["published"]
-    rows = rows[card["before_labels"] :]
+    after_warm_up = sum(row["events"] for row in card["calibration"])
+    assert 10_000 <= after_warm_up <= 15_000
+    rows = rows[-after_warm_up:]
     scores, labels = (np.array([row[key] for row in rows]) for key in ("true", "y"))
-    assert len(card["thresholds"]) == 10
+    assert sorted(row["is_in_force"] for row in card["thresholds"]) == [False] * 10 + [True]
     for row in card["thresholds"]:
         flagged = scores >= row["threshold"]
         assert row["alerts"] == flagged.sum()
         assert row["precision"] == pytest.approx(metrics.precision_score(labels, flagged))
         assert row["recall"] == pytest.approx(metrics.recall_score(labels, flagged))
-    assert sum(row["events"] for row in card["calibration"]) == len(rows)
     for row in card["calibration"]:
         inside = (scores >= row["from"]) & (scores < row["to"])
         assert row["mean_score"] == pytest.approx(scores[inside].mean(), rel=0.03)
         assert row["positive_share"] == pytest.approx(labels[inside].mean(), abs=0.02)
-    assert found.metrics[-1]["published"]["thresholds"] == card["thresholds"]
+    to_choose_from = [row for row in card["thresholds"] if not row["is_in_force"]]
+    assert found.metrics[-1]["published"]["thresholds"] == to_choose_from
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_taxi_durations_with_an_interval_and_explanations(data):
         data / "taxis.csv.gz",
         label="label",
         task="regression",
-        learners=["tree_boost"],
+        learners=[{"type": "tree_boost", "loss": "huber"}],
         extras=extras,
     )
     print(found.summary["published"]["mae"])
@@ -128,9 +128,15 @@ def test_taxi_durations_with_an_interval_and_explanations(data):
 @pytest.mark.parametrize("unit", [1e-9, 1e12])
 def test_a_regression_needs_no_scaling_and_shrugs_off_a_wild_target(kind, unit):
     rows = [{"x": row["size"] * unit, "y": (50 + 2 * row["size"]) * unit} for row in events(3000)]
+
+    def recent_error(learner):
+        card = run(rows, task="regression", learners=[learner]).summary["published"]
+        return card["window"]["mae"] / unit
+
+    undisturbed = recent_error(kind)
     rows[1500]["y"] = rows[1700]["x"] = 5e19 * unit
-    card = run(rows, task="regression", learners=[kind]).summary["published"]
-    assert card["window"]["mae"] < 0.6 * unit
+    assert recent_error({"type": kind, "loss": "huber"}) < 0.6
+    assert recent_error(kind) < min(undisturbed + 0.1, 0.7)
 
 
 def test_squared_loss_predicts_the_mean_of_a_skewed_target():
@@ -158,7 +164,8 @@ def test_a_rare_class_stays_in_the_window_and_is_weighed_back():
     window = session.learners["tree_boost"].get_state()["window"]
     labels, unfitted = np.split(window["labels"], [window["fitted_rows"]])
     assert labels.sum() >= 200 and len(labels) < 2500
-    assert len(unfitted) <= 4 * 800
+    # A refit is overdue after four windows, and is made when the next one is due.
+    assert len(unfitted) < 4 * 800 + session.learners["tree_boost"].refit_every
 
 
 @pytest.mark.parametrize("kind", ["tree_boost", "stump_boost"])

@@ -20,6 +20,13 @@ def without_advice(dead_letter):
     return dead_letter | {"reason": dead_letter["reason"].partition(". ")[0]}
 
 
+def is_too_few_to_rank(found, expected):
+    """A window with under ten of a class now has no figures for its ranking."""
+    if expected.get("roc_auc") is None or found["roc_auc"] is not None:
+        return False
+    return min(figures["support"] for figures in found["classes"].values()) < 10
+
+
 def in_common(found, expected):
     """Both, without the fields that have since been added or removed."""
     if isinstance(found, dict) and isinstance(expected, dict):
@@ -28,6 +35,8 @@ def in_common(found, expected):
             size = abs(expected["contribution"])
             found = found | {"size": abs(found["toward_positive"])}
             expected = expected | {"size": size}
+        if is_too_few_to_rank(found, expected):
+            removed |= {"roc_auc", "average_precision"}
         if "reason" in expected:
             found, expected = map(without_advice, (found, expected))
         pairs = {key: in_common(found[key], expected[key]) for key in expected.keys() - removed}

@@ -195,7 +195,7 @@ def test_a_checkpoint_of_format_1_opens_and_continues(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "cause"), [(800_000, "predictions.jsonl"), (20_000, "checkpoint")]
+    ("limit", "cause"), [(1_000_000, "predictions.jsonl"), (20_000, "checkpoint")]
 )
 def test_a_full_disk_exits_1_and_the_next_run_completes_the_output(tmp_path, limit, cause):
     def limit_file_size():

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlearn.columnar.arrays import Floats
 from streamlearn.config.tasks import Task
-from streamlearn.pipeline.score.periods import ALERTS, CAUGHT, POSITIVES, ROWS, Tally
+from streamlearn.pipeline.score.periods import ALERTS, CAUGHT, POSITIVES, ROWS, ScoreTally
 from streamlearn.pipeline.score.ranking import FEWEST_OF_A_CLASS, ranking
 
 _FEWEST_EVENTS = 30
@@ -70,7 +70,7 @@ def by_errors(task: Task, labels: Floats, predicted: Floats, last: Floats) -> li
     return comparisons
 
 
-def by_ranking(tally: Tally, rare: int) -> Comparison:
+def by_ranking(tally: ScoreTally, rare: int) -> Comparison:
     """Accuracy flatters any model of a rare class. One with no scores is judged by its alerts."""
     figures = tally.figures(rare)
     events, positives = int(figures[ROWS]), int(figures[POSITIVES])

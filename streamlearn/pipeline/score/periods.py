@@ -20,14 +20,14 @@ ROWS, POSITIVES, ALERTS, CAUGHT, PRECISION_SUM, WIDTH = range(6)
 """A period's figures for one class. They can be added: the last is average precision times rows."""
 
 
-class Tally(NamedTuple):
+class ScoreTally(NamedTuple):
     """Both have a row for each class. The confusion's first column counts abstentions."""
 
     confusion: Ints
     histogram: Ints
 
-    def since(self, earlier: "Tally") -> "Tally":
-        return Tally(self.confusion - earlier.confusion, self.histogram - earlier.histogram)
+    def since(self, earlier: "ScoreTally") -> "ScoreTally":
+        return ScoreTally(self.confusion - earlier.confusion, self.histogram - earlier.histogram)
 
     def ranked_for(self, positive: int) -> Ints:
         return self.histogram if positive else with_first(self.histogram)
@@ -41,7 +41,7 @@ class Tally(NamedTuple):
         )
 
 
-Tallies = dict[str, Tally]
+Tallies = dict[str, ScoreTally]
 """From the start of the stream, for each learner and for what was published."""
 
 
@@ -113,7 +113,7 @@ class Periods(msgspec.Struct):
         return _since(tallies, self.milestones[0] if self.milestones[1:] else {})
 
 
-def _since(tallies: Tallies, earlier: Mapping[str, Tally]) -> Tallies:
+def _since(tallies: Tallies, earlier: Mapping[str, ScoreTally]) -> Tallies:
     return {
         key: tally.since(earlier[key]) if key in earlier else tally
         for key, tally in tallies.items()

@@ -12,7 +12,7 @@ from streamlearn.columnar.recent_rows import RecentRows
 from streamlearn.config.settings import Settings
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import BEFORE_LABELS, Answers
-from streamlearn.pipeline.score.periods import Tally
+from streamlearn.pipeline.score.periods import ScoreTally
 from streamlearn.pipeline.score.ranking import (
     BINS,
     FEWEST_OF_A_CLASS,
@@ -198,11 +198,11 @@ class ClassificationCard:
         """Each row of the window starts with its label and its prediction."""
         return self._window.rows
 
-    def tally(self) -> Tally | None:
+    def tally(self) -> ScoreTally | None:
         """None once a label has been of a third class."""
         if self._confusion[2:].any():
             return None
-        tally = Tally(np.zeros((2, 3), np.int64), self._histogram.copy())
+        tally = ScoreTally(np.zeros((2, 3), np.int64), self._histogram.copy())
         known = self._confusion[:2, :3]
         tally.confusion[: len(known), : known.shape[1]] = known
         return tally
