@@ -182,6 +182,23 @@ def test_those_let_through_stand_for_the_blocked():
     assert unweighted < caught - 0.15
 
 
+def test_a_blocked_event_whose_label_comes_is_not_counted_twice():
+    config = {
+        "id": "id",
+        "label": JOIN,
+        "decide": BLOCKING | {"rules": BLOCKING["rules"][1:]},
+        "learners": ["linear"],
+    }
+    events, history = payments(8000), []
+    for event in events:
+        history.append({"id": event["id"], "amount": event["amount"]})
+        history += [{"id": event["id"], "y": "fraud"}] * (event["y"] == "fraud")
+    cards = [run(history, batch={"size": size}, **config).summary["published"] for size in (7, 999)]
+    assert cards[0] == cards[1]
+    frauds = sum(event["y"] == "fraud" for event in events)
+    assert cards[0]["classes"]["fraud"]["support"] == pytest.approx(frauds, rel=0.05)
+
+
 def test_in_a_back_test_a_hidden_label_is_scored_and_not_learned():
     label = {"column": "y", "positive": "fraud", "delay": 10}
     decide = {"hides_outcome": "amount > 120"}

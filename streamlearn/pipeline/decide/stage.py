@@ -107,6 +107,13 @@ class DecideStage:
         is_scored = np.zeros(steps.size, np.bool_)
         is_scored[scored_steps] = True
         repeats = np.maximum(noted["repeats"][scored_steps], 1).astype(np.int64)
+        has_come = np.ones(scored_steps.size, np.bool_)
+        if steps.is_implied is not None:
+            has_come = ~steps.is_implied[is_kept]
+        come = scored_steps[has_come]
+        repeats[has_come] = self._tallies.repeats_of_labels(
+            noted["case"][come], repeats[has_come], is_hidden[come]
+        )
         return msgspec.structs.replace(
             steps,
             is_scored=is_scored,

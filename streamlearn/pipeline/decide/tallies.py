@@ -18,6 +18,8 @@ _TALLY = np.dtype(
         ("weight", "f8"),
         ("positive_weight", "f8"),
         ("squared_weight", "f8"),
+        # Labels that came for hidden events, which no let-through event has made room for yet.
+        ("already_scored", "f8"),
     ]
 )
 _NORMAL_95 = 1.959964
@@ -96,6 +98,25 @@ class Tallies:
         }
         for name, amount in amounts.items():
             np.add.at(self._tallies[name], cases, amount)
+
+    def repeats_of_labels(self, cases: Ints, repeats: Ints, is_hidden: Flags) -> Ints:
+        """How often each of these labels is scored.
+
+        A let-through event stands for its rule's hidden ones, but not for those whose labels came
+        all the same, or they would count twice.
+        """
+        rules = [case.rule for case in self._cases]
+        already_scored = self._tallies["already_scored"]
+        repeats = repeats.copy()
+        for label in np.flatnonzero(is_hidden | (repeats > 1)).tolist():
+            rule = rules.index(rules[cases[label]])
+            if is_hidden[label]:
+                already_scored[rule] += 1
+            else:
+                left_out = min(repeats[label] - 1, int(already_scored[rule]))
+                repeats[label] -= left_out
+                already_scored[rule] -= left_out
+        return repeats
 
     def snapshot(self) -> DecideSnapshot:
         rules = dict.fromkeys(case.rule for case in self._cases)
