@@ -129,7 +129,7 @@ def _condition(interval: Range, slot: int, columns: FeatureColumns) -> _Conditio
         bounds += [f"at most {rounded(high, 15)}"] * (high < math.inf)
         text = " but ".join(bounds) or "given"
     is_ever_missing = interval.or_missing and len(rows) < len(is_met)
-    return _Condition(f"{feature.column} is {text}{' or missing' * is_ever_missing}", is_met)
+    return _Condition(f"{feature.column} is {text}{' (or missing)' * is_ever_missing}", is_met)
 
 
 def _holding(feature: Feature, is_held: bool) -> str:

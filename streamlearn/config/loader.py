@@ -13,8 +13,15 @@ from streamlearn.config.derivation import Derivation
 from streamlearn.config.document import Document
 from streamlearn.config.operation import Http, StateSettings
 from streamlearn.config.registry import PluginRegistry
-from streamlearn.config.settings import DEFAULT_LEARNERS, PredictionOptions, Settings, Sinks
+from streamlearn.config.settings import (
+    DEFAULT_DETECTOR,
+    DEFAULT_LEARNERS,
+    PredictionOptions,
+    Settings,
+    Sinks,
+)
 from streamlearn.config.stored import answering_sections, with_sections
+from streamlearn.config.tasks import ANOMALY
 from streamlearn.config.validation import validated
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.sink import Sink
@@ -186,7 +193,8 @@ def _with_sections(tree: JsonObject) -> JsonObject:
         if isinstance(_at(holder, key), Source | Sink):
             holder[key] = {"type": holder[key]}
     if tree.get("learners") is None:
-        tree["learners"] = list(DEFAULT_LEARNERS)
+        is_anomaly = str(tree.get("task")).lower() == ANOMALY.name
+        tree["learners"] = [dict(DEFAULT_DETECTOR)] if is_anomaly else list(DEFAULT_LEARNERS)
     for key in ("learners", "transforms"):
         if isinstance(tree.get(key), list):
             tree[key] = [x if isinstance(x, dict) else {"type": x} for x in tree[key]]

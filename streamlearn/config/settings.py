@@ -47,6 +47,7 @@ else:
     TaskSetting = Annotated[Literal[*TASKS], AfterValidator(TASKS.get), AnyCase]
 RANKING_METRICS = ("roc_auc", "average_precision")
 DEFAULT_LEARNERS = ("tree_boost", "linear")
+DEFAULT_DETECTOR = {"type": "river", "model": "anomaly.HalfSpaceTrees"}
 ALL_FIELDS = "*"
 """In `include`."""
 NO_LABEL = "\0"
@@ -263,7 +264,7 @@ class Settings(Section):
     transforms: list[JsonObject] = about("Windows and other derived columns, made in order.", [])
     features: Features = about("How fields are read.", {})
     learners: list[JsonObject] = about(
-        "The models. All see every record.",
+        "The models. All see every record. For anomalies, the default is river's HalfSpaceTrees.",
         [{"type": name} for name in DEFAULT_LEARNERS],
         min_length=1,
     )

@@ -94,3 +94,10 @@ def test_it_runs_from_yaml_alone_and_resumes(tmp_path):
 def test_a_wrong_pairing_is_refused(config, message):
     with pytest.raises(streamlearn.ConfigError, match=message):
         run([], **config)
+
+
+def test_the_task_alone_chooses_a_detector():
+    rows = unlabelled(readings(600))
+    chosen = run(rows, task="Anomaly", label=None, learners=None)
+    named = run(rows, task="anomaly", label=None, learners=[TREES | {"params": {}}])
+    assert chosen.predictions == named.predictions and chosen.predictions[-1]["score"] > 0

@@ -100,7 +100,7 @@ function showModels(view) {
     const { summary, findings, rules } = view.models[name];
     const heading = make("h2", "", name, " ", make("small", "", summary));
     if (rules.length) return make("section", "", heading, make("ul", "", ...rules.map((rule) => make("li", "", rule))));
-    return make("section", "", heading, findings.length ? findingsTable(view, name, findings) : "");
+    return make("section", "", heading, findings.length ? findingsTable(view, name, findings) : make("p", "quiet", "No rule or weight stands out."));
   });
   fill("models", ...cards);
 }
