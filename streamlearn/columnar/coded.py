@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -17,8 +16,7 @@ from streamlearn.columnar.strings import Strings
 _IMMUTABLE = (str, int, float, bool, type(None))
 
 
-@dataclass(frozen=True)
-class Coded:
+class Coded(msgspec.Struct, frozen=True):
     """A column whose rows point at shared values, or hold -1 for null.
 
     A value of the kind STRING is plain text. Any other is already JSON.
@@ -30,7 +28,7 @@ class Coded:
     text: Strings
     kinds: Codes
     index: Codes
-    values: Sequence[Json] | None = field(default=None, repr=False, compare=False)
+    values: Sequence[Json] | None = None
     """The same as Python has them, if they are at hand."""
 
     @classmethod
@@ -59,4 +57,4 @@ class Coded:
         values = self.values
         if values is None:
             values = list(map(json_value, self.kinds.tolist(), self.text.tolist()))
-        return [None if entry < 0 else values[entry] for entry in self.index.tolist()]
+        return list(map([*values, None].__getitem__, self.index.tolist()))

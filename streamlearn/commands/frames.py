@@ -2,7 +2,7 @@
 
 import importlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from streamlearn.aliases import Json, JsonObject
@@ -30,9 +30,9 @@ def records_in(records: Iterable[object]) -> list[Json]:
     return list(records)
 
 
-def like(given: Records, rows: list[JsonObject], places: Sequence[int]) -> Records:
+def like(given: Records, rows: list[JsonObject], places: Iterable[int]) -> Records:
     """A frame for a frame. `places` are the rows of `given`, whose index a pandas frame keeps."""
-    if isinstance(given, Mapping) or not (name := library_of(given)):
+    if isinstance(given, (dict, Mapping)) or not (name := library_of(given)):
         return rows
     library = importlib.import_module(name)
     flat = list(map(_flattened, rows))

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,7 +58,7 @@ class Session:
             self._resume(None if resume is True else resume)
         self._has_lent_models = False
         self._given: Records = []
-        self._places: list[int] = []
+        self._first = 0
         """Of the latest call's events, among the records that it was given."""
         self.rejected: list[JsonObject] = []
         """The dead letters of the latest call."""
@@ -114,15 +114,15 @@ class Session:
         return self._predictions(records, self._pipeline.predict(chunk, self._deployment.extras), 0)
 
     def _predictions(self, given: Records, outputs: Outputs, first: int) -> Records:
-        self._given = given
-        seen = self._pipeline.seen = []
-        predictions = self._collect(outputs)
-        self._places = [
-            steps.before.read + row - first
-            for _, steps in seen
-            for row in steps.row[steps.predicted_steps].tolist()
-        ]
-        return like(given, predictions, self._places)
+        self._given, self._first = given, first
+        self._pipeline.seen = []
+        return like(given, self._collect(outputs), self._places())
+
+    def _places(self) -> Iterator[int]:
+        """Which of the records last given were predicted."""
+        for _, steps in self._pipeline.seen or ():
+            first = steps.before.read - self._first
+            yield from (first + steps.row[steps.predicted_steps]).tolist()
 
     def features(self) -> Records:
         """What the learners were given for each prediction of the latest `push` or `predict`.
@@ -130,7 +130,7 @@ class Session:
         Those are the typed columns and the derived ones, before any scaling or binning.
         """
         rows = [row for seen in self._pipeline.seen or () for row in analysis.feature_values(seen)]
-        return like(self._given, rows, self._places)
+        return like(self._given, rows, self._places())
 
     def importances(self, by: Literal["column", "input"] = "column") -> dict[str, float]:
         """Each column's share of what moves the champion's answers, the largest first.

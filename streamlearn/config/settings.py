@@ -236,7 +236,7 @@ class Champion(Section):
 
 
 class Batching(Section):
-    size: int = about("The most records in a batch. Results never depend on it.", 16384, ge=1)
+    size: int = about("The most records in a batch. Results never depend on it.", 32768, ge=1)
     wait: Seconds = about("The longest that a record waits for its batch to fill.", "20ms")
 
 
