@@ -15,7 +15,7 @@ from streamlearn.columnar.records import json_value
 from streamlearn.columnar.strings import Strings, copy_bytes
 from streamlearn.contracts.output import Column, Columns, Output
 from streamlearn.formats.output_types import OutputField, fitted
-from streamlearn.formats.render.lines import Pieces, rows_of_pieces
+from streamlearn.formats.render.lines import Pieces, glue_and_columns, rows_of_pieces
 from streamlearn.kernels.decorators import kernel, lean_kernel
 from streamlearn.kernels.intrinsics import store_eight
 
@@ -47,15 +47,7 @@ def messages(output: Output, fields: tuple[OutputField, ...], prefix: bytes) -> 
     if output.columns is None:
         bodies = by_the_library(output.dicts(), fields)
         return Strings.of_bytes([prefix + body + b"\n" for body in bodies])
-    glue = [prefix]
-    columns = []
-    for piece in _pieces(output.columns, fields):
-        if isinstance(piece, bytes):
-            glue[-1] += piece
-        else:
-            columns.append(piece)
-            glue.append(b"")
-    glue[-1] += b"\n"
+    glue, columns = glue_and_columns([prefix, *_pieces(output.columns, fields)])
     return rows_of_pieces(glue, columns, _NULL)
 
 

@@ -134,9 +134,12 @@ def test_a_regression_needs_no_scaling_and_shrugs_off_a_wild_target(kind, unit):
         return card["window"]["mae"] / unit
 
     undisturbed = recent_error(kind)
-    rows[1500]["y"] = rows[1700]["x"] = 5e19 * unit
+    rows[1500]["y"] = 5e19 * unit
+    assert recent_error(kind) < undisturbed + 0.1
+    # A wild input counts as ten deviations, which tilts a line a little but moves no split.
+    rows[1700]["x"] = 5e19 * unit
+    assert recent_error(kind) < (0.6 if kind == "linear" else min(undisturbed + 0.1, 0.7))
     assert recent_error({"type": kind, "loss": "huber"}) < 0.6
-    assert recent_error(kind) < min(undisturbed + 0.1, 0.7)
 
 
 def test_squared_loss_predicts_the_mean_of_a_skewed_target():

@@ -1,7 +1,7 @@
 """Writes columns as JSON Lines or CSV, a whole batch at a time."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,21 +16,13 @@ from streamlearn.kernels.intrinsics import STRIDE
 
 _JSON = 0
 _ENCODER = msgspec.json.Encoder()
+_Column = TypeVar("_Column")
 
 
 def json_lines(output: Output) -> Strings:
     if output.columns is None:
         return Strings.of_bytes([msgspec.json.encode(row) + b"\n" for row in output.dicts()])
-    glue = [b""]
-    columns = []
-    for piece in _json_pieces(output.columns):
-        if isinstance(piece, bytes):
-            glue[-1] += piece
-        else:
-            columns.append(piece)
-            glue.append(b"")
-    glue[-1] += b"\n"
-    return _assemble(glue, columns, _JSON)
+    return _assemble(*glue_and_columns(_json_pieces(output.columns)), _JSON)
 
 
 def csv_lines(output: Output, delimiter: str) -> Strings:
@@ -42,6 +34,20 @@ def csv_lines(output: Output, delimiter: str) -> Strings:
 def csv_header(output: Output, delimiter: str) -> bytes:
     names = {name: Coded.of([name]) for name in _flat(output)}
     return csv_lines(Output(1, names), delimiter).data.tobytes()
+
+
+def glue_and_columns(parts: Iterable[bytes | _Column]) -> tuple[list[bytes], list[_Column]]:
+    """Parts a line into its columns, and the fixed bytes before, between and after them."""
+    glue = [b""]
+    columns = []
+    for part in parts:
+        if isinstance(part, bytes):
+            glue[-1] += part
+        else:
+            columns.append(part)
+            glue.append(b"")
+    glue[-1] += b"\n"
+    return glue, columns
 
 
 def _json_pieces(columns: Columns) -> Iterator[bytes | Column]:
