@@ -82,8 +82,12 @@ class Weights:
         if not (bound and bound.holds_for(batch, slots)):
             bound = self._bind(batch, slots)
             self._bound = bound if isinstance(batch.features, tuple) else None
-        values = batch.values
-        if bound.has_numbers:
+        values, learn = batch.values, batch.learn
+        if bound.has_numbers and self._model.is_regression:
+            # A regression's error has no bound, so one absurd number would tilt the whole line.
+            learn = learn.copy()
+            values = self._scaler.scale(batch, bound.number_slots, is_sound=learn)
+        elif bound.has_numbers:
             values = self._scaler.scale(batch, bound.number_slots)
         if bound.is_new_number is not None:
             values = np.where(bound.is_new_number.take(batch.indices), 0.0, values)
@@ -92,7 +96,7 @@ class Weights:
             batch.indices,
             values,
             batch.predict,
-            batch.learn,
+            learn,
             batch.labels.astype(np.float64),
             _NO_WEIGHTS if batch.weights is None else batch.weights,
             bound.features,

@@ -10,13 +10,21 @@ from streamlearn.kernels.decorators import kernel
 _HUGE = 1e150
 _WIDEST_SCORE = 10.0
 _WIDEST_UPDATE = 30.0
+_ABSURD_SCORE = 1000.0
 _FIRST_HANDOVER = 16
 _LONGEST_HANDOVER = 65536
+_NO_FLAGS = np.zeros(0, np.bool_)
 
 
 @kernel
 def _scale(
-    indptr: Ints, indices: Codes, values: Floats, learn: Flags, columns: Codes, stats: Floats
+    indptr: Ints,
+    indices: Codes,
+    values: Floats,
+    learn: Flags,
+    columns: Codes,
+    stats: Floats,
+    is_sound: Flags,
 ) -> None:
     """`stats[column]` holds two generations of (count, mean, sum of squares).
 
@@ -37,6 +45,14 @@ def _scale(
             values[cell] = min(max(score, -_WIDEST_SCORE), _WIDEST_SCORE)
             if not learn[row]:
                 continue
+            if count >= _FIRST_HANDOVER and abs(score) > _ABSURD_SCORE:
+                # It is left out, but halves the weight of the past, so a lasting change gets in.
+                for age in range(2):
+                    stats[column, age, 0] /= 2
+                    stats[column, age, 2] /= 2
+                if len(is_sound):
+                    is_sound[row] = False
+                continue
             if count >= _FIRST_HANDOVER and abs(score) > _WIDEST_UPDATE:
                 value = mean + np.sign(score) * _WIDEST_UPDATE * spread
             for age in range(2):
@@ -51,9 +67,11 @@ def _scale(
                     stats[column, 1, part] = 0.0
 
 
-def _scaled(raw: Batch, number_columns: Codes, learn: Flags, stats: Floats) -> Floats:
+def _scaled(
+    raw: Batch, number_columns: Codes, learn: Flags, stats: Floats, is_sound: Flags = _NO_FLAGS
+) -> Floats:
     values = raw.values.copy()
-    _scale(raw.indptr, raw.indices, values, learn, number_columns, stats)
+    _scale(raw.indptr, raw.indices, values, learn, number_columns, stats, is_sound)
     return values
 
 
@@ -75,13 +93,17 @@ class Scaler:
         """`number_columns` gives the column of each feature that is a number, and -1 otherwise."""
         return raw.changed(values=self.scale(raw, number_columns), input="numeric", texts=dict)
 
-    def scale(self, raw: Batch, number_columns: Codes) -> Floats:
-        """Like `apply`, but gives only the values."""
+    def scale(self, raw: Batch, number_columns: Codes, is_sound: Flags = _NO_FLAGS) -> Floats:
+        """Like `apply`, but gives only the values.
+
+        `is_sound` may have a flag for each row. It is cleared where a learned row has a number
+        that lies over 1,000 deviations from its mean.
+        """
         highest = int(np.maximum.reduce(number_columns, initial=-1))
         if highest < 0:
             return raw.values
         self._stats = grown(self._stats, highest + 1)
-        return _scaled(raw, number_columns, raw.learn, self._stats)
+        return _scaled(raw, number_columns, raw.learn, self._stats, is_sound)
 
     def peek(self, raw: Batch, number_columns: Codes) -> Batch:
         stats = grown(self._stats, int(number_columns.max(initial=-1)) + 1)

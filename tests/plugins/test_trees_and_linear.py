@@ -134,12 +134,17 @@ def test_a_regression_needs_no_scaling_and_shrugs_off_a_wild_target(kind, unit):
         return card["window"]["mae"] / unit
 
     undisturbed = recent_error(kind)
-    rows[1500]["y"] = 5e19 * unit
-    assert recent_error(kind) < undisturbed + 0.1
-    # A wild input counts as ten deviations, which tilts a line a little but moves no split.
-    rows[1700]["x"] = 5e19 * unit
-    assert recent_error(kind) < (0.6 if kind == "linear" else min(undisturbed + 0.1, 0.7))
+    rows[1500]["y"] = rows[1700]["x"] = 5e19 * unit
     assert recent_error({"type": kind, "loss": "huber"}) < 0.6
+    assert recent_error(kind) < min(undisturbed + 0.1, 0.7)
+
+
+def test_a_linear_regression_follows_a_number_whose_unit_has_changed():
+    rows = [{"x": row["size"], "y": 50 + 2 * row["size"]} for row in events(4000)]
+    for row in rows[1500:]:
+        row["x"] *= 1e6
+    card = run(rows, task="regression", learners=["linear"]).summary["published"]
+    assert card["window"]["mae"] < 0.6
 
 
 def test_squared_loss_predicts_the_mean_of_a_skewed_target():
