@@ -285,6 +285,16 @@ def test_one_stray_label_costs_one_record(place):
     assert [own["prediction"] for own in runs[0].predictions[-2:]] == ["ok", "fraud"]
 
 
+@pytest.mark.parametrize("learner", ["winnow", "linear", "tree_boost"])
+def test_a_full_stop_on_the_first_label_changes_no_score(learner, tmp_path):
+    rows = [{"id": n, "size": n % 7, "y": "spam" if n % 7 > 4 else "ham"} for n in range(60)]
+    clean = run(rows, id="id", learners=[learner]).predictions
+    rows[0]["y"] = "ham."
+    config = {"id": "id", "learners": [learner], "state": tmp_path / "state"}
+    marked = run(rows[:30], **config).predictions + run(rows, **config).predictions
+    assert marked[2:] == clean[2:]
+
+
 def test_classes_can_be_added_and_extended_at_a_restart(tmp_path):
     rows = [{"id": n, "y": "fruad"} for n in range(20)] + [{"id": 20, "y": "fraud"}]
     label = {"column": "y", "positive": "fraud"}

@@ -466,7 +466,7 @@ def _targets(rows: Rows, steps: Steps) -> list[Y]:
     classes = rows.classes
     if not len(classes):
         return list(steps.labels.tolist())
-    objects = classes.as_booleans() if classes.is_binary else classes.values
+    objects = classes.as_booleans() if classes.is_binary else classes.as_first_spelled()
     return [objects[number] for number in np.nan_to_num(steps.labels).astype(np.int64).tolist()]
 
 

@@ -140,7 +140,7 @@ class ClassifierAdapter:
     def class_objects(self, classes: Classes) -> list[Y]:
         if self._is_binary or (classes.is_binary and self._takes_batches):
             return list(classes.as_booleans())
-        return list(classes.values)
+        return classes.as_first_spelled()
 
     def _bind(self, classes: Classes) -> None:
         self._bound_to = classes, list(classes.values)

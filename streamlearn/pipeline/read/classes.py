@@ -28,6 +28,7 @@ class ClassesState(msgspec.Struct):
     numbers: dict[str, int]
     doubted: dict[str, int]
     votes: dict[str, int] | None
+    respelled: dict[int, Json] = {}
 
 
 class Classes:
@@ -54,6 +55,8 @@ class Classes:
         """How often each candidate for the negative class has come, until that is settled."""
         self._doubted: dict[str, int] = {}
         """How often each class with a mark at its end has come, until that is settled."""
+        self._respelled: dict[int, Json] = {}
+        """The first spelling of each class that has since lost or changed its mark."""
         self._is_counting = True
         self._declare()
 
@@ -84,6 +87,7 @@ class Classes:
         twin._numbers = dict(self._numbers)
         twin._by_spelling = {}
         twin._doubted = dict(self._doubted)
+        twin._respelled = dict(self._respelled)
         twin._votes = None if self._votes is None else dict(self._votes)
         return twin
 
@@ -117,6 +121,10 @@ class Classes:
     def implied(self, text: str) -> float:
         """The label that `join.value` or `join.otherwise` stands for."""
         return float(self.find(text) if self._is_classification else text)
+
+    def as_first_spelled(self) -> list[Json]:
+        """What each class is to a learner, which would take a new spelling for a new class."""
+        return [self._respelled.get(number, value) for number, value in enumerate(self.values)]
 
     def as_booleans(self) -> list[bool]:
         """What each of the first two classes is to a binary learner."""
@@ -175,8 +183,9 @@ class Classes:
                 del self._doubted[key]
         elif key not in self._numbers and (twin := self._twin_of(key)) is not None:
             del self._doubted[twin]
-            self._numbers[key] = self._numbers.pop(twin)
-            self._seen[self._numbers[key]] = False
+            number = self._numbers[key] = self._numbers.pop(twin)
+            self._respelled[number] = self.values[number]
+            self._seen[number] = False
             if self._votes and twin in self._votes:
                 self._votes[key] = self._votes.pop(twin)
         elif key not in self._numbers and key != key.rstrip(_END_MARKS) and not self._allowed:
@@ -235,6 +244,7 @@ class Classes:
                 class_key: 1 for class_key, number in self._numbers.items() if number
             } | {key: 0}
             self.values[0] = text
+            self._respelled.pop(0, None)
             self._seen[0] = False
         else:
             self._numbers[key] = len(self)
@@ -243,12 +253,15 @@ class Classes:
         return self._numbers[key]
 
     def get_state(self) -> ClassesState:
-        return ClassesState(self.values, self._seen, self._numbers, self._doubted, self._votes)
+        return ClassesState(
+            self.values, self._seen, self._numbers, self._doubted, self._votes, self._respelled
+        )
 
     def set_state(self, state: ClassesState) -> None:
         self.values = list(state.values)
         self._seen = list(state.seen)
         self._numbers = dict(state.numbers)
         self._doubted = dict(state.doubted)
+        self._respelled = dict(state.respelled)
         self._votes = None if state.votes is None else dict(state.votes)
         self._declare()
