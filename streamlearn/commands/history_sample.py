@@ -13,7 +13,7 @@ from streamlearn.columnar.arrays import Floats
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
-from streamlearn.commands.sample import Sample
+from streamlearn.commands.sample import Sample, count_by_class
 from streamlearn.config.settings import Features
 from streamlearn.connectors.files.ordering import is_plainly_out_of_order
 from streamlearn.contracts.format import Expectations
@@ -129,14 +129,12 @@ def _codes(column: Field, key: Callable[[str], str]) -> Floats:
 
 
 def _classes(labels: Field) -> Counter[str]:
-    classes: Counter[str] = Counter()
-    spellings: dict[str, str] = {}
     counts = Counter(map(str, filter(None, labels.tolist())))
     meanings = Words().meanings(Strings.of(list(counts))).tolist()
-    for (text, count), meaning in zip(counts.items(), meanings, strict=True):
-        if meaning != MAYBE_MISSING:
-            classes[spellings.setdefault(class_key(text), text.strip())] += count
-    return classes
+    for text, meaning in zip(list(counts), meanings, strict=True):
+        if meaning == MAYBE_MISSING:
+            del counts[text]
+    return count_by_class(counts)
 
 
 def _rank_as_time(name: str, times: Floats, kind: str) -> int:

@@ -14,7 +14,7 @@ from streamlearn.columnar.strings import Strings
 from streamlearn.commands.data_files import chunks_of, file_source, plain_context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
-from streamlearn.text.folding import class_key, fold
+from streamlearn.text.folding import END_MARKS, class_key, fold
 from streamlearn.text.wording import quote, suggest
 from streamlearn.values import column_types
 from streamlearn.values.column_types import (
@@ -111,9 +111,18 @@ def _values_by_column(records: Records, rows: Ints) -> dict[str, Values]:
     return columns
 
 
-def _with_label(count: int, name: str, labels: Values, task: str | None) -> Sample:
+def count_by_class(labels: Counter[str]) -> Counter[str]:
+    """Each class goes by its commonest spelling."""
+    classes: Counter[str] = Counter()
     spellings: dict[str, str] = {}
-    classes = Counter(spellings.setdefault(class_key(text), text.strip()) for text in labels.texts)
+    for text, count in labels.most_common():
+        key = class_key(text)
+        classes[spellings.setdefault(key.rstrip(END_MARKS) or key, text.strip())] += count
+    return classes
+
+
+def _with_label(count: int, name: str, labels: Values, task: str | None) -> Sample:
+    classes = count_by_class(Counter(labels.texts))
     given = len(labels) - len(labels.of_form(Form.NO_NUMBER))
     are_numbers = len(labels.of_form(Form.WHOLE, Form.FRACTION)) >= max(1, _MOST * given)
     if task == "regression" and not are_numbers:

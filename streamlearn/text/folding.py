@@ -5,6 +5,8 @@ import re
 import unicodedata
 from decimal import Decimal
 
+END_MARKS = ".,;\N{IDEOGRAPHIC FULL STOP}"
+"""Labels that differ only by one of these at their end are not two classes."""
 _NUMERIC = re.compile(r"[-+]?\d{1,20}(\.\d{0,8})?")
 _FULL_WIDTH = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0xFFE5: 0xA5}
 

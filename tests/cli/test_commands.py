@@ -145,6 +145,14 @@ def test_help_imports_nothing_heavy():
     )
 
 
+def test_init_takes_a_label_with_a_stray_full_stop_for_no_third_class(tmp_path):
+    rows = events(200)
+    clean = cli("init", write_csv(tmp_path / "events.csv", rows), "--label", "y").stdout
+    rows[0]["y"] += "."
+    marked = cli("init", write_csv(tmp_path / "events.csv", rows), "--label", "y").stdout
+    assert marked == clean and "positive:" in marked
+
+
 def test_init_takes_spend_that_is_mostly_zero_for_a_regression_unless_told(tmp_path):
     rows = [{"x": n % 7, "y": 0 if n % 100 else n / 8 + 1} for n in range(1000)]
     spend = write_csv(tmp_path / "spend.csv", rows)

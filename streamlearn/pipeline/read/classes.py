@@ -10,7 +10,7 @@ from streamlearn.aliases import Json
 from streamlearn.columnar.records import json_value
 from streamlearn.config.settings import NO_LABEL, Settings
 from streamlearn.contracts.errors import StreamlearnError
-from streamlearn.text.folding import class_key, fold
+from streamlearn.text.folding import END_MARKS, class_key, fold
 from streamlearn.text.wording import quote, suggest
 from streamlearn.values.words import TRUE_WORDS
 
@@ -19,7 +19,6 @@ TOO_MANY = "classes (limits.classes)"
 _VOTES_TO_SETTLE = 10
 _MOST_CANDIDATES = 100
 _MOST_SPELLINGS = 10_000
-_END_MARKS = ".,;\N{IDEOGRAPHIC FULL STOP}"
 
 
 class ClassesState(msgspec.Struct):
@@ -171,8 +170,8 @@ class Classes:
 
     def _twin_of(self, key: str) -> str | None:
         """The class that this differs from only by a full stop or the like."""
-        stem = key.rstrip(_END_MARKS)
-        twins = (stem + mark for mark in ("", *_END_MARKS))
+        stem = key.rstrip(END_MARKS)
+        twins = (stem + mark for mark in ("", *END_MARKS))
         return next((twin for twin in twins if twin in self._numbers), None) if stem else None
 
     def _weigh_end_mark(self, key: str) -> None:
@@ -188,7 +187,7 @@ class Classes:
             self._seen[number] = False
             if self._votes and twin in self._votes:
                 self._votes[key] = self._votes.pop(twin)
-        elif key not in self._numbers and key != key.rstrip(_END_MARKS) and not self._allowed:
+        elif key not in self._numbers and key != key.rstrip(END_MARKS) and not self._allowed:
             self._doubted[key] = 1
 
     def _is_a_vote(self, key: str, number: int | None) -> bool:
