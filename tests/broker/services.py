@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import ssl
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,10 +18,11 @@ Reply = tuple[int, dict[str, Any]]
 class Service:
     """Can be stopped, and started again on its port. `login` is `user:password`."""
 
-    def __init__(self, login: str | None = None) -> None:
+    def __init__(self, login: str | None = None, tls: ssl.SSLContext | None = None) -> None:
         self._port = free_port()
+        self._tls = tls
         self._login = login and f"Basic {base64.b64encode(login.encode()).decode()}"
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._port}"
         self.asked: list[str] = []
         self.start()
 
@@ -48,6 +50,8 @@ class Service:
                 pass
 
         self._server = HTTPServer(("127.0.0.1", self._port), Handler)
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def close(self) -> None:
@@ -58,10 +62,10 @@ class Service:
 class SchemaRegistry(Service):
     """Keeps each schema as it was given, and checks no compatibility."""
 
-    def __init__(self, login: str | None = None) -> None:
+    def __init__(self, login: str | None = None, tls: ssl.SSLContext | None = None) -> None:
         self.schemas: list[dict[str, Any]] = []
         self.subjects: dict[str, list[int]] = {}
-        super().__init__(login)
+        super().__init__(login, tls)
 
     def answer(self, path: str, body: bytes | None) -> Reply:
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):

@@ -4,8 +4,10 @@ import contextlib
 import gzip
 import json
 import resource
+import select
 import socket
 import sys
+from http.client import HTTPConnection
 
 import pytest
 
@@ -56,6 +58,18 @@ def test_upgrades_encodings_wrappers_and_slow_requests(start, config):
         slow.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
         assert slow.recv(100) == b""
     assert "Traceback" not in client.process.log()
+
+
+@pytest.mark.parametrize(("http", "is_kept"), [({}, True), ({"keep_alive": "1s"}, False)])
+def test_an_idle_connection_outlasts_uvicorns_five_seconds(start, tmp_path, http, is_kept):
+    posting = {"source": {"type": "http"}, "id": "id", "state": "state"}
+    config = write_config(tmp_path, http={"port": 0, **http}, **posting)
+    client = connect(start("run", config))
+    with contextlib.closing(HTTPConnection("127.0.0.1", client.base_url.port, 20)) as balancer:
+        balancer.request("POST", "/events", json.dumps(events(1)))
+        balancer.getresponse().read()
+        closed, _, _ = select.select([balancer.sock], [], [], 7 if is_kept else 30)
+    assert bool(closed) != is_kept
 
 
 def test_idle_connections_leave_files_for_the_checkpoints(start, config):

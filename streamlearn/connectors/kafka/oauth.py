@@ -15,7 +15,7 @@ from streamlearn.connectors.kafka.registry import checked_url, context_trusting
 from streamlearn.contracts.errors import StreamlearnError
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 _SHARE_OF_LIFE = 0.7
 _USUAL_LIFE = 300
@@ -64,7 +64,7 @@ class Tokens:
         return self._oauth.extensions
 
     def _renew(self) -> None:
-        import httpx
+        import httpx2
         from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 
         oauth = self._oauth
@@ -81,7 +81,7 @@ class Tokens:
                 granted = client.fetch_token(oauth.token_url, grant_type="client_credentials")
             self._token = granted["access_token"]
             life = float(granted.get("expires_in", _USUAL_LIFE))
-        except httpx.HTTPError as failure:
+        except httpx2.HTTPError as failure:
             if "CERTIFICATE_VERIFY_FAILED" in str(failure):
                 raise StreamlearnError(
                     f"The certificate of {oauth.token_url} is not trusted. Check "
@@ -95,7 +95,7 @@ class Tokens:
         self._renew_at = time.monotonic() + _SHARE_OF_LIFE * life
 
 
-def _raise_if_busy(response: "httpx.Response") -> None:
+def _raise_if_busy(response: "httpx2.Response") -> None:
     if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
         response.raise_for_status()
 
