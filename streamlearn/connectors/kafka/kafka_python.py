@@ -51,11 +51,17 @@ class KafkaPythonClient:
         }
 
     def _reader(self, group: str | None, **options: object) -> kafka.KafkaConsumer:
-        fixed = {"enable_auto_commit": False, "allow_auto_create_topics": False}
-        fixed["metrics_enabled"] = False
-        return kafka.KafkaConsumer(
-            group_id=group, metadata_max_age_ms=10_000, **fixed, **options, **self._common
+        consumer = kafka.KafkaConsumer(
+            group_id=group,
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+            metadata_max_age_ms=10_000,
+            **options,
+            **self._common,
         )
+        whole_batches.look_topics_up_promptly(consumer)
+        return consumer
 
     def consumer(
         self, group: str | None, fetch_wait: float, record_bytes: int = RecordLimits.record_bytes
@@ -83,6 +89,7 @@ class KafkaPythonClient:
             batch_size=1 << 18,
             **self._common,
         )
+        whole_batches.look_topics_up_promptly(producer)
         if transactional_id:
             with contextlib.ExitStack() as on_failure:
                 on_failure.callback(producer.close, timeout=0)
@@ -321,7 +328,7 @@ class _KafkaPythonMember:
     def assignment(self) -> set[int]:
         # A join that ends between two polls starts again, so this thread does little but poll.
         self._consumer.pause(*self._consumer.assignment())
-        self._consumer.poll(500, 1)
+        self._consumer.poll(100, 1)
         return {part.partition for part in self._consumer.assignment()}
 
     def close(self) -> None:

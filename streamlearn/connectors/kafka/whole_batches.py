@@ -28,6 +28,7 @@ from streamlearn.connectors.kafka import record_codec as codec
 from streamlearn.connectors.kafka.messages import Messages
 
 _RECEIVED_AT_ONCE = 1 << 20
+_METADATA_BACKOFF_MS = 20
 
 
 class Fetched(NamedTuple):
@@ -95,6 +96,12 @@ def _whole_batches_for(record_bytes: int) -> type:
 def fetch_whole_batches(consumer: kafka.KafkaConsumer, record_bytes: int) -> None:
     """Its `poll` then gives `Fetched`, and single records only for formats before Kafka 0.11."""
     consumer._fetcher.PartitionRecords = _whole_batches_for(record_bytes)
+
+
+def look_topics_up_promptly(client: kafka.KafkaConsumer | kafka.KafkaProducer) -> None:
+    """The library waits 100 ms before each new topic, whatever its `retry_backoff_ms`."""
+    cluster = client._cluster if isinstance(client, kafka.KafkaConsumer) else client._metadata
+    cluster.config["retry_backoff_ms"] = _METADATA_BACKOFF_MS
 
 
 def _receive_in_bulk(transport: KafkaTCPTransport) -> tuple[bytes, Exception | None]:
