@@ -194,11 +194,7 @@ class Booster(Refitting):
         if self._shape.loss != LOG_LOSS:
             values = bound.centre + bound.scale * answers.outputs[:, 0]
             return BatchResult(None, self._at_least_zero(values, part), contributions)
-
-        chances = answers.outputs
-        if chances.shape[1] == 1:
-            chances = np.concatenate((1 - chances, chances), axis=1)[:, : self._class_count]
-        chances = chances / np.add.reduce(chances, axis=1, keepdims=True)
+        chances = predictor.class_chances(answers.outputs, self._class_count)
         return BatchResult(chances, None, contributions)
 
     def _at_least_zero(self, values: Array, part: Batch) -> Array:
@@ -246,13 +242,9 @@ class Booster(Refitting):
         self, rows: predictor.TreeRows, bound: _BoundInputs, answers: predictor.TreeAnswers
     ) -> Array:
         """Toward the most probable class, or for a regression upward."""
-        columns = answers.outputs.argmax(axis=1)
-        factors = rows.predict * bound.scale
-        if self._shape.loss == LOG_LOSS and self._class_count <= 2:
-            factors = np.where(answers.outputs[:, 0] > 0.5, factors, -factors)
+        is_binary = self._shape.loss == LOG_LOSS and self._class_count <= 2
         credits = explainer.Credits(
-            columns,
-            factors,
+            *explainer.directions(answers.outputs, rows.predict, bound.scale, is_binary),
             bound.feature_accounts,
             bound.input_accounts,
             np.empty((bound.input_accounts.size + 1, predictor.BLOCK)),

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, inlined, lean_kernel
+from streamlearn import Array, inlined, kernel, lean_kernel
+from streamlearn_boost.extremes import place_of_largest
 from streamlearn_boost.inputs import Inputs
 from streamlearn_boost.predictor import BLOCK, Forest, TreeRows, TreeScratch, load_block
 
@@ -27,6 +28,20 @@ class Credits(NamedTuple):
     """By row and input."""
     by_cell: Array
     """It holds the terms to begin with."""
+
+
+@kernel
+def directions(
+    outputs: Array, predict: Array, scale: float, is_binary: bool
+) -> tuple[Array, Array]:
+    """The `columns` and `factors` of Credits that point to the most probable class."""
+    columns = np.empty(len(outputs), np.int64)
+    factors = np.empty(len(outputs))
+    for row in range(len(outputs)):
+        columns[row] = place_of_largest(outputs[row])
+        is_negative = is_binary and not outputs[row, 0] > 0.5
+        factors[row] = predict[row] * (-scale if is_negative else scale)
+    return columns, factors
 
 
 @lean_kernel

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, lean_kernel
+from streamlearn import Array, kernel, lean_kernel
 from streamlearn_boost.extremes import place_of_largest, place_of_least
 from streamlearn_boost.inputs import Inputs, standard_score
 from streamlearn_boost.loss import LOG_LOSS, QUANTILE, SQUARED, number_slopes
@@ -325,3 +325,20 @@ def follow(
                 _note_reasons(rows, place, chosen, forest, scratch, answers)
             if rows.learn[row]:
                 answers.errors[row] = _learn(rows, place, chosen, forest, leaves, scratch)
+
+
+@kernel
+def class_chances(outputs: Array, class_count: int) -> Array:
+    """They add up to 1. Two classes have shared one column of `outputs`."""
+    chances = np.empty((len(outputs), class_count))
+    for row in range(len(outputs)):
+        total = 0.0
+        for column in range(class_count):
+            if outputs.shape[1] > 1:
+                chances[row, column] = outputs[row, column]
+            else:
+                chances[row, column] = outputs[row, 0] if column else 1 - outputs[row, 0]
+            total += chances[row, column]
+        for column in range(class_count):
+            chances[row, column] /= total
+    return chances

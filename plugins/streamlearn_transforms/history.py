@@ -95,7 +95,8 @@ class EventHistory:
     def run(self, steps: WindowSteps) -> Array:
         """The statistics, with a row for each span and statistic, and a column for each step."""
         rules = self._rules
-        out = np.zeros((rules.lengths.size * rules.stats.size, steps.now.size)) + np.nan
+        out = np.empty((rules.lengths.size * rules.stats.size, steps.now.size))
+        out[...] = np.nan
         if self._resolution:
             steps = steps._replace(
                 times=steps.times // self._resolution + _LATE_IN_A_PERIOD,

@@ -17,9 +17,9 @@ from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.schemas import Schema
 from streamlearn.formats.connect_values import decimal_of
 
-# A registry takes these files as known, and so lists no reference for them.
 # Absent fields and the messages around a value are counted too, so the exact check comes later.
 _FIELDS_FOR_A_VALUE = 10
+# A registry takes these files as known, and so lists no reference for them.
 _KNOWN_FILES = {
     "google/protobuf/": "google.protobuf.",
     "google/type/": "google.type.",

@@ -1,6 +1,7 @@
 """Runs the score stage: publishes the champion's answers, and scores everyone's."""
 
 import bisect
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import Settings
+from streamlearn.kernels.decorators import inlined, kernel
 from streamlearn.pipeline.answers import (
     PUBLISHED,
     AnswerLayout,
@@ -401,13 +403,20 @@ def _drift_fields(learner: str, drift: DetectedDrift) -> JsonObject:
     return {"kind": "drift", "learner": learner, "reset": drift.resets, "errors": errors}
 
 
+@inlined
+def _log_odds(score: float) -> float:
+    score = min(max(score, 1e-15), 1 - 1e-15)
+    return math.log(score / (1 - score))
+
+
+@kernel
 def _averaged(one: Floats, other: Floats) -> Floats:
     """By the mean of two learners' log odds. If one has no score, the other's stands."""
-    scores = np.minimum(np.maximum(np.array((one[2], other[2])), 1e-15), 1 - 1e-15)
-    first, second = np.log(scores / (1 - scores))
-    log_odds = (
-        np.where(np.isnan(first), second, first) + np.where(np.isnan(second), first, second)
-    ) / 2
-    score = 1 / (1 + np.exp(-log_odds))
-    # Adding the score times nothing keeps a NaN.
-    return np.array(((score > 0.5) + 0 * score, 1 - score, score))
+    answers = np.full(one.shape, np.nan)
+    for step in range(one.shape[1]):
+        first = other[2, step] if np.isnan(one[2, step]) else one[2, step]
+        second = first if np.isnan(other[2, step]) else other[2, step]
+        if not np.isnan(first):
+            score = 1 / (1 + math.exp(-(_log_odds(first) + _log_odds(second)) / 2))
+            answers[0, step], answers[1, step], answers[2, step] = score > 0.5, 1 - score, score
+    return answers
