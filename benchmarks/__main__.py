@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import (
     avro,
+    bandits,
     files,
     fortnight,
     growth,
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "trees": learners.trees,
     "accuracy": learners.accuracy,
     "tasks": tasks.compare,
+    "bandits": bandits.compare,
     "kafka": topics.throughput,
     "avro": avro.compare,
     "latency": topics.latency,

@@ -41,7 +41,7 @@ def data_path(name: str) -> Path:
     return next(Path(os.environ["STREAMLEARN_DATA"]).absolute().glob(f"{name}.csv*"))
 
 
-def _encoded(name: str, input: Any) -> Pairs:
+def encoded(name: str, input: Any) -> Pairs:
     encoder = streamlearn.Encoder(input, columns={"text": "text"})
     chunks = chunks_of(file_source(data_path(name)), plain_context(Expectations(known=["label"])))
     records = [record for chunk in chunks for record in chunk.records.dicts()]
@@ -68,7 +68,7 @@ def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
     from river import forest
 
     for name in ("elec", "adult"):
-        pairs = _encoded(name, "raw")
+        pairs = encoded(name, "raw")
         nominal = [key for key, value in pairs[0][0].items() if isinstance(value, str)] or None
         peer = forest.ARFClassifier(10, nominal_attributes=nominal, seed=0)
         source = {"type": "file", "path": data_path(name)}
@@ -87,7 +87,7 @@ def _boosting(folder: Path) -> Iterator[tuple[str, ...]]:
 
 
 def _moa(name: str, folder: Path) -> moa.Outcome:
-    return moa.forest([x | {"label": y} for x, y in _encoded(name, "raw")], folder)
+    return moa.forest([x | {"label": y} for x, y in encoded(name, "raw")], folder)
 
 
 def trees(folder: Path) -> None:
@@ -165,7 +165,7 @@ def _vowpal_wabbit(name: str) -> float:
     """Its defaults, on the same encoding as river's linear model."""
     import vowpalwabbit
 
-    pairs, numbers, right = _encoded(name, "numeric"), dict[str, int](), 0
+    pairs, numbers, right = encoded(name, "numeric"), dict[str, int](), 0
     classes = list(dict.fromkeys(y for _, y in pairs))
     model = vowpalwabbit.Workspace(f"--quiet --oaa {len(classes)}")
     for x, y in pairs:

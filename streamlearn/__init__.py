@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from streamlearn.commands.export import load as load
     from streamlearn.commands.run import run as run
     from streamlearn.commands.session import Session as Session
+    from streamlearn.contracts.actions import Actions as Actions
+    from streamlearn.contracts.actions import choose as choose
     from streamlearn.contracts.batch import Batch as Batch
     from streamlearn.contracts.batch import BatchResult as BatchResult
     from streamlearn.contracts.batch import Feature as Feature
@@ -88,6 +90,7 @@ _HOMES = {
     "commands.export": ["Model", "load"],
     "commands.run": ["run"],
     "commands.session": ["Session"],
+    "contracts.actions": ["Actions", "choose"],
     "contracts.batch": ["Batch", "BatchResult", "Feature", "Text", "tokenize"],
     "contracts.chunk": ["Chunk"],
     "contracts.classifier": ["BatchClassifier", "ClassWeight"],

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from streamlearn_boost.inputs import (
 from streamlearn_boost.loss import LOG_LOSS, SQUARED, odds_of, spread, start_fit
 from streamlearn_boost.predictor import COPIES, TUNING, Forest
 from streamlearn_boost.refitting import Refitting
-from streamlearn_boost.sampled_window import SampledTrainingWindow
+from streamlearn_boost.sampled_window import SampledTrainingWindow, are_zeros_and_ones
 from streamlearn_boost.window import GRID, FeatureColumns
 
 # Past this many classes each gets fewer rounds and longer steps, so that a refit stays short.
@@ -73,12 +73,12 @@ class Booster(Refitting):
         self._class_count = 0
         self.window = SampledTrainingWindow(window)
         self.inputs = no_inputs()
-        self.forest = self._bare_forest(width=1, rounds=0, errors=np.zeros(COPIES))
+        self.forest = self._bare_forest(shape.loss, width=1, rounds=0, errors=np.zeros(COPIES))
 
-    def _bare_forest(self, width: int, rounds: int, errors: Array) -> Forest:
+    def _bare_forest(self, loss: int, width: int, rounds: int, errors: Array) -> Forest:
         trees = np.zeros((width, rounds, 2 * self._shape.leaves - 1), NODE)
-        centre = 0.0 if self._shape.loss == LOG_LOSS else np.nan
-        tuning = np.array([(self._shape.loss, 1 - 1 / _ERROR_MEMORY, centre, 1, 1, 0)], TUNING)
+        centre = 0.0 if loss == LOG_LOSS else np.nan
+        tuning = np.array([(loss, 1 - 1 / _ERROR_MEMORY, centre, 1, 1, 0)], TUNING)
         terms = np.zeros((1 + len(self.window.features), width, COPIES))
         return Forest(trees, np.zeros((*trees.shape, COPIES)), terms, errors, tuning)
 
@@ -99,17 +99,20 @@ class Booster(Refitting):
         self._has_negative_target = self.window.has_negative_target()
         width = self._class_count if self._class_count > 2 else 1
         rounds = math.ceil(self._shape.rounds * min(1, math.sqrt(_CLASSES_IN_FULL / width)))
+        # The mean of zeros and ones, such as clicks, is a chance, which log loss fits better.
+        is_a_chance = self._shape.loss == SQUARED and are_zeros_and_ones(columns.labels)
+        loss = LOG_LOSS if is_a_chance else self._shape.loss
         self.forest = self._bare_forest(
-            width, rounds * bool(len(columns.labels)), self.forest.errors
+            loss, width, rounds * bool(len(columns.labels)), self.forest.errors
         )
         if len(columns.labels):
             self.forest.tuning["memory"] = 1 - 1 / (_ERROR_MEMORY * self.window.reach)
-            self._fit(columns, columns.weights * self.window.stands_for)
+            shape = replace(self._shape, loss=loss)
+            self._fit(shape, columns, columns.weights * self.window.stands_for)
 
-    def _fit(self, columns: FeatureColumns, weights: Array) -> None:
-        shape = self._shape
+    def _fit(self, shape: Shape, columns: FeatureColumns, weights: Array) -> None:
         trees, leaves, terms, _, tuning = self.forest
-        targets = self._targets(columns)
+        targets = self._targets(shape, columns)
         commonest = np.sort(np.argsort(-targets.sum(axis=1), kind="stable")[:MOST_SLANTS])
         slanted = targets[commonest] if shape.loss == SQUARED else targets[commonest].clip(-8, 8)
         self.inputs, values = choose_inputs(columns, slanted, weights, has_slants=shape.leaves > 2)
@@ -124,7 +127,7 @@ class Booster(Refitting):
             if shape.loss != LOG_LOSS and len(self.inputs.slants):
                 tuning["slope"] = 1
                 scores += values[-1]
-            table[0] = self._bias(column_targets - scores, weights)
+            table[0] = _bias(shape, column_targets - scores, weights)
             scores += table[0]
             if column_targets.max() > column_targets.min():
                 fit = start_fit(shape.loss, column_targets, weights, scores, shape.quantile)
@@ -135,19 +138,9 @@ class Booster(Refitting):
             terms[:, column] = (np.rint(table * GRID) / GRID)[:, None]
         leaves[:] = trees["value"][..., None]
 
-    def _bias(self, targets: Array, weights: Array) -> float:
-        """The best single answer."""
-        if self._shape.loss == LOG_LOSS:
-            return math.log(odds_of(targets > 0, weights))
-        if self._shape.loss == SQUARED:
-            return float(np.average(targets, weights=weights))
-        return float(
-            np.quantile(targets, self._shape.quantile, weights=weights, method="inverted_cdf")
-        )
-
-    def _targets(self, columns: FeatureColumns) -> Array:
+    def _targets(self, shape: Shape, columns: FeatureColumns) -> Array:
         """By column and row. For a regression, this also sets the centre and the scale."""
-        if self._shape.loss == LOG_LOSS:
+        if shape.loss == LOG_LOSS:
             classes = np.arange(self._class_count) if self._class_count > 2 else np.ones(1)
             return np.equal(columns.labels, classes[:, None]).astype(np.float64)
         targets = np.clip(columns.labels, -1e150, 1e150)
@@ -243,8 +236,15 @@ class Booster(Refitting):
     ) -> Array:
         """Toward the most probable class, or for a regression upward."""
         is_binary = self._shape.loss == LOG_LOSS and self._class_count <= 2
+        columns, factors = explainer.directions(
+            answers.outputs, rows.predict, bound.scale, is_binary
+        )
+        if self._shape.loss == SQUARED and self.forest.tuning["loss"][0] == LOG_LOSS:
+            # From log odds to the label's unit, by the slope at the prediction.
+            factors *= answers.outputs[:, 0] * (1 - answers.outputs[:, 0])
         credits = explainer.Credits(
-            *explainer.directions(answers.outputs, rows.predict, bound.scale, is_binary),
+            columns,
+            factors,
             bound.feature_accounts,
             bound.input_accounts,
             np.empty((bound.input_accounts.size + 1, predictor.BLOCK)),
@@ -279,6 +279,15 @@ class Booster(Refitting):
         self._has_negative_target = state.get("has_negative_target", True)
         self.inputs = Inputs(**_copies(state["inputs"]))
         self.forest = Forest(**_copies(state["forest"]))
+
+
+def _bias(shape: Shape, targets: Array, weights: Array) -> float:
+    """The best single answer."""
+    if shape.loss == LOG_LOSS:
+        return math.log(odds_of(targets > 0, weights))
+    if shape.loss == SQUARED:
+        return float(np.average(targets, weights=weights))
+    return float(np.quantile(targets, shape.quantile, weights=weights, method="inverted_cdf"))
 
 
 def _farthest_sane(gaps: Array) -> float:

@@ -58,8 +58,10 @@ class SampledTrainingWindow(TrainingWindow):
             self.extend(batch, cell_slots, np.asarray(classes, np.int32))
 
     def _choose(self, rows: HeldRows) -> Array:
-        labels = rows.labels
         notes = np.concatenate(self._notes)
+        # A regression's zeros and ones are as good as classes.
+        targets = notes["target"]
+        labels = targets.astype(np.int32) if are_zeros_and_ones(targets) else rows.labels
         age = self._seen - notes["serial"]
         kept = age <= self._size
         if not kept.all() and labels.max() > labels.min():
@@ -146,6 +148,12 @@ class SampledTrainingWindow(TrainingWindow):
         self._seen = state["seen"]
         self._set_aside = tuple(map(tuple, state.get("set_aside", ())))
         self._complete_from = state.get("complete_from", -1)
+
+
+def are_zeros_and_ones(targets: Array) -> bool:
+    """Some of each."""
+    ones = np.count_nonzero(targets == 1)
+    return bool(0 < ones < targets.size == ones + np.count_nonzero(targets == 0))
 
 
 def _thin(notes: Array, kept: Array, rows: Array, most: int) -> None:

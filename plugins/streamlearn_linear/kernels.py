@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, inlined, lean_kernel
+from streamlearn import Actions, Array, choose, inlined, kernel, lean_kernel
 
 MEAN, CERTAINTY = range(2)
 BIAS_ROW = 0
@@ -61,6 +61,7 @@ class LinearModel(NamedTuple):
     bias_prior: float
     pair_prior: float
     drift: float
+    pair_drift: float = 0.0
 
 
 class RowScratch(NamedTuple):
@@ -102,6 +103,28 @@ def _place(model: LinearModel, digest: int, column: int) -> int:
     return ((digest + column) * 0x2545F4914F6CDD1D >> 32) & (len(model.pairs) - 1)
 
 
+@kernel
+def pair_weights(model: LinearModel, digests: Array) -> Array:
+    weights = np.empty((len(digests), 2))
+    for number, digest in enumerate(digests):
+        for part in (MEAN, CERTAINTY):
+            weights[number, part] = model.pairs[_place(model, digest, 0), part]
+    return weights
+
+
+@lean_kernel
+def _add_cells(
+    rows: LinearRows, row: int, table: Array, score: float, variance: float
+) -> tuple[float, float]:
+    for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        feature = rows.features[np.uint32(rows.indices[cell])]
+        weight_row = np.uint32(feature["row"])
+        value = rows.values[cell]
+        score += table[weight_row, MEAN] * value
+        variance += _reach(table, weight_row, feature["prior"], value) * value
+    return score, variance
+
+
 @lean_kernel
 def _score(
     rows: LinearRows,
@@ -112,14 +135,8 @@ def _score(
     column: int,
 ) -> None:
     table = model.weights[column]
-    score = table[BIAS_ROW, MEAN]
     variance = model.bias_prior - table[BIAS_ROW, CERTAINTY]
-    for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
-        feature = rows.features[np.uint32(rows.indices[cell])]
-        weight_row = np.uint32(feature["row"])
-        value = rows.values[cell]
-        score += table[weight_row, MEAN] * value
-        variance += _reach(table, weight_row, feature["prior"], value) * value
+    score, variance = _add_cells(rows, row, table, table[BIAS_ROW, MEAN], variance)
     for pair in range(pair_count):
         place = _place(model, scratch.digests[pair], column)
         value = scratch.products[pair]
@@ -143,6 +160,17 @@ def _move(
 
 
 @lean_kernel
+def _move_cells(
+    rows: LinearRows, row: int, table: Array, pull: float, curve: float, drift: float
+) -> None:
+    for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        feature = rows.features[np.uint32(rows.indices[cell])]
+        weight_row = np.uint32(feature["row"])
+        reach = _reach(table, weight_row, feature["prior"], rows.values[cell])
+        _move(table, weight_row, reach, pull, curve, drift)
+
+
+@lean_kernel
 def _update(
     rows: LinearRows,
     row: int,
@@ -155,17 +183,7 @@ def _update(
 ) -> None:
     table = model.weights[column]
     _move(table, BIAS_ROW, _reach(table, BIAS_ROW, model.bias_prior, 1.0), pull, curve, model.drift)
-    for cell in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
-        feature = rows.features[np.uint32(rows.indices[cell])]
-        weight_row = np.uint32(feature["row"])
-        _move(
-            table,
-            weight_row,
-            _reach(table, weight_row, feature["prior"], rows.values[cell]),
-            pull,
-            curve,
-            model.drift,
-        )
+    _move_cells(rows, row, table, pull, curve, model.drift)
     # Two pairs may share a weight, so all are measured before any moves: then their order is moot.
     for pair in range(pair_count):
         place = _place(model, scratch.digests[pair], column)
@@ -177,8 +195,15 @@ def _update(
             scratch.reaches[pair],
             pull,
             curve,
-            0.0,
+            model.pair_drift,
         )
+
+
+@lean_kernel
+def _explain_cells(rows: LinearRows, row: int, table: Array, factor: float, out: Array) -> None:
+    for cell in range(rows.indptr[row], rows.indptr[row + 1]):
+        weight_row = rows.features[rows.indices[cell]]["row"]
+        out[cell] = factor * table[weight_row, MEAN] * rows.values[cell]
 
 
 @lean_kernel
@@ -193,9 +218,7 @@ def _explain(
     out: Array,
 ) -> None:
     """A pair's part is split between its two features."""
-    for cell in range(rows.indptr[row], rows.indptr[row + 1]):
-        weight_row = rows.features[rows.indices[cell]]["row"]
-        out[cell] = factor * model.weights[column, weight_row, MEAN] * rows.values[cell]
+    _explain_cells(rows, row, model.weights[column], factor, out)
     for pair in range(pair_count):
         push = (
             model.pairs[_place(model, scratch.digests[pair], column), MEAN] * scratch.products[pair]
@@ -292,6 +315,34 @@ def _reined_in(error: float, variance: float, model: LinearModel) -> float:
 
 
 @lean_kernel
+def _step_toward(
+    target: float,
+    rows: LinearRows,
+    row: int,
+    model: LinearModel,
+    scratch: RowScratch,
+    is_squared: bool,
+    quantile: float,
+) -> tuple[float, float]:
+    """The pull and the curve for the row that was just scored. The first only sets the bias."""
+    running = model.running[0]
+    weight = _weight_of(rows, row, model)
+    error = min(max(target, -1e150), 1e150) - scratch.scores[0]
+    if running["rows"] == 1:
+        model.weights[0, BIAS_ROW, MEAN] = error
+        return 0.0, 0.0
+    if is_squared:
+        error = _unless_absurd(error, model)
+    else:
+        error = _reined_in(error, scratch.variances[0], model)
+    if quantile and error:
+        # The loss has no curve. That of normal errors as large as the usual ones stands in.
+        error = (quantile - (error < 0)) * running["error"] / (2 * quantile * (1 - quantile))
+    curve = 1 / (1 / weight + scratch.variances[0])
+    return curve * error, curve
+
+
+@lean_kernel
 def regress(
     rows: LinearRows,
     model: LinearModel,
@@ -311,19 +362,85 @@ def regress(
         answers.outputs[row, 0] = scratch.scores[0] if running["rows"] else np.nan
         if len(answers.contributions) and rows.predict[row]:
             _explain(rows, row, model, scratch, pair_count, 0, 1.0, answers.contributions)
-        if not rows.learn[row]:
+        if rows.learn[row]:
+            target = rows.targets[row]
+            pull, curve = _step_toward(target, rows, row, model, scratch, is_squared, quantile)
+            if curve:
+                _update(rows, row, model, scratch, pair_count, 0, pull, curve)
+
+
+@lean_kernel
+def _cross(rows: LinearRows, event: int, action: int, scratch: RowScratch, count: int) -> int:
+    """Lists the pairs of an event's features with an action's, after `count` others."""
+    for other_cell in range(rows.indptr[action], rows.indptr[action + 1]):
+        digest = rows.features[rows.indices[other_cell]]["digest"]
+        first = rows.indptr[event]
+        for cell in range(first, min(rows.indptr[event + 1], first + MOST_PAIRS - count)):
+            scratch.digests[count] = rows.features[rows.indices[cell]]["digest"] * digest
+            scratch.products[count] = rows.values[cell] * rows.values[other_cell]
+            scratch.cells[count, 0] = cell
+            scratch.cells[count, 1] = other_cell
+            count += 1
+    return count
+
+
+@lean_kernel
+def _estimate(
+    rows: LinearRows, event: int, action: int, model: LinearModel, room: int, score: float
+) -> float:
+    """Adds an action's own part to its event's score, and that of up to `room` of their pairs."""
+    for other_cell in range(np.uint64(rows.indptr[action]), np.uint64(rows.indptr[action + 1])):
+        feature = rows.features[np.uint32(rows.indices[other_cell])]
+        weight = model.weights[0, np.uint32(feature["row"]), MEAN]
+        first = rows.indptr[event]
+        count = min(rows.indptr[event + 1] - first, room)
+        for cell in range(np.uint64(first), np.uint64(first + count)):
+            digest = rows.features[np.uint32(rows.indices[cell])]["digest"] * feature["digest"]
+            weight += model.pairs[np.uint64(_place(model, digest, 0)), MEAN] * rows.values[cell]
+        room -= count
+        score += weight * rows.values[other_cell]
+    return score
+
+
+@lean_kernel
+def regress_actions(
+    rows: LinearRows,
+    actions: Actions,
+    model: LinearModel,
+    scratch: RowScratch,
+    answers: LinearAnswers,
+    is_squared: bool,
+    quantile: float,
+) -> None:
+    """A reward is a sum over the event's features, the action's, and each pair of the two."""
+    estimates = answers.outputs[:, 0]
+    table = model.weights[0]
+    for step in range(len(actions.draws)):
+        event = actions.starts[step]
+        own_pairs = _list_pairs(rows, event, scratch)
+        _score(rows, event, model, scratch, own_pairs, 0)
+        score = scratch.scores[0] if model.running[0]["rows"] else np.nan
+        estimates[event] = np.nan
+        for row in range(event + 1, actions.starts[step + 1]):
+            room = MOST_PAIRS - own_pairs
+            estimates[row] = (
+                _estimate(rows, event, row, model, room, score) if rows.predict[row] else np.nan
+            )
+        action = choose(actions, step, estimates, rows.targets)
+        drawn = actions.drawn[step]
+        if len(answers.contributions) and drawn >= 0:
+            _explain_cells(rows, drawn, table, 1.0, answers.contributions)
+            pair_count = _cross(rows, event, drawn, scratch, own_pairs)
+            _explain(rows, event, model, scratch, pair_count, 0, 1.0, answers.contributions)
+        if action < 0 or not (rows.learn[event] and rows.learn[action]):
             continue
-        weight = _weight_of(rows, row, model)
-        error = min(max(rows.targets[row], -1e150), 1e150) - scratch.scores[0]
-        if running["rows"] == 1:
-            model.weights[0, BIAS_ROW, MEAN] = error
-            continue
-        if is_squared:
-            error = _unless_absurd(error, model)
-        else:
-            error = _reined_in(error, scratch.variances[0], model)
-        if quantile and error:
-            # The loss has no curve. That of normal errors as large as the usual ones stands in.
-            error = (quantile - (error < 0)) * running["error"] / (2 * quantile * (1 - quantile))
-        curve = 1 / (1 / weight + scratch.variances[0])
-        _update(rows, row, model, scratch, pair_count, 0, curve * error, curve)
+        pair_count = _cross(rows, event, action, scratch, own_pairs)
+        _score(rows, event, model, scratch, pair_count, 0)
+        scratch.scores[0], scratch.variances[0] = _add_cells(
+            rows, action, table, scratch.scores[0], scratch.variances[0]
+        )
+        target = rows.targets[action]
+        pull, curve = _step_toward(target, rows, event, model, scratch, is_squared, quantile)
+        if curve:
+            _update(rows, event, model, scratch, pair_count, 0, pull, curve)
+            _move_cells(rows, action, table, pull, curve, model.drift)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from streamlearn import (
+    Actions,
     Array,
     Batch,
     BatchClassifier,
@@ -21,6 +22,9 @@ from streamlearn_linear.weights import Interactions, Priors, Weights
 
 _FOR_CLASSES = Priors(bias=16.0, number=1.0, category=2.0, token=1.0, pair=0.2, drift=1e-5)
 _FOR_NUMBERS = Priors(bias=10.0, number=4.0, category=0.2, token=0.1, pair=0.03, drift=1e-5)
+_FOR_REWARDS = Priors(bias=10.0, number=0.02, category=0.02, token=0.02, pair=0.05, drift=1e-6)
+_MOST_PAIRED = 200
+"""In a description, the features whose pairs are looked at."""
 
 
 class Linear(BatchClassifier):
@@ -70,7 +74,7 @@ class Linear(BatchClassifier):
 
     def set_state(self, state: State) -> None:
         self.classes = list(state["classes"])
-        self._weights.set_state(state)
+        self._weights.set_state(state, self.bits)
 
 
 class LinearRegressor(BatchRegressor):
@@ -116,6 +120,12 @@ class LinearRegressor(BatchRegressor):
         pushes = answers.contributions if batch.explain else None
         return BatchResult(None, answers.outputs[:, 0], pushes)
 
+    def predict_learn_actions(self, batch: Batch, actions: Actions) -> BatchResult:
+        self._weights.pair_with_actions(_FOR_REWARDS, self.bits)
+        answers = self._weights.run(batch, self.loss == "squared", self.quantile or 0.0, actions)
+        pushes = answers.contributions if batch.explain else None
+        return BatchResult(None, answers.outputs[:, 0], pushes)
+
     def describe(self, top: int = 10) -> Description:
         return _describe(self._weights, (), top)
 
@@ -127,13 +137,20 @@ class LinearRegressor(BatchRegressor):
         return state | {"features": list(map(FeatureIndex.sealed, state["features"]))}
 
     def set_state(self, state: State) -> None:
-        self._weights.set_state(state)
+        self._weights.set_state(state, self.bits)
 
 
 def _describe(weights: Weights, classes: Sequence[Hashable], top: int) -> Description:
     """The largest of the weights that are well known. A number's is for a standard deviation."""
     names, table = weights.by_name()
     means = _centred(names, table)
+    count = len(names)
+    if weights.pair_count and not classes:
+        best_known = np.sort(np.argsort(-table[0, :, CERTAINTY], kind="stable")[:_MOST_PAIRED])
+        pair_names, pairs_table = weights.pairs_among([names[number] for number in best_known])
+        names = [*names, *pair_names]
+        table = np.concatenate((table, pairs_table[None]), axis=1)
+        means = np.concatenate((means, pairs_table[None, :, MEAN]), axis=1)
     merits = (means if len(classes) > 2 else np.abs(means)) * table[..., CERTAINTY]
     findings = []
     for at in np.argsort(-merits, axis=None, kind="stable")[
@@ -146,7 +163,7 @@ def _describe(weights: Weights, classes: Sequence[Hashable], top: int) -> Descri
             Finding(names[row], sides[column if len(sides) > 2 else mean > 0], abs(mean))
         )
     pairs = f" and {weights.pair_count:,} pairs" if weights.pair_count else ""
-    return Description(f"{len(names):,} features{pairs}", findings)
+    return Description(f"{count:,} features{pairs}", findings)
 
 
 def _centred(names: Sequence[str], table: Array) -> Array:

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, Batch, Feature, FeatureIndex, Scaler, State
+from streamlearn import Actions, Array, Batch, Feature, FeatureIndex, Scaler, State
 from streamlearn_linear import kernels
-from streamlearn_linear.kernels import MEAN, MOST_PAIRS
+from streamlearn_linear.kernels import CERTAINTY, MEAN, MOST_PAIRS
 
 Interactions = Literal["pairs"] | Sequence[Sequence[str]] | None
 # After the bias comes a row that stays zero, for any feature that has not been learned.
@@ -53,6 +53,7 @@ class _BoundFeatures(NamedTuple):
 
 class Weights:
     _bound: _BoundFeatures | None = None
+    _has_actions = False
 
     def __init__(
         self, priors: Priors, interactions: Interactions, bits: int, is_regression: bool
@@ -75,7 +76,11 @@ class Weights:
         )
 
     def run(
-        self, batch: Batch, is_squared: bool = True, quantile: float = 0.0
+        self,
+        batch: Batch,
+        is_squared: bool = True,
+        quantile: float = 0.0,
+        actions: Actions | None = None,
     ) -> kernels.LinearAnswers:
         bound = self._bound
         slots = self._index.lookup(batch)
@@ -105,11 +110,27 @@ class Weights:
         answers = kernels.LinearAnswers(
             np.empty((batch.learn.size, bound.width)), np.zeros(values.size * batch.explain)
         )
-        if self._model.is_regression:
+        if actions:
+            kernels.regress_actions(
+                rows, actions, self._model, bound.scratch, answers, is_squared, quantile
+            )
+        elif self._model.is_regression:
             kernels.regress(rows, self._model, bound.scratch, answers, is_squared, quantile)
         else:
             kernels.classify(rows, self._model, bound.scratch, answers)
         return answers
+
+    def pair_with_actions(self, priors: Priors, bits: int) -> None:
+        """For a bandit, in which most of what there is to learn lies in pairs."""
+        if self._has_actions:
+            return
+        self._has_actions = True
+        self._bound = None
+        self._priors = priors
+        pairs = self._model.pairs if len(self._model.pairs) > 1 else np.zeros((1 << bits, 2))
+        self._model = self._model._replace(
+            pairs=pairs, pair_prior=priors.pair, drift=priors.drift, pair_drift=priors.drift
+        )
 
     def _bind(self, batch: Batch, slots: Array) -> _BoundFeatures:
         width = max(1, len(batch.classes))
@@ -122,7 +143,9 @@ class Weights:
         features["prior"] = list(map(by_type.get, types, itertools.repeat(self._priors.category)))
         features["row"] = _FIRST_ROW + slots
         pairing = self._pair_up(batch.features, features)
-        pairs = MOST_PAIRS if len(pairing) else 0
+        pairs = MOST_PAIRS if len(pairing) or self._has_actions else 0
+        if pairs:
+            features["digest"] = [_digest(feature.name) for feature in batch.features]
         scratch = kernels.RowScratch(
             np.empty(pairs, np.int64),
             np.empty(pairs),
@@ -155,7 +178,7 @@ class Weights:
             self._model = self._model._replace(weights=grown)
 
     def _pair_up(self, named: Sequence[Feature], features: Array) -> Array:
-        """Fills in the features' fields and digests, and returns which fields interact."""
+        """Fills in the features' fields, and returns which fields interact."""
         if not (self._pairs_all or self._named_pairs):
             return np.zeros((0, 0), np.bool_)
         wanted = {name for pair in self._named_pairs for name in pair}
@@ -166,7 +189,6 @@ class Weights:
             else -1
             for feature in named
         ]
-        features["digest"] = [_digest(feature.name) for feature in named]
         pairing = (
             np.eye(len(fields), dtype=np.bool_) ^ True
             if self._pairs_all
@@ -181,6 +203,14 @@ class Weights:
         """The features, and their weights by class, feature and MEAN or CERTAINTY."""
         names, slots = self._index.in_name_order()
         return list(map(str, names)), self._model.weights[:, _FIRST_ROW + slots]
+
+    def pairs_among(self, names: Sequence[str]) -> tuple[list[str], Array]:
+        """A regression's pairs of those features that have been learned, with their weights."""
+        digests = np.array(list(map(_digest, names)), np.int64)
+        ones, others = np.triu_indices(len(names), 1)
+        weights = kernels.pair_weights(self._model, digests[ones] * digests[others])
+        used = np.flatnonzero(weights[:, CERTAINTY])
+        return [f"{names[ones[at]]} & {names[others[at]]}" for at in used], weights[used]
 
     @property
     def pair_count(self) -> int:
@@ -201,11 +231,12 @@ class Weights:
             "running": self._model.running.copy(),
         }
 
-    def set_state(self, state: State) -> None:
+    def set_state(self, state: State, bits: int) -> None:
         self._bound = None
         self._index = FeatureIndex(state["features"])
         self._scaler.set_state(state["scaler"])
-        pairs = np.zeros(self._model.pairs.shape)
+        is_used = len(state["pairs"]["places"]) or len(self._model.pairs) > 1
+        pairs = np.zeros((1 << bits if is_used else 1, 2))
         pairs[state["pairs"]["places"]] = state["pairs"]["weights"]
         self._model = self._model._replace(
             weights=state["weights"].copy(), pairs=pairs, running=state["running"].copy()

@@ -17,6 +17,7 @@ from streamlearn.contracts.description import Description
 from streamlearn.pipeline.assessment import (
     add_up,
     early_events,
+    exploring_in_words,
     hidden_outcomes,
     judge,
     thresholds_note,
@@ -39,8 +40,11 @@ _HEADINGS = {
     "mae": "MAE",
     "bias": "bias",
     "r2": "R²",
+    "reward": "reward",
 }
+_REWARD_HEADINGS = ("reward", "95% interval", "effective rows")
 _NAMED_CHANGES = 3
+_LISTED_ACTIONS = 10
 
 
 def _console(stream: TextIO) -> Console:
@@ -58,7 +62,7 @@ def _table(first: str, others: Iterable[str]) -> Table:
 def _figure(key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    if key in ("mae", "rmse", "bias", "pinball"):
+    if key in ("mae", "rmse", "bias", "pinball", "reward"):
         return rounded(value, 4)
     formats = {"accuracy": "{:.2%}", "below": "{:.1%}", "mistakes": "{:,}"}
     return formats.get(key, "{:z.3f}").format(value)
@@ -89,6 +93,8 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         console.print(
             f"Alerts: {alerts['count']:,} ({share} of events), now from a score of {threshold}"
         )
+    if "bandit" in summary:
+        _show_actions(summary["bandit"], console)
     if not summary["scored"]:
         return
     rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
@@ -104,17 +110,43 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         console.print(
             f"The scores leave out {early:,} events that were predicted before any label was known."
         )
+    is_bandit = "reward" in summary["published"]
     keys = [key for key in _HEADINGS if any(card.get(key) is not None for _, card, _ in rows)]
-    table = _table("", map(_HEADINGS.__getitem__, keys))
+    table = _table("", _REWARD_HEADINGS if is_bandit else map(_HEADINGS.__getitem__, keys))
     for name, card, style in rows:
-        table.add_row(name, *(_figure(key, card.get(key)) for key in keys), style=style)
+        figures = _rewards(card) if is_bandit else [_figure(key, card.get(key)) for key in keys]
+        table.add_row(name, *figures, style=style)
     console.print("", table)
     if len(summary["learners"]) > 1 and "champion" in summary:
         is_pair = summary["champion"] not in summary["learners"]
         whose = "pair, whose averaged scores" if is_pair else "champion, whose predictions"
         console.print(f"* the {whose} are published", style="dim")
     console.print("", judge(summary).sentence, sep="\n", soft_wrap=True)
+    if "bandit" in summary:
+        console.print(exploring_in_words(summary), soft_wrap=True)
     _show_thresholds(summary, console)
+
+
+def _rewards(card: JsonObject) -> list[str]:
+    rows = f"{card['effective_rows']:,.0f}"
+    if not card["can_tell"]:
+        return ["cannot tell", "-", rows]
+    return [rounded(card["reward"]), f"{rounded(card['lower'])} to {rounded(card['upper'])}", rows]
+
+
+def _show_actions(bandit: JsonObject, console: Console) -> None:
+    table = _table("action", ("drawn", "share", "rewards", "mean reward"))
+    for each in bandit["actions"][:_LISTED_ACTIONS]:
+        share = "-" if each["share"] is None else percent(each["share"])
+        counts = f"{each['drawn']:,}", share, f"{each['rewards']:,}"
+        reward = "-" if each["reward"] is None else rounded(each["reward"])
+        table.add_row(printable(each["action"]), *counts, reward)
+    if others := len(bandit["actions"]) + bandit["other_actions"] - len(table.rows):
+        table.add_row(f"and {others:,} more", style="dim")
+    if table.rows:
+        console.print("", table)
+    for rule, count in bandit["excluded"].items():
+        console.print(printable(f"The rule {rule} excluded {count:,} offered actions."))
 
 
 def _show_changes(features: Iterable[JsonObject], console: Console) -> None:

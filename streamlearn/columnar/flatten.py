@@ -1,16 +1,18 @@
 """Turns one nested Python record into flat (field, kind, text) cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 import numpy as np
 
+from streamlearn.aliases import Json
 from streamlearn.columnar.kinds import BOOL, ITEM, NUMBER, STRING
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.text.wording import quote
 
 Cell = tuple[str, int, str]
 _PLAIN_KINDS = {str: STRING, int: NUMBER, float: NUMBER, type(None): NUMBER}
+_HOLDERS = (dict, list, Mapping, tuple, set, frozenset, np.ndarray)
 _INFINITE = (float("inf"), float("-inf"))
 
 
@@ -54,31 +56,32 @@ def _nested(record: Mapping[object, object], limits: RecordLimits) -> list[Cell]
     cells: list[Cell] = []
     names: set[str] = set()
 
-    def visit(name: str, value: object, depth: int) -> None:
-        if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
-            if depth >= limits.depth:
-                raise ValueError(limits.too_deep)
-            if isinstance(value, Mapping):
-                children = list(value.items())
-            elif all(type(item) is str or item is None for item in value):
-                items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
-                cells.extend((name, ITEM, item) for item in items if item)
-                children = []
+    def visit(prefix: str, children: Iterable[tuple[object, Json]], depth: int) -> None:
+        for key, value in children:
+            name = f"{prefix}{key}"
+            kind = _PLAIN_KINDS.get(type(value))
+            if kind is None and not isinstance(value, str) and isinstance(value, _HOLDERS):
+                if depth >= limits.depth:
+                    raise ValueError(limits.too_deep)
+                if isinstance(value, dict | Mapping):
+                    visit(f"{name}.", value.items(), depth + 1)
+                elif all(type(item) is str or item is None for item in value):
+                    items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+                    cells.extend((name, ITEM, item) for item in items if item)
+                else:
+                    visit(f"{name}.", enumerate(value), depth + 1)
+            elif name in names:
+                raise ValueError(f"the field {quote(name)} is given twice")
             else:
-                children = list(enumerate(value))
-            for key, child in children:
-                visit(f"{name}.{key}", child, depth + 1)
-        elif name in names:
-            raise ValueError(f"the field {quote(name)} is given twice")
-        else:
-            names.add(name)
-            if scalar := _scalar(value):
-                cells.append((name, *scalar))
-        if max(len(cells), len(names)) > limits.fields:
-            raise ValueError(limits.too_wide)
+                names.add(name)
+                if kind == STRING or type(value) is Numeral:
+                    cells.append((name, STRING if kind == STRING else NUMBER, value))
+                elif scalar := _scalar(value):
+                    cells.append((name, *scalar))
+            if len(cells) > limits.fields or len(names) > limits.fields:
+                raise ValueError(limits.too_wide)
 
-    for key, value in record.items():
-        visit(str(key), value, 1)
+    visit("", record.items(), 1)
     return cells
 
 
@@ -91,6 +94,8 @@ def text_of_bytes(value: bytes) -> str:
 
 
 def _scalar(value: object) -> tuple[int, str] | None:
+    if type(value) in (int, float):
+        return None if value != value else (STRING if value in _INFINITE else NUMBER, str(value))
     if isinstance(value, str):
         return (NUMBER if isinstance(value, Numeral) else STRING), str(value)
     if isinstance(value, bool | np.bool_):

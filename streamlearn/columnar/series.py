@@ -87,6 +87,19 @@ class Series:
             spelled = Strings.concat([spelled, Strings.of(list(map(str, large.values())))])
         return spelled, np.where(np.isnan(numbers), -1, index)
 
+    def take(self, rows: Ints) -> Series:
+        """A row of -1 is missing."""
+        numbers = np.append(self.numbers(), np.nan)[rows]
+        large = {
+            int(row): number
+            for old, number in self.large().items()
+            for row in np.flatnonzero(rows == old)
+        }
+        if self.type != "category":
+            return Series(self.type, numbers, large=large)
+        texts, index = self.coded()
+        return Series(self.type, numbers, texts, np.append(index, -1)[rows], large)
+
     def arrow(self) -> pa.Array:
         """The values as text."""
         texts, index = self.coded()

@@ -105,6 +105,21 @@ class Steps(msgspec.Struct, frozen=True):
         recalled = self.recalled_answers[first_row:]
         return _as_predicted(answers, recalled, self.predicted_at, self.scored_steps)
 
+    def scoring_only(self, is_kept: Flags) -> "Steps":
+        """As if some of the labels had never come. There is a flag for each of `scored_steps`."""
+        is_dropped = np.zeros(self.size, np.bool_)
+        is_dropped[self.scored_steps[~is_kept]] = True
+        is_scored = self.is_scored & ~is_dropped
+        return msgspec.structs.replace(
+            self,
+            is_scored=is_scored,
+            is_learned=self.is_learned & ~is_dropped,
+            scored_steps=self.scored_steps[is_kept],
+            labels=np.where(is_scored, self.labels, np.nan),
+            join_counts=None if self.join_counts is None else self.join_counts[is_kept],
+            is_implied=None,
+        )
+
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self, enc_hook=_array_as_bytes)
 

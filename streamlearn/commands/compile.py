@@ -69,6 +69,20 @@ def _warm_up_tables(rows: list[JsonObject]) -> None:
         session.push(rows)
 
 
+def _warm_up_bandits(rows: list[JsonObject]) -> None:
+    session = Session({"task": "bandit", "label": "y", "bandit": {"simulate": True}})
+    session.push(rows)
+    session.predict(rows[0])
+    session.summary()
+    session.describe()
+    label = {"column": "reward", "join": {"wait": 5, "otherwise": 0}}
+    listed = {"task": "bandit", "id": "id", "bandit": {"actions": {"field": "offers"}}}
+    offers = [{"id": "a", "price": 1}, {"id": "b", "price": 2}]
+    session = Session(listed | {"label": label, "sinks": {"predictions": {"explain": 1}}})
+    for row in rows:
+        session.push([row | {"offers": offers}, {"id": row["id"], "reward": row["y"]}])
+
+
 def warm_up() -> None:
     rows: list[JsonObject] = [
         {"id": n, "size": n * 7 % 11, "color": f"c{n % 3}", "note": f"a {n % 5}", "y": n % 2}
@@ -128,6 +142,7 @@ def warm_up() -> None:
         learner.predict_one({"size": 1.0})
     _warm_up_late_labels(rows)
     _warm_up_tables(rows)
+    _warm_up_bandits(rows)
     _warm_up_kafka()
     _warm_up_avro()
     log.info("The fast paths are compiled.")

@@ -35,6 +35,8 @@ def evaluate(deployment: Deployment, protocol: Protocol) -> JsonObject:
         raise ConfigError("`evaluate` needs a labelled file or data set that has an end.")
     if not settings.task.is_supervised:
         raise ConfigError("`evaluate` trains on labels, and `task: anomaly` does not. Use `run`.")
+    if settings.task.has_actions:
+        raise ConfigError("A bandit is judged as it learns. Use `run`, with bandit.simulate.")
     if any(getattr(factory.build(), "keys", ()) is not None for factory in deployment.transforms):
         raise ConfigError(
             "`evaluate` shuffles rows, which would spoil the windows. Use `run`, with label.delay."

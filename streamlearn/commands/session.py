@@ -120,7 +120,7 @@ class Session:
 
     def _places(self) -> Iterator[int]:
         """Which of the records last given were predicted."""
-        for _, steps in self._pipeline.seen or ():
+        for _, steps, *_ in self._pipeline.seen or ():
             first = steps.before.read - self._first
             yield from (first + steps.row[steps.predicted_steps]).tolist()
 

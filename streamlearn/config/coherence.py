@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from streamlearn.config.bandit import ACTION
 from streamlearn.config.document import Place
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.sink import Sink
@@ -28,10 +29,12 @@ def of_labels(settings: Settings) -> Problems:
     if not settings.task.has_classes:
         for key in ("positive", "classes", "threshold", "alert_rate"):
             if getattr(label, key) is not None:
-                yield ("label", key), "has no meaning with `task: regression`."
+                yield ("label", key), f"has no meaning with `task: {settings.task}`."
         for place, text in given.items():
             if not text.lstrip("+-").replace(".", "", 1).isdecimal():
-                yield place, "should be a number, with `task: regression`."
+                yield place, f"should be a number, with `task: {settings.task}`."
+    elif join and join.settle == "sum":
+        yield ("label", "join", "settle"), "adds numbers up, so it needs a regression or a bandit."
     elif label.classes is not None:
         allowed = set(map(class_key, label.classes))
         if len(allowed) < 2 or (label.positive is not None and len(allowed) > 2):
@@ -61,6 +64,36 @@ def of_labels(settings: Settings) -> Problems:
     for key in ("id", "time", "weight"):
         if (name := getattr(settings, key)) and fold(name) == fold(label.column):
             yield (key,), "cannot be the label's column."
+
+
+def of_bandit(settings: Settings) -> Problems:
+    bandit = settings.bandit
+    label = settings.label
+    if bandit is None:
+        if settings.task.has_actions:
+            yield ("task",), "needs a `bandit` section, such as {actions: [banner, coupon]}."
+        return
+    if not settings.task.has_actions:
+        yield ("bandit",), "needs `task: bandit`."
+    if bandit.simulate and label.join:
+        yield ("bandit", "simulate"), "needs each label in its event. Use label.delay for `join`."
+    if not (label.join or bandit.simulate or bandit.logged):
+        yield (
+            ("label",),
+            "a reward comes after its action is drawn, so set label.join. For a file of past "
+            "events, set bandit.logged, or bandit.simulate if the label is the right action.",
+        )
+    if isinstance(bandit.actions, list):
+        exact = ACTION in map(fold, settings.features.case_sensitive)
+        keys = [class_key(str(name), exact) for name in bandit.actions]
+        for number, name in enumerate(bandit.actions):
+            if keys.index(keys[number]) < number:
+                yield ("bandit", "actions", number), f"{name!r} is listed twice."
+    taken = [label.column, settings.id, settings.time]
+    for setting, name in bandit.named_fields().items():
+        if fold(name) in (fold(other) for other in taken if other):
+            yield tuple(setting.split(".")), f"the config has another use for {name!r}."
+        taken.append(name)
 
 
 def of_delivery(settings: Settings, trials: Trials) -> Problems:

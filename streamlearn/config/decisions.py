@@ -4,8 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
+from streamlearn.config.bandit import EXCLUDE
 from streamlearn.config.values import Name, Section, about
 
+NEEDS_OTHERWISE = "needs `otherwise`, the decision when no rule holds, such as allow"
 _LEAST_SHARE = 1e-4
 
 
@@ -21,13 +23,15 @@ Share = Annotated[float, AfterValidator(_checked_share)]
 class DecisionRule(Section):
     name: Name = about("Its name in outputs and figures.")
     when: Name = about("An expression over the event, derived columns, `score` and `prediction`.")
-    then: Name = about("The decision.")
+    then: Name = about("The decision. In a bandit it is `exclude`, which rules an action out.")
     let_through: Share | None = about("Replaces `decide.let_through` for this rule.", None)
 
 
 class Decide(Section):
     rules: list[DecisionRule] = about("The first that holds decides.", [])
-    otherwise: Name | None = about("The decision when no rule holds. Required with `rules`.", None)
+    otherwise: Name | None = about(
+        "The decision when no rule holds. Required with `rules`, except in a bandit.", None
+    )
     hides_outcome: list[Name] | Name = about(
         "The decisions after which no label can come. Or, when someone else decides, an "
         "expression that is true for such events.",
@@ -39,8 +43,8 @@ class Decide(Section):
 
     @model_validator(mode="after")
     def _decides_something(self) -> Self:
-        if self.rules and self.otherwise is None:
-            raise ValueError("needs `otherwise`, the decision when no rule holds, such as allow")
+        if self.otherwise is None and any(rule.then != EXCLUDE for rule in self.rules):
+            raise ValueError(NEEDS_OTHERWISE)
         if not self.rules and not self.hides_outcome:
             raise ValueError("needs `rules`, or an expression in `hides_outcome`")
         return self

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from streamlearn.aliases import Json, State
+from streamlearn.config.bandit import OUTCOME_FIELDS
 from streamlearn.config.settings import (
     ALL_FIELDS,
     NO_LABEL,
@@ -117,6 +118,8 @@ class Deployment:
     with_sections: Callable[[State], "Deployment"] | None = None
     """Makes the deployment that has such sections between this one's sources and sinks."""
     tables: Mapping[str, TableConfig] = field(default_factory=dict)
+    action_transforms: Sequence[int] = ()
+    """The numbers of the transforms that read a bandit's action, if only through another."""
 
     @property
     def has_fixed_fields(self) -> bool:
@@ -146,24 +149,29 @@ class Deployment:
         if join and of_labels:
             named = {"label.join.id": join.id} if join.id else {"id": settings.id}
             named["label.join.time"] = join.time or settings.time
+        elif settings.bandit:
+            named |= settings.bandit.named_fields()
         holds_label = not join or (join.value is None if of_labels else join.source is None)
         if holds_label and settings.label.column != NO_LABEL:
             named = {"label": settings.label.column, **named}
         required = {column: setting for setting, column in named.items() if column}
         if not of_labels:
             required = dict(self.needed_fields) | required
+        if settings.bandit and settings.bandit.reads_outcomes:
+            # The event's own fields are inside another.
+            required = {name: at for name, at in required.items() if name in OUTCOME_FIELDS}
         known = [settings.label.column, *settings.features.columns]
         return Expectations(
             settings.limits.for_records(),
             required,
             known,
-            self._is_used,
+            self.is_used,
             self.message_fields,
             settings.label.column if join else None,
             settings.features.missing,
         )
 
-    def _is_used(self, column: str) -> bool:
+    def is_used(self, column: str) -> bool:
         settings = self.settings
         features = settings.features
         types = {fold(name): kind for name, kind in features.columns.items()}
@@ -179,6 +187,7 @@ class Deployment:
             join and join.time,
         ]
         named += Expression(join.withdraw).fields if join and join.withdraw else []
+        named += settings.bandit.named_fields().values() if settings.bandit else []
         named += [*self.needed_fields, *self.extras.include, *features.date_formats]
         named += [name for name, kind in types.items() if kind != "ignore"]
         within = (f"{fold(name)}." for name in named if name)

@@ -3,8 +3,9 @@
 import difflib
 from collections.abc import Iterator, Mapping
 
+from streamlearn.config.bandit import ACTION, EXCLUDE, is_of_action
 from streamlearn.config.coherence import Trials
-from streamlearn.config.decisions import Decide
+from streamlearn.config.decisions import NEEDS_OTHERWISE, Decide
 from streamlearn.config.document import Document, Place
 from streamlearn.config.settings import Settings
 from streamlearn.config.table_uses import TableUses
@@ -27,6 +28,7 @@ class Derivation:
         self._made: dict[str, Place] = {}
         self.has_record_transform = False
         self.needed_fields: dict[str, str] = {}
+        self.action_transforms: list[int] = []
         self.tables = TableUses(settings, document)
         self.where = self._condition(("where",), settings.where)
         if self.where:
@@ -35,9 +37,13 @@ class Derivation:
             self._check_transform(place, transform)
         if settings.label.join:
             self._condition(("label", "join", "withdraw"), settings.label.join.withdraw)
-        if settings.decide:
+        if settings.decide and settings.bandit:
+            self._check_exclusions(settings.decide)
+        elif settings.decide:
             self._check_rules(settings.decide)
             self._check_hiding(settings.decide)
+        if settings.weight in self._made and self._comes_of_action(settings.weight):
+            document.complain(("weight",), "is the event's, so it cannot depend on the action.")
         if settings.weight and settings.weight not in self._made and not self.has_record_transform:
             self.needed_fields.setdefault(settings.weight, "weight")
 
@@ -55,6 +61,8 @@ class Derivation:
 
     def _check_rules(self, decide: Decide) -> None:
         names = [rule.name for rule in decide.rules]
+        if decide.rules and decide.otherwise is None and not self._settings.bandit:
+            self._document.complain(("decide",), f"{NEEDS_OTHERWISE}.")
         for number, rule in enumerate(decide.rules):
             place: Place = ("decide", "rules", number)
             if rule.name in names[:number]:
@@ -65,11 +73,26 @@ class Derivation:
                 )
             self._check_rule_reads((*place, "when"), rule.when)
 
+    def _check_exclusions(self, decide: Decide) -> None:
+        """To replace an action after the draw would make its probability untrue."""
+        complain = self._document.complain
+        self._check_rules(decide)
+        for number, rule in enumerate(decide.rules):
+            if rule.then != EXCLUDE:
+                complain(
+                    ("decide", "rules", number, "then"),
+                    f"should be `{EXCLUDE}`: a bandit's rules say which actions may not be drawn.",
+                )
+        for key in sorted(decide.model_fields_set - {"rules"}):
+            complain(("decide", key), "has no meaning with `task: bandit`.")
+
     def _check_rule_reads(self, place: Place, text: str) -> None:
         if (condition := self._condition(place, text)) is None:
             return
         settings = self._settings
-        if "score" in condition.fields and not settings.has_score:
+        if settings.bandit and not set(OF_THE_ANSWER).isdisjoint(condition.fields):
+            self._document.complain(place, f"the rules come before the draw. Use `{ACTION}`.")
+        elif "score" in condition.fields and not settings.has_score:
             fix = "Set label.positive." if settings.task.has_classes else "Use `prediction`."
             self._document.complain(place, f"there is a `score` only for a positive class. {fix}")
         reads = {
@@ -108,6 +131,14 @@ class Derivation:
         use = transform.uses_table
         setting = self._document.name_of(place) if use else f"transforms[{place[1]}]"
         self._check_reads(place, transform.reads, setting)
+        if any(map(self._comes_of_action, transform.reads)):
+            self.action_transforms.append(int(place[1]))
+            if transform.keys is not None and not (use or transform.learns_from_labels):
+                complain(
+                    place,
+                    "would take in every action on offer, drawn or not. With `of: label`, it "
+                    "takes in only those that were taken, as their rewards come.",
+                )
         if use:
             self.tables.add(place, use)
         if (
@@ -132,11 +163,21 @@ class Derivation:
                     place,
                     f"transforms[{self._made[name][1]}] makes {name!r} too. Give one another name.",
                 )
+            if settings.bandit and is_of_action(name):
+                complain(place, f"{name!r} is the name of a bandit's action, or of its feature.")
             if fold(name) in (
                 fold(column or "") for column in (settings.label.column, settings.id, settings.time)
             ):
                 complain(place, f"{name!r} is the name of the label, the id or the time.")
             self._made[name] = place
+
+    def _comes_of_action(self, name: str) -> bool:
+        if self._settings.bandit is None:
+            return False
+        makers = [self._transforms["transforms", number] for number in self.action_transforms]
+        prefixes = tuple(f"{use.prefix}_" for each in makers if (use := each.uses_table))
+        is_made = any(name in each.gives for each in makers) or name.startswith(prefixes)
+        return is_of_action(name) or is_made
 
     def _check_reads(self, place: Place, reads: Mapping[str, str], setting: str) -> None:
         label = fold(self._settings.label.column)
@@ -145,6 +186,10 @@ class Derivation:
             prefix = f"{where}: " if where else ""
             at_its_line = None if fold(name) in declared else self._document.name_of(place)
             if name in self._made or self.tables.makes(name, at_its_line):
+                continue
+            if self._settings.bandit and place != ("where",) and is_of_action(name):
+                if name.lower() != ACTION and not self._settings.bandit.field:
+                    self._document.complain(place, f"{prefix}fixed actions have no features.")
                 continue
             if f"{fold(name)}.".startswith(f"{label}."):
                 self._document.complain(
@@ -159,6 +204,8 @@ class Derivation:
 
     def _mistaken(self, name: str, place: Place) -> str | None:
         """For a name that is surely meant for a derived column."""
+        if self._settings.bandit and name == "prediction" and place != ("where",):
+            return f"a bandit's action is called `{ACTION}`."
         for other, transform in self._transforms.items():
             if (
                 other != place

@@ -52,7 +52,7 @@ def with_their_quantile(
 
 
 def of_extras(settings: Settings, extras: PredictionOptions) -> Problems:
-    if extras.interval is not None and settings.task.has_classes:
+    if extras.interval is not None and (settings.task.has_classes or settings.task.has_actions):
         yield ("sinks", "predictions", "interval"), "needs `task: regression`."
 
 
@@ -61,7 +61,8 @@ def _of_model(settings: Settings, name: str, place: Place, model: object) -> Pro
         yield place, "the plugin's factory did not return a learner with `learn_one`."
         return
     task = _task_of(model)
-    if str(task) != settings.task.name and (task or not settings.task.is_supervised):
+    wanted = REGRESSION if settings.task.has_actions else settings.task
+    if str(task) != wanted.name and (task or not settings.task.is_supervised):
         other = f", or set `task: {task}`" if task else ""
         yield (
             place,
@@ -90,6 +91,8 @@ def _of_drift(settings: Settings, learner: LearnerConfig, place: Place) -> Probl
         return
     if not settings.task.is_supervised:
         yield place, "watches errors, and an anomaly detector learns nothing from labels."
+    if settings.task.has_actions and learner.drift and learner.drift.reset:
+        yield (*place, "reset"), "is not for a bandit, which keeps exploring to follow drift."
     if not settings.task.has_classes and isinstance(
         learner.build_detector(), base.BinaryDriftDetector
     ):

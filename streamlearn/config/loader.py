@@ -85,7 +85,7 @@ def deploy(document: Document, connected: bool, is_replay: bool = False) -> Depl
         settings = settings.model_copy(update={"http": http})
     learners = [learner for learner in parsed_learners if learner]
     if settings:
-        problems = [*coherence.of_labels(settings)]
+        problems = [*coherence.of_labels(settings), *coherence.of_bandit(settings)]
         if len(learners) == len(parsed_learners):
             settings = learner_fit.with_their_quantile(settings, learners, components.trials)
             problems += learner_fit.of_learners(settings, learners, components.trials)
@@ -131,6 +131,7 @@ def deploy(document: Document, connected: bool, is_replay: bool = False) -> Depl
         answering_sections(tree),
         functools.partial(_deploy_with_sections, document),
         derivation.tables.configs,
+        derivation.action_transforms,
     )
 
 
@@ -208,6 +209,7 @@ def named_message_fields(
     named = [settings.id, settings.time, settings.label.column, *needed, *settings.features.columns]
     named += [join.id, join.time] if join else []
     named += extras.named_fields
+    named += settings.bandit.named_fields().values() if settings.bandit else []
     return list(dict.fromkeys(name for name in named if name and MESSAGE_FIELD.fullmatch(name)))
 
 

@@ -11,6 +11,7 @@ from pydantic import (
 
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.limits import RecordLimits
+from streamlearn.config.bandit import Bandit
 from streamlearn.config.decisions import Decide
 from streamlearn.config.operation import Http, StateSettings
 from streamlearn.config.tasks import ANOMALY, TASKS, Task
@@ -40,6 +41,7 @@ ChampionMetric = Literal[
     "mae",
     "rmse",
     "pinball",
+    "reward",
 ]
 if TYPE_CHECKING:
     TaskSetting = Task
@@ -65,9 +67,9 @@ class Join(Section):
         None,
     )
     otherwise: Name | None = about("The class of an event whose wait ends with no label.", None)
-    settle: Annotated[Literal["first", "at_expiry"] | None, AnyCase] = about(
-        "Learn at the first label, or when the wait ends, with the last label. By default `first`, "
-        "or with `otherwise` `at_expiry`.",
+    settle: Annotated[Literal["first", "at_expiry", "sum"] | None, AnyCase] = about(
+        "Learn at the first label, or when the wait ends: with the last label, or with the `sum` "
+        "of them. By default `first`, or with `otherwise` `at_expiry`.",
         None,
     )
     withdraw: Name | None = about(
@@ -80,12 +82,13 @@ class Join(Section):
     @property
     def settles_at_expiry(self) -> bool:
         """Or else the class that is reported would be learned ahead of the one that is not."""
-        return self.settle == "at_expiry" or (self.settle is None and self.otherwise is not None)
+        return self.otherwise is not None if self.settle is None else self.settle != "first"
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
-        if self.wait is None and (self.otherwise is not None or self.settle == "at_expiry"):
-            raise ValueError("`otherwise` and `settle: at_expiry` need a `wait`, such as 7d")
+        if self.wait is None and (self.otherwise is not None or self.settles_at_expiry):
+            settle = self.settle if self.settle == "sum" else "at_expiry"
+            raise ValueError(f"`otherwise` and `settle: {settle}` need a `wait`, such as 7d")
         if self.withdraw is not None and not self.settles_at_expiry:
             raise ValueError(
                 "`withdraw` needs `settle: at_expiry`, since what is learned cannot be taken back"
@@ -180,7 +183,9 @@ class PredictionOptions(Section):
     include: Names = about(
         "Input fields and derived columns to pass through, under `fields`. `*` is all of them.", []
     )
-    top: int = about("Add the N most probable classes, under `top`.", 0, ge=0)
+    top: int = about(
+        "Add the N most probable classes, under `top`, or a bandit's, under `actions`.", 0, ge=0
+    )
     explain: int = about("Add the N largest contributions, under `explain`.", 0, ge=0)
     interval: float | None = about(
         "For a regression: add `lower` and `upper`, which hold the label with this chance.",
@@ -218,12 +223,13 @@ class Metrics(Section):
 class Champion(Section):
     metric: Annotated[ChampionMetric | None, AnyCase] = about(
         "What picks the champion. By default `kappa`, `average_precision` while label.positive is "
-        "rare, `rmse` for a regression, `pinball` for a quantile, or `roc_auc` for anomalies.",
+        "rare, `rmse` for a regression, `pinball` for a quantile, `roc_auc` for anomalies, or "
+        "`reward` for a bandit.",
         None,
     )
     window: int | None = about(
-        "Scored records that it is judged over. By default 1000, or 50000 for `roc_auc` and "
-        "`average_precision`.",
+        "Scored records that it is judged over. By default 1000, or 50000 for `roc_auc`, "
+        "`average_precision` and `reward`.",
         None,
         ge=1,
         le=10_000_000,
@@ -243,7 +249,11 @@ class Batching(Section):
 class Limits(Section):
     record_bytes: int = about("Bytes in a record.", RecordLimits.record_bytes, ge=16, le=1 << 28)
     depth: int = about("Levels of nesting in a record.", RecordLimits.depth, ge=1, le=200)
-    fields: int = about("Fields in a record, and columns in all.", RecordLimits.fields, ge=1)
+    fields: int = about(
+        "Fields in a record, and columns in all. Ten times as many where events list actions.",
+        RecordLimits.fields,
+        ge=1,
+    )
     features: int = about("Categories and tokens that keep a readable name.", 100_000, ge=0)
     classes: int = about("Distinct classes.", 256, ge=2, le=4096)
 
@@ -258,6 +268,7 @@ class Settings(Section):
     time: Name | None = about("The field that holds event time.", None)
     task: TaskSetting = about("What is predicted.", "classification")
     label: Label = about("What to learn. With `task: anomaly` it is optional, and only scores.")
+    bandit: Bandit | None = about("With `task: bandit`: its actions, and how it explores.", None)
     weight: Name | None = about("The column that says how much a record counts in learning.", None)
     where: Name | None = about("An expression. Events for which it is not true are skipped.", None)
     tables: dict[Name, TableSettings] = about("Rows that lookups and windows read, by name.", {})
@@ -298,6 +309,17 @@ class Settings(Section):
             label = value.get("label") or {}
             if isinstance(label, dict) and "column" not in label:
                 return value | {"label": {"column": NO_LABEL, "positive": True} | label}
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _listed_actions_need_room(cls, value: Json) -> Json:
+        """Each feature of each action is a field of the record."""
+        bandit = value.get("bandit") if isinstance(value, dict) else None
+        if isinstance(bandit, dict) and isinstance(bandit.get("actions"), dict):
+            limits = value.get("limits", {})
+            if isinstance(limits, dict):
+                return value | {"limits": {"fields": 10 * RecordLimits.fields} | limits}
         return value
 
     @property

@@ -21,9 +21,10 @@ INPUT_SECTIONS = (
     "limits",
     "tables",
     "decide",
+    "bandit",
 )
 # Stored only where they are given, so one that stored sections lack was not.
-_OPTIONAL_SECTIONS = ("tables", "decide")
+_OPTIONAL_SECTIONS = ("tables", "decide", "bandit")
 _ANSWERING_SECTIONS = (*INPUT_SECTIONS, "learners", "learn", "champion", "metrics", "plugins")
 
 

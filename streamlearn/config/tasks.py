@@ -31,6 +31,8 @@ class Task:
     suitable_learner: str
     quantile: float | None = None
     """What a regression predicts, if that is not the mean."""
+    has_actions: bool = False
+    """If so, models estimate each action's reward, and a prediction is the action drawn."""
 
     def __str__(self) -> str:
         return self.name
@@ -94,4 +96,12 @@ ANOMALY = Task(
     headline_metric="roc_auc",
     suitable_learner="a detector, such as {type: river, model: anomaly.HalfSpaceTrees}",
 )
-TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, ANOMALY)}
+BANDIT = replace(
+    REGRESSION,
+    name="bandit",
+    baselines=("random", "best_fixed", "greedy"),
+    metrics=("reward",),
+    headline_metric="reward",
+    has_actions=True,
+)
+TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, ANOMALY, BANDIT)}

@@ -34,6 +34,7 @@ _LISTS = {
         OutputField("class", "class", "any"),
         OutputField("probability", "probability", "double"),
     ),
+    "actions": _plain(action="any", probability="double", score="double"),
     "explain": _plain(
         feature="text", contribution="double", value="any", toward_positive="double", meaning="text"
     ),

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
-from streamlearn.columnar.arrays import row_of_cells
+from streamlearn.columnar.arrays import Flags, row_of_cells
 from streamlearn.columnar.table import CATEGORY, CLOCK, DATE, FLAG, ITEM, NO_ROWS, TOKEN, rows_of
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.pipeline.learn import Response
@@ -23,7 +23,10 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 def feature_values(seen: Seen) -> list[JsonObject]:
     """For each event that was predicted: its typed columns, the derived ones too."""
     columns = seen.rows.columns
-    table = rows_of(seen.steps.table, NO_ROWS, seen.steps.predicted_steps)
+    table = seen.steps.table
+    if seen.offers and seen.drawn is not None:
+        table = seen.offers.table_with(seen.drawn)
+    table = rows_of(table, NO_ROWS, seen.steps.predicted_steps)
     types = table.entry_type.tolist()
     values = list(map(_value, types, table.entry_number.tolist(), table.entry_text.tolist()))
     column_of = table.entry_column.tolist()
@@ -53,14 +56,19 @@ def importances(pipeline: Pipeline, seen: Sequence[Seen]) -> dict[str, float]:
     names = pipeline.score.champion_learners
     sizes = {name: defaultdict[str, float](float) for name in names}
     left = _MOST_EVENTS
-    for rows, steps in reversed(seen):
+    for rows, steps, offers, _ in reversed(seen):
         if left <= 0:
             break
         left -= steps.predicted_steps.size
-        steps = msgspec.structs.replace(steps, is_learned=steps.is_learned & False)
-        batches = pipeline.encode.peek(steps, rows.columns, names)
-        for name, response in pipeline.learn.peek(rows, steps, batches, names, 1).items():
-            for column, size in _sizes_by_column(response).items():
+        if pipeline.bandit and offers:
+            choices = pipeline.bandit.peek_at_choices(rows, offers, pipeline.encode, names, 1)
+            responses = choices.responses
+        else:
+            steps = msgspec.structs.replace(steps, is_learned=steps.is_learned & False)
+            batches = pipeline.encode.peek(steps, rows.columns, names)
+            responses = pipeline.learn.peek(rows, steps, batches, names, 1)
+        for name, response in responses.items():
+            for column, size in _sizes_by_column(response, steps.is_predicted).items():
                 sizes[name][column] += size
     shares = defaultdict[str, float](float)
     for by_column in sizes.values():
@@ -75,12 +83,12 @@ def importances(pipeline: Pipeline, seen: Sequence[Seen]) -> dict[str, float]:
     return dict(shares)
 
 
-def _sizes_by_column(response: Response) -> dict[str, float]:
+def _sizes_by_column(response: Response, is_predicted: Flags) -> dict[str, float]:
     """Within an event, the features of one column may cancel out."""
     features, contributions = response.contributions()
     names, column_of = np.unique([feature.column for feature in features], return_inverse=True)
     row_of = row_of_cells(contributions.indptr)
-    is_event = response.batch.predict[row_of]
+    is_event = is_predicted[row_of]
     keys = (row_of * len(names) + column_of.astype(np.int64)[contributions.indices])[is_event]
     pairs, pair_of = np.unique(keys, return_inverse=True)
     sizes = np.abs(np.bincount(pair_of, np.nan_to_num(contributions.values[is_event])))

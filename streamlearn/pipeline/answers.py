@@ -13,6 +13,11 @@ from streamlearn.config.deployment import Deployment
 PUBLISHED = "published"
 NOT_ASKED = -np.inf
 BEFORE_LABELS = np.inf
+# More rows of a bandit's table of answers. They are of the action that was taken.
+PROBABILITY = "probability"
+"""With which it was drawn. NaN if no action was."""
+REWARD = "reward"
+"""Known at once only under `simulate`, and otherwise NaN."""
 
 
 class Answers(msgspec.Struct, frozen=True):
@@ -40,11 +45,32 @@ def learner_key(name: str) -> str:
     return f"learners/{name}"
 
 
-def answer_keys(deployment: Deployment) -> tuple[str, ...]:
+def chance_key(key: str) -> str:
+    """In a bandit: the chance that it gave to the action that was taken."""
+    return f"chances/{key}"
+
+
+def value_key(key: str) -> str:
+    """In a bandit: what it should earn, by the champion's estimates.
+
+    A baseline has this only under `simulate`, where it is known for sure.
+    """
+    return f"values/{key}"
+
+
+def scored_keys(deployment: Deployment) -> tuple[str, ...]:
     """Everyone who is scored. The last label, as a guess, comes last."""
     learners = [learner_key(learner.name) for learner in deployment.learners]
     baselines = [f"baselines/{name}" for name in deployment.settings.task.baselines]
     return *learners, PUBLISHED, *baselines
+
+
+def answer_keys(deployment: Deployment) -> tuple[str, ...]:
+    """Those of a table of answers. A bandit's answer is its estimate for the action taken."""
+    keys = scored_keys(deployment)
+    if not deployment.settings.task.has_actions:
+        return keys
+    return *keys, *map(chance_key, keys), *map(value_key, keys), PROBABILITY, REWARD
 
 
 class AnswerLayout:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamlearn.aliases import JsonObject
-from streamlearn.text.wording import digits_to_tell_apart, quote, rounded
+from streamlearn.text.wording import digits_to_tell_apart, percent, quote, rounded
 
 FEWEST_SCORED = 30
 # In standard errors. A live page looks again and again, so two would often be passed by chance.
@@ -18,6 +18,11 @@ _GUESSES = {
     "quantile": "always guessing that quantile",
     "last_value": "repeating the last value",
     "random": "flagging events at random",
+}
+_POLICIES = {
+    "random": "a random choice",
+    "best_fixed": "the best fixed action",
+    "logged": "the policy that made the log",
 }
 _METRICS = {
     "accuracy": "accuracy",
@@ -84,6 +89,10 @@ def judge(summary: JsonObject) -> Assessment:
     if sentence := _why_it_cannot_be_told(summary):
         return Assessment(sentence)
     first, *others = summary["recent"]
+    if first["metric"] == "reward":
+        return _judge_rewards(
+            summary["recent"], summary["published"], "logged" in summary["baselines"]
+        )
     if first["value"] is None:
         return Assessment(_too_few(first))
     tone, how = "unknown", "is not clearly better than"
@@ -97,6 +106,58 @@ def judge(summary: JsonObject) -> Assessment:
     if tone == "good" and summary.get("leaks"):
         sentences.append(_doubt(summary["leaks"][0]))
     return Assessment(" ".join(sentences), tone, first["metric"])
+
+
+def _judge_rewards(
+    comparisons: list[JsonObject], published: JsonObject, is_a_log: bool
+) -> Assessment:
+    first = comparisons[0]
+    if first["value"] is None and is_a_log and not published["can_tell"]:
+        return Assessment(
+            "The log cannot tell what this policy would earn, since it shows too little of what "
+            f"that would choose. Its {published['scored']:,} rewards come to "
+            f"{published['effective_rows']:,.0f} effective rows."
+        )
+    if first["value"] is None:
+        return Assessment("There are too few rewards yet to tell how good the choices are.")
+    tone, how = "unknown", "not clearly more than"
+    if abs(first["lead"]) > _CLEAR_LEAD:
+        tone, how = ("good", "more than") if first["lead"] > 0 else ("bad", "less than")
+    earns = (
+        f"On the last {first['events']:,} rewards, the policy earns {rounded(first['value'])} ± "
+        f"{rounded(first['margin'], 2)} an event"
+    )
+    if is_a_log:
+        earns = f"On the log's events, the policy would earn {_reward_in_words(published)}"
+    (rival, theirs), *others = (
+        (_POLICIES[each["baseline"]], rounded(each["baseline_value"])) for each in comparisons
+    )
+    sentences = [f"{earns}.", f"That is {how} the {theirs} of {rival}."]
+    sentences += [f"{name.capitalize()} gets {value}." for name, value in others]
+    return Assessment(" ".join(sentences), tone, "reward")
+
+
+def _reward_in_words(card: JsonObject) -> str:
+    return (
+        f"{rounded(card['reward'])} an event (95% interval: {rounded(card['lower'])} to "
+        f"{rounded(card['upper'])}, from {card['effective_rows']:,.0f} effective rows)"
+    )
+
+
+def exploring_in_words(summary: JsonObject) -> str:
+    """What it costs a bandit to try actions that do not look the best."""
+    if (share := summary["bandit"]["explored"]) is None:
+        return ""
+    sentence = f"{percent(share)} of the events got another action than the one that looked best."
+    greedy, published = summary["baselines"]["greedy"], summary["published"]
+    if not (greedy["can_tell"] and published["can_tell"]):
+        return f"{sentence} The log cannot tell what that costs."
+    cost = greedy["reward"] - published["reward"]
+    costs = f"costs about {rounded(cost, 2)} an event" if cost > 0 else "has cost nothing"
+    return (
+        f"{sentence} With the same models, always taking that one would have earned "
+        f"{_reward_in_words(greedy)}. So exploring {costs}."
+    )
 
 
 def _too_few(comparison: JsonObject) -> str:
@@ -208,6 +269,8 @@ def _card(cards: list[JsonObject]) -> JsonObject:
         name: sum(card[name] for card in cards) for name in ("scored", "abstained", "before_labels")
     }
     scored, abstained, before_labels = total.values()
+    if any("reward" in card for card in cards):
+        return total | _pooled_rewards(cards)
     if all("mistakes" in card for card in cards):
         mistakes = sum(card["mistakes"] for card in cards)
         judged = scored - before_labels
@@ -218,3 +281,17 @@ def _card(cards: list[JsonObject]) -> JsonObject:
             total[key] = sum((card[key] or 0) * share for card, share in shares)
     squared = sum((card["rmse"] or 0) ** 2 * share for card, share in shares)
     return total | {"rmse": math.sqrt(squared)}
+
+
+def _pooled_rewards(cards: list[JsonObject]) -> JsonObject:
+    """The bounds are averaged as the rewards are, which errs on the wide side."""
+    known = [card for card in cards if card["reward"] is not None]
+    scored = sum(card["scored"] for card in known)
+    figures: JsonObject = {
+        key: sum(card[key] * card["scored"] for card in known) / scored if known else None
+        for key in ("reward", "lower", "upper")
+    }
+    return figures | {
+        "effective_rows": sum(card["effective_rows"] for card in known),
+        "can_tell": bool(known) and all(card["can_tell"] for card in cards if card["scored"]),
+    }

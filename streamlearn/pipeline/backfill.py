@@ -29,9 +29,14 @@ class Backfill:
         uses = [getattr(factory.build(), "uses_table", None) for factory in transforms]
         tables = {use.name: deployment.tables[use.name] for use in uses if use}
         settings = deployment.settings.model_copy(update={"decide": None, "on_error": "reject"})
-        self.pipeline = Pipeline(
-            replace(deployment, settings=settings, transforms=transforms, tables=tables), ()
+        alone = replace(
+            deployment,
+            settings=settings,
+            transforms=transforms,
+            tables=tables,
+            action_transforms=(),
         )
+        self.pipeline = Pipeline(alone, ())
         self.pipeline.read.reader.set_state(pipeline.read.reader.get_state())
         self.pipeline.read.reader.first_values.close()
         self.tables_to_read = [name for name in tables if self._must_be_read(name)]

@@ -75,6 +75,8 @@ class ConfigWarnings:
             for part in itertools.accumulate(field.split("."), "{}.{}".format)
         }
         present |= set(map(fold, pipeline.columns.derived))
+        if settings.bandit and settings.bandit.reads_outcomes:
+            present |= {name.removeprefix("fields.") for name in present}
         for name, setting in named.items():
             if fold(name) not in present:
                 self._warn_of_absent(name, setting)

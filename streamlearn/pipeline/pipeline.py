@@ -1,5 +1,6 @@
 """The stages in order, and all that the rest of the program may ask of them."""
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 from streamlearn.aliases import Json, JsonObject
 from streamlearn.columnar.arrays import Ints
 from streamlearn.columnar.steps import Counts, Steps
+from streamlearn.config.bandit import Bandit
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import Features, PredictionOptions, Settings
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.description import Description
 from streamlearn.contracts.estimator import Estimator
 from streamlearn.parts import PartFolder
+from streamlearn.pipeline.bandit import Acted, BanditStages
 from streamlearn.pipeline.decide import DecideSnapshot, DecideStage, DecideState
 from streamlearn.pipeline.derive import (
     Additions,
@@ -26,6 +29,7 @@ from streamlearn.pipeline.derive import (
 )
 from streamlearn.pipeline.encode import EncodeStage, EncodeState
 from streamlearn.pipeline.learn import LearnerSnapshot, LearnStage, LearnState, raise_if_unanswered
+from streamlearn.pipeline.offer import Offers, OfferState
 from streamlearn.pipeline.output import Addressed as Addressed
 from streamlearn.pipeline.output import OutputStage
 from streamlearn.pipeline.output import dead_letters as dead_letters
@@ -57,6 +61,9 @@ class Seen(NamedTuple):
     rows: Rows
     steps: Steps
     """With their derived values."""
+    offers: Offers | None = None
+    drawn: Ints | None = None
+    """A bandit's row for each step."""
 
 
 class PipelineState(msgspec.Struct):
@@ -69,6 +76,7 @@ class PipelineState(msgspec.Struct):
     score: ScoreState
     tables: dict[str, TableState] = {}
     decide: DecideState | None = None
+    offer: OfferState | None = None
 
     def recent_figures(self, settings: Settings) -> JsonObject:
         """Of what was published, over its last window."""
@@ -116,17 +124,19 @@ class Pipeline:
         self.schedule = ScheduleStage(deployment, parts or PartFolder())
         self.derive = DeriveStage(deployment, keeps_ids="outcomes" in wanted)
         settings = deployment.settings
-        self.decide = DecideStage(settings, settings.decide) if settings.decide else None
-        if self.decide and settings.decide and settings.decide.hides_outcome:
-            self.schedule.go_by_decisions(self.decide.heed)
-        self._declare_columns()
-        self.read.reader.adopts_in_bulk = self.derive.knows_its_columns
         self.encode = EncodeStage(deployment)
-        self.learn = LearnStage(
-            deployment, deployment.extras.explain if "predictions" in wanted else 0
-        )
-        self.score = ScoreStage(deployment, "metrics" in wanted, partition)
-        self.output = OutputStage(deployment, wanted, self.derive.gives, self.score.candidate_names)
+        self.decide: DecideStage | None = None
+        self.bandit: BanditStages | None = None
+        self.learn: LearnStage
+        self.score: ScoreStage
+        self.output: OutputStage
+        if settings.bandit:
+            self._add_bandit_stages(settings.bandit, wanted)
+        else:
+            self._add_stages(wanted)
+        self._declare_columns()
+        brings_columns = bool(settings.bandit and settings.bandit.field)
+        self.read.reader.adopts_in_bulk = self.derive.knows_its_columns and not brings_columns
         self.runs_in_batches = self.derive.knows_its_columns and all(
             learner.takes_batches for learner in self.learn.learners.values()
         )
@@ -134,19 +144,48 @@ class Pipeline:
         self.seen: list[Seen] | None = None
         """If it is a list, the events that the learners are given are added to it."""
 
+    def _add_stages(self, wanted: Collection[str]) -> None:
+        deployment = self.deployment
+        explain = deployment.extras.explain if "predictions" in wanted else 0
+        self.learn = LearnStage(deployment, explain)
+        self.score = ScoreStage(deployment, "metrics" in wanted, self.partition)
+        self.output = OutputStage(deployment, wanted, self.derive.gives, self.score.candidate_names)
+        if decide := deployment.settings.decide:
+            self.decide = DecideStage(deployment.settings, decide)
+            if decide.hides_outcome:
+                self.schedule.go_by_decisions(self.decide.heed)
+
+    def _add_bandit_stages(self, bandit: Bandit, wanted: Collection[str]) -> None:
+        stages = BanditStages(self.deployment, bandit, self.derive, wanted, self.partition)
+        self.bandit = stages
+        self.learn, self.score, self.output = stages.learn, stages.score, stages.output
+        if bandit.simulate and self.derive.learns_from_labels:
+            # Transforms run before the draw, when such a reward is not yet known.
+            self.schedule.delay_by_one()
+        if self.schedule.waits:
+            self.schedule.go_by_decisions(stages.offer.heed)
+
     def _declare_columns(self) -> None:
         self.derive.declare(self.columns)
-        if self.decide:
-            self.decide.declare(self.columns)
+        if stage := self.decide or self.bandit:
+            stage.declare(self.columns)
 
     def process(
         self, chunk: Chunk, repeats: frozenset[int] = frozenset(), is_last: bool = False
     ) -> Outputs:
         """`repeats` are rows that the caller knows to have come before."""
-        for rows in self.read.run(with_repeats(chunk, repeats) if repeats else chunk, self.counts):
+        chunk = with_repeats(chunk, repeats) if repeats else chunk
+        read = partial(self._read_in_parts, self.bandit) if self.bandit else self.read.run
+        for rows in read(chunk, self.counts):
             for steps in self.schedule.run(rows, self.counts, is_last):
                 self.schedule.label_checks.check(rows, steps, self.score.baselines.class_counts)
                 steps, additions = self.derive.run(rows, steps)
+                if self.bandit:
+                    acted = self.bandit.run(rows, steps, additions, self.encode)
+                    self._note_seen(rows, acted)
+                    self._commit(rows, acted.steps, additions, acted.scores)
+                    yield from acted.outputs
+                    continue
                 if self.seen is not None:
                     self.seen.append(Seen(rows, steps))
                 batches = self.encode.run(steps, rows.columns)
@@ -160,6 +199,16 @@ class Pipeline:
                 yield from both(output, commit, steps.row.size)
         if self.derive.tables:
             self.derive.take_rows_before(self.counts.read)
+
+    def _read_in_parts(self, bandit: BanditStages, chunk: Chunk, before: Counts) -> Iterator[Rows]:
+        for part in bandit.parts_of(chunk, before.read):
+            if len(part):
+                bandit.score.look_if_due(self.counts)
+            yield from self.read.run(part, self.counts)
+
+    def _note_seen(self, rows: Rows, acted: Acted) -> None:
+        if self.seen is not None:
+            self.seen.append(Seen(rows, acted.steps, acted.offers, acted.drawn))
 
     def take_table_rows(self, table: str, chunk: Chunk, positions: Ints) -> dict[int, str]:
         """Each comes before the stream's record at its position. Returns why any is rejected.
@@ -194,9 +243,16 @@ class Pipeline:
         """Answers records that are not part of the stream, by each stage's read-only method."""
         names = self.names if extras.learners == "all" else self.score.champion_learners
         counts = Counts(read=first_id, learned=self.counts.learned)
-        for rows in self.read.peek(chunk):
+        parts = self.bandit.parts_of(chunk, None) if self.bandit else [chunk]
+        for rows in itertools.chain.from_iterable(map(self.read.peek, parts)):
             steps = self.schedule.peek(rows, counts)
             steps, additions = self.derive.peek(rows, steps)
+            counts = rows.counts_after(counts)
+            if self.bandit:
+                acted = self.bandit.peek(rows, steps, additions, self.encode, extras)
+                self._note_seen(rows, acted)
+                yield from acted.outputs
+                continue
             if self.seen is not None:
                 self.seen.append(Seen(rows, steps))
             batches = self.encode.peek(steps, rows.columns, names)
@@ -208,7 +264,6 @@ class Pipeline:
             raise_if_unanswered(rows, steps, responses, scores.is_unanswered)
             decisions = self.decide.peek(rows, steps, additions, scores) if self.decide else None
             yield from self.output.run(rows, steps, additions, responses, scores, decisions, extras)
-            counts = rows.counts_after(counts)
 
     def look_ahead(self, chunk: Chunk) -> None:
         """Settles the columns' types from the first records, before any of them is run."""
@@ -216,11 +271,7 @@ class Pipeline:
 
     def check_fields(self, chunks: Iterable[Chunk]) -> None:
         """Raises ConfigError if an input that starts so lacks a field that the config reads."""
-        read = 0
-        for chunk in chunks:
-            self.read.filter.note_fields(chunk, read)
-            read += len(chunk)
-        self.read.filter.finish(read)
+        self.read.check_fields(chunks)
 
     def open(self) -> None:
         """Reads what a restored state left on disk. Otherwise the first use does."""
@@ -264,7 +315,8 @@ class Pipeline:
 
     def models(self) -> dict[str, Estimator]:
         """After changing one, call `forget_copies`."""
-        return {name: learner.model for name, learner in self.learn.learners.items()}
+        learners = self.learn.learners.values()
+        return {name: model for each in learners for name, model in each.models().items()}
 
     def forget_copies(self) -> None:
         for learner in self.learn.learners.values():
@@ -316,6 +368,8 @@ class Pipeline:
             figures["tables"] = snapshot.derive.tables
         if snapshot.decide:
             figures["decide"] = msgspec.to_builtins(snapshot.decide)
+        if self.bandit:
+            figures["bandit"]["excluded"] = dict(self.bandit.offer.excluded)
         return {
             **self.counts.as_dict(),
             **figures,
@@ -357,6 +411,7 @@ class Pipeline:
             self.score.get_state(),
             {name: table.get_state() for name, table in self.derive.tables.items()},
             self.decide.get_state() if self.decide else None,
+            self.bandit.offer.get_state() if self.bandit else None,
         )
 
     def state_for_export(self) -> PipelineState:
@@ -384,6 +439,8 @@ class Pipeline:
         self._declare_columns()
         if self.decide and state.decide:
             self.decide.set_state(state.decide, is_same_stream=not models_only)
+        if self.bandit and state.offer:
+            self.bandit.offer.set_state(state.offer, is_same_stream=not models_only)
         self.encode.set_state(state.encode, self.columns)
         self.learn.set_state(state.learn, is_same_stream=not models_only)
         if models_only:

@@ -33,6 +33,9 @@ def fingerprint(deployment: Deployment) -> Fingerprint:
         "features.missing": sorted(settings.features.missing),
         "features.case_sensitive": sorted(settings.features.case_sensitive),
     }
+    if bandit := settings.bandit:
+        models["bandit.actions"] = "listed by each event" if bandit.field else "fixed"
+        stream["bandit.simulate"] = bandit.simulate
     learners = {
         learner.name: {
             "type": learner.factory.type,

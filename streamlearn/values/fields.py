@@ -85,7 +85,7 @@ class Field(Series):
     ) -> None:
         super().__init__("category", None, None, entries)
         self._name = name
-        self._records = records
+        self.records = records
         self._meanings = meanings
         self._dates = dates
         self.entries = entries
@@ -99,7 +99,7 @@ class Field(Series):
 
     def numbers(self) -> Floats:
         if self._numbers is None:
-            records = self._records
+            records = self.records
             values = records.entry_text
             mark = ord(self._dates.style.decimal)
             self._numbers, is_done = _plain_numbers(
@@ -112,8 +112,8 @@ class Field(Series):
     def _read_other_spellings(self, numbers: Floats) -> None:
         rows = np.flatnonzero((self._meanings == ORDINARY) & ~(np.abs(numbers) < LARGEST_EXACT))
         entries, places = np.unique(self.entries[rows].astype(np.int64), return_inverse=True)
-        texts = self._records.texts(entries)
-        is_typed = JSON_KINDS[self._records.entry_kind[entries]] == NUMBER
+        texts = self.records.texts(entries)
+        is_typed = JSON_KINDS[self.records.entry_kind[entries]] == NUMBER
         values, faults = parse_numbers(texts, is_typed, self._dates.style)
         unread = np.array(list(faults), np.int64)
         if any(map(looks_like_date, texts.take(unread[:20]).tolist())):
@@ -139,18 +139,25 @@ class Field(Series):
         if self._texts is None:
             entries, self._index = np.unique(self.entries, return_inverse=True)
             has_missing = len(entries) > 0 and entries[0] < 0
-            self._texts = self._records.texts(entries[int(has_missing) :].astype(np.int64))
+            self._texts = self.records.texts(entries[int(has_missing) :].astype(np.int64))
             self._index -= has_missing
         assert self._index is not None
         return self._texts, self._index
 
     def digests(self) -> Ints:
-        if self._records.has_binary:
+        if self.records.has_binary:
             return super().digests()
-        return key_digests(self._records.entry_text, self.entries)
+        return key_digests(self.records.entry_text, self.entries)
+
+    def take(self, rows: Ints) -> Field:
+        entries = np.append(self.entries, np.int32(-1))[rows]
+        meanings = np.append(self._meanings, np.int32(MISSING))[rows]
+        field = Field(self._name, self.records, entries, meanings, self._dates)
+        field.type = self.type
+        return field
 
     def text_at(self, row: int) -> str:
-        return self._records.texts(self.entries[row : row + 1].astype(np.int64))[0]
+        return self.records.texts(self.entries[row : row + 1].astype(np.int64))[0]
 
 
 class Fields:

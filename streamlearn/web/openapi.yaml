@@ -169,9 +169,9 @@ components:
       required: [prediction]
       properties:
         id: {description: "The event's own, or else its position."}
-        prediction: {description: "A class or a number, or null before the model has an answer."}
-        probability: {type: [number, "null"], description: Of the predicted class.}
-        score: {type: [number, "null"], description: Of the positive class.}
+        prediction: {description: "A class, a number or an action, or null before the model has an answer."}
+        probability: {type: [number, "null"], description: "Of the predicted class, or with which the action was drawn."}
+        score: {type: [number, "null"], description: "Of the positive class, or the action's expected reward."}
         label: {description: "The event's own, if it came with one."}
         learner: {type: string}
         learned: {type: integer, description: The records learned before this answer.}
@@ -183,6 +183,7 @@ components:
         upper: {type: [number, "null"]}
         fields: {type: object}
         top: {type: array, items: {type: object}}
+        actions: {type: array, items: {type: object}, description: "A bandit's, with their chances."}
         explain: {type: array, items: {type: object}}
         learners: {type: object}
         unknown_fields:

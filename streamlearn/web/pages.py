@@ -25,6 +25,7 @@ SCRIPTS = (
     "scores.js",
     "health.js",
     "decisions.js",
+    "bandit.js",
     "live.js",
     "dashboard.js",
 )

@@ -19,6 +19,7 @@ from streamlearn.web.throughput import lag_of
 _SCORES = (
     *("accuracy", "kappa", "precision", "recall", "f1", "log_loss", "roc_auc"),
     *("average_precision", "mae", "rmse", "r2", "bias", "pinball"),
+    *("reward", "lower", "upper", "effective_rows"),
 )
 _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, tuple[str, ...]]] = {
     "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),
@@ -35,6 +36,9 @@ _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, t
     "rule_precision": (GaugeMetricFamily, "The positive share of known outcomes.", ("rule",)),
     "decision_precision": (GaugeMetricFamily, "The same, by decision.", ("decision",)),
     "stopped": (GaugeMetricFamily, "The positives that a rule has hidden.", ("rule", "figure")),
+    "action_share": (GaugeMetricFamily, "The share of events that got an action.", ("action",)),
+    "action_reward": (GaugeMetricFamily, "Its mean reward.", ("action",)),
+    "explored": (GaugeMetricFamily, "The share of events that did not get the best action.", ()),
     "score": (GaugeMetricFamily, "A learner's score.", ("learner", "metric", "span")),
     "published_score": (GaugeMetricFamily, "The score of what was published.", ("metric", "span")),
     "baseline_score": (GaugeMetricFamily, "A baseline's score.", ("baseline", "metric", "span")),
@@ -119,6 +123,11 @@ def _samples(status: Status) -> Iterator[Sample]:
             yield f"{family}_precision", (name,), figures["precision"]
             for figure, value in (figures["stopped"] or {}).items():
                 yield "stopped", (name, figure), value
+    if bandit := summary.get("bandit"):
+        yield "explored", (), bandit["explored"]
+        for action in bandit["actions"]:
+            yield "action_share", (action["action"],), action["share"]
+            yield "action_reward", (action["action"],), action["reward"]
     join = summary.get("join", {})
     yield "pending_labels", (), join.get("pending", 0)
     for unit, amount in summary.get("labels_behind", {}).items():

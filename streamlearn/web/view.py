@@ -12,6 +12,7 @@ from streamlearn.pipeline.assessment import (
     FEWEST_SCORED,
     answered_labels,
     early_events,
+    exploring_in_words,
     hidden_outcomes,
     judge,
     thresholds_note,
@@ -93,6 +94,7 @@ def _pipeline_view(pipeline: Pipeline) -> JsonObject:
         "inputs": _watched_inputs(summary["health"]["features"], snapshot),
         "fields": _form_fields(pipeline, snapshot),
         "hidden_outcomes": hidden_outcomes(summary["decide"]) if "decide" in summary else None,
+        "exploring": exploring_in_words(summary) if "bandit" in summary else None,
     }
     for card in (*summary["learners"].values(), *summary["baselines"].values(), published):
         for figures in (card, card["window"]):
@@ -118,6 +120,8 @@ def _form_fields(pipeline: Pipeline, snapshot: Snapshot) -> list[tuple[str, str]
     deployment = pipeline.deployment
     if (time := deployment.settings.time) and deployment.transforms:
         fields[fold(time)] = time, "time, or empty for the latest"
+    if (bandit := deployment.settings.bandit) and bandit.field:
+        fields[fold(bandit.field)] = bandit.field, "names with commas between, or a JSON list"
     return list(fields.values())
 
 

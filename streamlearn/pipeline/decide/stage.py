@@ -3,9 +3,8 @@
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Array, Flags, Floats, Ints, offsets_of
+from streamlearn.columnar.arrays import Array, Flags, Ints, offsets_of
 from streamlearn.columnar.coded import Coded
-from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Steps
 from streamlearn.columnar.strings import Strings
@@ -14,9 +13,8 @@ from streamlearn.config.settings import Settings
 from streamlearn.expressions.expression import Expression
 from streamlearn.pipeline.answers import PUBLISHED
 from streamlearn.pipeline.decide.tallies import Case, DecideSnapshot, DecideState, Tallies
-from streamlearn.pipeline.derive import Additions, carried_notes, published_ids
+from streamlearn.pipeline.derive import Additions, carried_notes, draws_of
 from streamlearn.pipeline.read import Columns, Rows
-from streamlearn.pipeline.recent_digests import digests_of
 from streamlearn.pipeline.schedule import Notes
 from streamlearn.pipeline.score import Scores
 from streamlearn.values.fields import Fields
@@ -104,8 +102,6 @@ class DecideStage:
         if steps.is_implied is not None:
             is_kept = ~(steps.is_implied & is_hidden[steps.scored_steps])
         scored_steps = steps.scored_steps[is_kept]
-        is_scored = np.zeros(steps.size, np.bool_)
-        is_scored[scored_steps] = True
         repeats = np.maximum(noted["repeats"][scored_steps], 1).astype(np.int64)
         has_come = np.ones(scored_steps.size, np.bool_)
         if steps.is_implied is not None:
@@ -115,14 +111,7 @@ class DecideStage:
             noted["case"][come], repeats[has_come], is_hidden[come]
         )
         return msgspec.structs.replace(
-            steps,
-            is_scored=is_scored,
-            is_learned=steps.is_learned & is_scored if is_supervised else steps.is_learned,
-            scored_steps=scored_steps,
-            labels=np.where(is_scored, steps.labels, np.nan),
-            join_counts=None if steps.join_counts is None else steps.join_counts[is_kept],
-            is_implied=None,
-            repeats=repeats if (repeats > 1).any() else None,
+            steps.scoring_only(is_kept), repeats=repeats if (repeats > 1).any() else None
         )
 
     def _noted(self, notes: Strings, steps: Steps) -> Array:
@@ -177,7 +166,10 @@ class DecideStage:
 
         rules = np.argmax([*map(holds, self._conditions), np.ones(shown.size, np.bool_)], axis=0)
         shares = self._shares[rules]
-        draws = self._draws(rows, steps, draws_by_position) if shares.any() else np.ones(shown.size)
+        draws = np.ones(shown.size)
+        if shares.any():
+            by_id = draws_of(rows, steps, self._settings.id is not None, draws_by_position)
+            draws = np.nan_to_num(by_id, nan=1.0)
         is_let_through = draws < shares
         is_hidden = self._hides[rules] & ~is_let_through
         if self._hiding:
@@ -188,19 +180,6 @@ class DecideStage:
         # Given that an event was let through, this product is a fresh draw from 0 to 1.
         decided["repeats"] = weights + is_let_through * draws * weights
         return decided
-
-    def _draws(self, rows: Rows, steps: Steps, draws_by_position: bool) -> Floats:
-        """From 0 to 1, by each event's id. A record that is only asked about has no position."""
-        positions = steps.before.read + steps.row[steps.predicted_steps]
-        ids = published_ids(rows, steps, self._settings.id is not None)
-        texts = canonical_keys(ids.text, ids.index) if isinstance(ids, Coded) else None
-        has_id = np.zeros(positions.size, np.bool_) if texts is None else np.diff(texts.offsets) > 0
-        digests = np.zeros(positions.size, np.int64) if texts is None else digests_of(texts)
-        if not has_id.all():
-            words = Strings(positions.view(np.uint8), 8 * np.arange(positions.size + 1))
-            digests = np.where(has_id, digests, digests_of(words))
-        draws = (digests.view(np.uint64) >> 11) / 2.0**53
-        return np.where(has_id | draws_by_position, draws, 1.0)
 
     def snapshot(self) -> DecideSnapshot:
         return self._tallies.snapshot()

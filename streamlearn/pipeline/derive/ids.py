@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from streamlearn.columnar.arrays import Bytes, Codes, Ints
+from streamlearn.columnar.arrays import Bytes, Codes, Floats, Ints
 from streamlearn.columnar.coded import Coded
+from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.kinds import JSON_KINDS, NUMBER, spelled
 from streamlearn.columnar.records import Records
 from streamlearn.columnar.steps import Steps
@@ -11,6 +12,7 @@ from streamlearn.columnar.strings import Strings, copy_bytes
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.derive.cells import carried_notes
 from streamlearn.pipeline.read import Rows
+from streamlearn.pipeline.recent_digests import digests_of
 from streamlearn.pipeline.schedule import Notes
 from streamlearn.values.words import MISSING, NULLS, WordTable, meaning_of_entry
 
@@ -63,6 +65,30 @@ def published_ids(rows: Rows, steps: Steps, has_id_field: bool) -> Coded | Ints:
     if chunk.ids:
         return Coded.of_text(chunk.ids(), events)
     return steps.before.read + events + (0 if chunk.moved is None else chunk.moved[events])
+
+
+def draws_of(
+    rows: Rows, steps: Steps, has_id_field: bool, goes_by_position: bool, salt: str | None = None
+) -> Floats:
+    """For each step that predicts, a number from 0 to 1 that looks random, from its event's id.
+
+    An event with no id goes by its position. One that is only asked about has none, and gets NaN.
+    """
+    positions = steps.before.read + steps.row[steps.predicted_steps]
+    ids = published_ids(rows, steps, has_id_field)
+    texts = canonical_keys(ids.text, ids.index) if isinstance(ids, Coded) else None
+    has_id = np.zeros(positions.size, np.bool_) if texts is None else np.diff(texts.offsets) > 0
+    digests = np.zeros(positions.size, np.int64) if texts is None else digests_of(texts)
+    if not has_id.all():
+        digests = np.where(has_id, digests, _digests_of_numbers(positions))
+    if salt is not None:
+        digests = _digests_of_numbers(digests ^ digests_of(Strings.of([salt])))
+    draws = (digests.view(np.uint64) >> 11) / 2.0**53
+    return np.where(has_id | goes_by_position, draws, np.nan)
+
+
+def _digests_of_numbers(numbers: Ints) -> Ints:
+    return digests_of(Strings(numbers.view(np.uint8), 8 * np.arange(numbers.size + 1)))
 
 
 def ids_of_steps(rows: Rows, steps: Steps, has_id_field: bool) -> tuple[Coded, Notes]:

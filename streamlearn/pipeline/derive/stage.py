@@ -4,14 +4,14 @@ import functools
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import cast
 
 import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject, X, Y
-from streamlearn.columnar.arrays import NO_FLAGS, NO_FLOATS, NO_INTS
+from streamlearn.columnar.arrays import NO_FLAGS, NO_FLOATS, NO_INTS, Ints
 from streamlearn.columnar.coded import Coded
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Steps
@@ -39,9 +39,12 @@ from streamlearn.values.fields import Field, Fields
 from streamlearn.values.words import Words
 
 log = logging.getLogger("streamlearn")
+_NO_HISTORY = "%s is new or changed, so it starts with no history."
 Transform = BatchTransform | PerRecord
 DeriveState = dict[str, TransformState]
 """By a digest of each transform's options."""
+Given = Callable[[str], Series | None]
+"""A column by its name, or None if that is just a field of the input."""
 
 
 class Additions(msgspec.Struct):
@@ -53,6 +56,7 @@ class Additions(msgspec.Struct):
     """To be kept with the events that wait."""
     ids: Coded | None = None
     """Each step's event's id, if outcomes are wanted."""
+    tables: dict[str, TableAtSteps] = {}
 
     def carry(self, steps: Steps, column: int, notes: Strings) -> Strings:
         self.notes += [Notes(column, notes)]
@@ -68,6 +72,33 @@ class DeriveSnapshot(msgspec.Struct, frozen=True):
     """What each holds, and what became of its records."""
     inputs: dict[str, list[str]]
     """For each of `columns`, the input's fields that it comes of."""
+
+
+class _Turns:
+    """Some transforms in order. One that need not wait for the one before is that one's partner."""
+
+    def __init__(
+        self,
+        transforms: Mapping[str, Transform],
+        identities: Iterable[str],
+        but_for: Collection[str] = (),
+    ) -> None:
+        self.cells: DerivedCells | None = None
+        self.pairs: list[tuple[str, str | None]] = []
+        pairs = self.pairs
+        for identity in (each for each in identities if each not in but_for):
+            transform = transforms[identity]
+            previous = transforms[pairs[-1][0]] if pairs and pairs[-1][1] is None else None
+            if (
+                isinstance(previous, BatchTransform)
+                and isinstance(transform, BatchTransform)
+                and previous.is_thread_safe
+                and transform.is_thread_safe
+                and set(previous.gives).isdisjoint(transform.reads)
+            ):
+                pairs[-1] = pairs[-1][0], identity
+            else:
+                pairs.append((identity, None))
 
 
 class DeriveStage:
@@ -89,8 +120,11 @@ class DeriveStage:
                 identity += "+"
             self._factories[identity] = factory
             self.transforms[identity] = _built(factory)
-        self._turns = _in_turns(self.transforms)
-        self._cells: DerivedCells | None = None
+        identities = list(self.transforms)
+        self._of_actions = [identities[number] for number in deployment.action_transforms]
+        """Those that read a bandit's action, and so run for each that is on offer."""
+        self._event_turns = _Turns(self.transforms, identities, but_for=self._of_actions)
+        self._action_turns = _Turns(self.transforms, self._of_actions)
         self.tables = {
             name: KeyedTable(config, self._settings) for name, config in deployment.tables.items()
         }
@@ -140,13 +174,60 @@ class DeriveStage:
     def _derive(self, rows: Rows, steps: Steps, additions: Additions, only_predicts: bool) -> Steps:
         if not self.transforms or not steps.row.size:
             return steps
+        if self.tables:
+            additions.tables = self._tables_at(rows, steps, only_predicts)
+        return self._take_turns(self._event_turns, rows, steps, additions, only_predicts, None)
+
+    def for_actions(
+        self,
+        rows: Rows,
+        steps: Steps,
+        step_of: Ints,
+        of_events: Additions,
+        given: Given,
+        only_predicts: bool,
+    ) -> tuple[Steps, Additions]:
+        """Runs the transforms that read the action, once the others have run.
+
+        Each of `steps` is one action of an event's step. `given` has what belongs to either.
+        """
+        additions = Additions()
+        if self._of_actions and (steps.row.size or of_events.tables):
+            additions.tables = {
+                name: table.for_actions(step_of) for name, table in of_events.tables.items()
+            }
+            steps = self._take_turns(
+                self._action_turns, rows, steps, additions, only_predicts, given
+            )
+        return steps, additions
+
+    @property
+    def action_columns(self) -> list[str]:
+        """Those that such transforms make."""
+        makers = (self.transforms[identity] for identity in self._of_actions)
+        return [name for maker in makers for name in getattr(maker, "gives", ())]
+
+    @property
+    def learns_from_labels(self) -> bool:
+        return bool(self._learning_from_labels())
+
+    def _take_turns(
+        self,
+        turns: _Turns,
+        rows: Rows,
+        steps: Steps,
+        additions: Additions,
+        only_predicts: bool,
+        given: Given | None,
+    ) -> Steps:
         columns = rows.columns
         derived = additions.columns
         event_rows = np.where(steps.is_predicted, steps.row, -1)
         fields = Fields(rows.chunk.records, event_rows, columns.dates, self._words)
-        tables = self._tables_at(rows, steps, only_predicts) if self.tables else {}
-        apply = functools.partial(self._apply, rows, steps, tables, derived, only_predicts)
-        for identity, partner in self._turns:
+        apply = functools.partial(
+            self._apply, rows, steps, additions.tables, derived, given, only_predicts
+        )
+        for identity, partner in turns.pairs:
             if partner is None:
                 apply(identity, fields, additions)
                 continue
@@ -163,10 +244,10 @@ class DeriveStage:
             additions.notes += made.notes + partner_made.notes
         _warn_of_text(fields)
         names = list(derived)
-        cells = self._cells
+        cells = turns.cells
         if not (cells and cells.fits(names, columns)):
             cells = DerivedCells(names, columns)
-            self._cells = None if columns.is_temporary else cells
+            turns.cells = None if columns.is_temporary else cells
         return msgspec.structs.replace(steps, table=cells.added_to(steps, derived))
 
     def _tables_at(self, rows: Rows, steps: Steps, only_predicts: bool) -> dict[str, TableAtSteps]:
@@ -211,6 +292,7 @@ class DeriveStage:
         steps: Steps,
         tables: Mapping[str, TableAtSteps],
         earlier: Mapping[str, Series],
+        given: Given | None,
         only_predicts: bool,
         identity: str,
         fields: Fields,
@@ -220,12 +302,19 @@ class DeriveStage:
         transform = self.transforms[identity]
         use = self._table_of[identity]
         is_known = steps.is_scored & self._settings.learn
+
+        def column(name: str) -> Series:
+            if name in earlier:
+                return earlier[name]
+            series = given(name) if given else None
+            return fields(name) if series is None else series
+
         events = Events(
             steps.is_predicted,
             is_known if steps.is_withheld is None else is_known & ~steps.is_withheld,
             steps.labels,
             steps.times,
-            lambda name: earlier[name] if name in earlier else fields(name),
+            column,
             functools.partial(made.carry, steps, columns.derived[f"\0{identity}"]),
             steps.lateness,
             tables[use.name] if use else None,
@@ -327,17 +416,24 @@ class DeriveStage:
         for identity, transform in self.transforms.items():
             if identity in state:
                 _restore(transform, state[identity])
+            elif _remembers(transform) and self._needs_the_draws(identity):
+                log.warning(_NO_HISTORY, self.place_of(identity))
             elif _remembers(transform):
                 self.unfilled.append(identity)
+
+    def _needs_the_draws(self, identity: str) -> bool:
+        """A bandit's source does not say which actions were drawn, so it cannot fill these."""
+        bandit = self._settings.bandit
+        if self.transforms[identity].learns_from_labels and bandit and bandit.simulate:
+            return True
+        return identity in self._of_actions and not self._table_of[identity]
 
     def place_of(self, identity: str) -> str:
         return f"transforms[{list(self.transforms).index(identity)}]"
 
     def leave_unfilled(self) -> None:
         for identity in self.unfilled:
-            log.warning(
-                "%s is new or changed, so it starts with no history.", self.place_of(identity)
-            )
+            log.warning(_NO_HISTORY, self.place_of(identity))
         self.unfilled = []
 
     def needed_for_unfilled(self) -> list[Factory[object]]:
@@ -389,24 +485,6 @@ def _remembers(transform: Transform) -> bool:
         return True
     use = transform.uses_table
     return transform.keys is not None or (bool(transform.counts()) and not (use and use.prefix))
-
-
-def _in_turns(transforms: Mapping[str, Transform]) -> list[tuple[str, str | None]]:
-    """In order. One that need not wait for the transform before it is that one's partner."""
-    turns: list[tuple[str, str | None]] = []
-    for identity, transform in transforms.items():
-        previous = transforms[turns[-1][0]] if turns and turns[-1][1] is None else None
-        if (
-            isinstance(previous, BatchTransform)
-            and isinstance(transform, BatchTransform)
-            and previous.is_thread_safe
-            and transform.is_thread_safe
-            and set(previous.gives).isdisjoint(transform.reads)
-        ):
-            turns[-1] = turns[-1][0], identity
-        else:
-            turns.append((identity, None))
-    return turns
 
 
 def _state_of(transform: Transform) -> TransformState:

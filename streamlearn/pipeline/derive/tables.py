@@ -318,6 +318,12 @@ class TableAtSteps:
         self._as_of = times, sizes, horizons
         self.has_times = table.config.settings.time is not None
 
+    def for_actions(self, step_of: Ints) -> "TableAtSteps":
+        """For steps that are each one action of one of these steps."""
+        times, sizes, horizons = self._as_of
+        as_of = (times[step_of], sizes[step_of], horizons[step_of]) if times.size else self._as_of
+        return TableAtSteps(self._table, self._new, step_of.searchsorted(self._before), *as_of)
+
     def new_rows(self) -> NewRows:
         packed = self._new.packed
         is_a_row = packed.marks & DELETES == 0

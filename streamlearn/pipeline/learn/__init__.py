@@ -1,5 +1,6 @@
 """The learn stage: every learner predicts and learns the steps."""
 
+from streamlearn.pipeline.learn.bandit import BanditLearnStage, Choice, Choices, at_rows
 from streamlearn.pipeline.learn.drift import DetectedDrift
 from streamlearn.pipeline.learn.response import Contributions, Response
 from streamlearn.pipeline.learn.stage import (
@@ -11,6 +12,9 @@ from streamlearn.pipeline.learn.stage import (
 )
 
 __all__ = [
+    "BanditLearnStage",
+    "Choice",
+    "Choices",
     "Contributions",
     "DetectedDrift",
     "LearnStage",
@@ -18,5 +22,6 @@ __all__ = [
     "LearnerSnapshot",
     "Response",
     "Responses",
+    "at_rows",
     "raise_if_unanswered",
 ]

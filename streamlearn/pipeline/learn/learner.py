@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import Json, JsonObject
-from streamlearn.columnar.arrays import Flags, Floats
+from streamlearn.columnar.arrays import Array, Flags, Floats, Ints
 from streamlearn.config.deployment import LearnerConfig
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.batch import Batch, Feature
@@ -42,11 +42,21 @@ class DriftState(msgspec.Struct):
     detector: SavedModel
 
 
+class ExplorationState(msgspec.Struct):
+    rewards: Array
+    places: Ints
+    tries: Array
+    """What is at those places in the table of them."""
+
+
 class LearnerState(msgspec.Struct):
     model: SavedModel
     failures: FailureCount
     scores: RecentValuesState | None
     drift: DriftState | None
+    exploration: ExplorationState | None = None
+    by_action: dict[str, "LearnerState"] = {}
+    """If a bandit has a copy of the model for each action."""
 
 
 class Learner:
@@ -57,7 +67,7 @@ class Learner:
         self.learns = config.learns and settings.learn
         self.model: Estimator = config.factory.build()
         self.takes_batches = isinstance(self.model, TakesBatches)
-        self._predicts_in_place = self.takes_batches and isinstance(self.model, HasState)
+        self.predicts_in_place = self.takes_batches and isinstance(self.model, HasState)
         self.alerts = Alerts(settings)
         self._adapter = adapter_for(self.model, settings, self.alerts)
         self._per_record = run_detector if not settings.task.is_supervised else run_per_record
@@ -91,7 +101,7 @@ class Learner:
         A model with a batch method and `get_state` vouches for itself, and spares the copying.
         """
         model = self.model
-        if not self._predicts_in_place:
+        if not self.predicts_in_place:
             if self._copy is None:
                 self._copy = saved_model.copy_of(model)
                 self._cells_asked = 0
@@ -111,6 +121,9 @@ class Learner:
             return Attempt(cast(TakesBatches, model).predict_learn_batch(batch))
         except Exception:
             return row_by_row(cast(TakesBatches, model), batch)
+
+    def models(self) -> dict[str, Estimator]:
+        return {self.name: self.model}
 
     def forget_copies(self) -> None:
         """The model has been changed, or replaced, other than by `run`."""

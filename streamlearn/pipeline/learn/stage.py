@@ -43,9 +43,9 @@ class LearnerSnapshot(msgspec.Struct, frozen=True):
 class LearnStage:
     """Owns the models. It also watches for drift, since a reset changes the very next answer."""
 
-    def __init__(self, deployment: Deployment, explain: int) -> None:
+    def __init__(self, deployment: Deployment, explain: int, kind: type[Learner] = Learner) -> None:
         settings = deployment.settings
-        self.learners = {config.name: Learner(config, settings) for config in deployment.learners}
+        self.learners = {config.name: kind(config, settings) for config in deployment.learners}
         self._explain = explain
         self._takes_posts = settings.takes_posts
         self._stops_on_error = settings.on_error == "stop"
@@ -98,7 +98,7 @@ class LearnStage:
                 if learner.watch:
                     self._watch(learner, learner.watch, rows, steps, batches[name], response)
             except Exception as error:
-                raise _failure_in_a_batch(name, rows, steps) from error
+                raise failure_in_a_batch(name, rows, steps) from error
             learner.seconds += time.perf_counter() - began
             response.failures_before = learner.failures.total
 
@@ -110,7 +110,7 @@ class LearnStage:
             try:
                 responses[name] = self.learners[name].peek(batches[name], rows, explain)
             except Exception as error:
-                raise _failure_in_a_batch(name, rows, steps) from error
+                raise failure_in_a_batch(name, rows, steps) from error
         return responses
 
     @property
@@ -257,7 +257,7 @@ def _failed_on(name: str, place: str) -> str:
     return f"The learner {name!r} failed on {place}."
 
 
-def _failure_in_a_batch(name: str, rows: Rows, steps: Steps) -> LearnerError:
+def failure_in_a_batch(name: str, rows: Rows, steps: Steps) -> LearnerError:
     """For what cannot be put down to one record, such as a result of the wrong shape."""
     first = rows.origin(steps.row[0])
     last = rows.origin(steps.row[-1])

@@ -68,7 +68,9 @@ class Classes:
             self._allowed = None
         join = self._label.join
         implied = (
-            [text for text in (join.otherwise, join.value) if text is not None] if join else []
+            [text for text in (join.otherwise, join.value) if text is not None]
+            if join and self._is_classification
+            else []
         )
         for text in [*(self._label.classes or ()), *implied]:
             number = self._place(text)
@@ -257,6 +259,8 @@ class Classes:
         )
 
     def set_state(self, state: ClassesState) -> None:
+        if not self._is_classification:
+            return
         self.values = list(state.values)
         self._seen = list(state.seen)
         self._numbers = dict(state.numbers)

@@ -45,6 +45,10 @@ class Columns:
         ]
         self._special = {name: role for name, role in roles if name}
         self._special[settings.label.column] = LABEL
+        self._of_actions = _fields_of_actions(settings)
+        """What a bandit reads for itself is no column, and nor is anything inside it."""
+        logged = settings.bandit and settings.bandit.logged
+        self._probability = fold(logged.probability) if logged else None
         self._weight = fold(settings.weight or NO_LABEL)
         self._reserved = {self._weight, *map(fold, (*self._special, *self._features.columns))}
         self.dates = DateFormats.of(settings)
@@ -86,6 +90,8 @@ class Columns:
 
     def find(self, spelling: str) -> int:
         """A column's number, or one of the negative roles."""
+        if self._of_actions and f"{fold(spelling)}.".startswith(self._of_actions):
+            return DROPPED
         if (column := self._spellings.get(spelling)) is not None:
             return column
         if (
@@ -143,6 +149,8 @@ class Columns:
         role = self.input_named(field)
         if role == LABEL:
             return self._has_numeric_label
+        if role == DROPPED:
+            return fold(field) == self._probability
         return role not in (ID, LABEL_ID) and self._declared(field) in ("auto", "number", "date")
 
     def retype(self, field: str, type: str, first_value: str, is_exact: bool) -> None:
@@ -188,6 +196,8 @@ class Columns:
         return self.derived[name]
 
     def input_named(self, name: str) -> int:
+        if self._of_actions and f"{fold(name)}.".startswith(self._of_actions):
+            return DROPPED
         return self._by_fold.get(fold(name), UNKNOWN)
 
     def is_weight(self, name: str) -> bool:
@@ -260,3 +270,11 @@ class Columns:
         if declared == "ignore":
             return declared
         return self._former_types.pop(name) if saved == "ignore" else saved
+
+
+def _fields_of_actions(settings: Settings) -> tuple[str, ...]:
+    """Folded, and each with a full stop after it."""
+    if (bandit := settings.bandit) is None:
+        return ()
+    names = [*bandit.named_fields().values(), *[settings.label.column] * bandit.simulate]
+    return tuple(f"{fold(name)}." for name in names)

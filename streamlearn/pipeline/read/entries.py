@@ -14,6 +14,7 @@ from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.read import columns as fields
 from streamlearn.pipeline.read.classes import NEW, Classes
 from streamlearn.pipeline.read.columns import Columns
+from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
 from streamlearn.values import words
 from streamlearn.values.dates import entry_seconds
@@ -53,6 +54,8 @@ class FieldPlan(msgspec.Struct, frozen=True):
     takes_source_times: bool
     is_settled: bool
     """Whether every field has a column or a role, and its type."""
+    takes_flags_as_labels: bool
+    """A reward such as a click may be true or false."""
     passed_limit: int | None
     """That on fields, if it keeps one of these out."""
 
@@ -101,6 +104,7 @@ def _new_plan(names: list[str], columns: Columns, settings: Settings) -> FieldPl
         needs_text=(rules.types >= table.CATEGORY) | np.isin(rules.columns, matched),
         takes_source_times=rules.reads_times and settings.time is None,
         is_settled=fields.UNKNOWN not in numbers and not any(map(columns.lacks_a_type, names)),
+        takes_flags_as_labels=settings.task.has_actions,
         passed_limit=settings.limits.fields if fields.OVER_LIMIT in numbers else None,
     )
 
@@ -216,16 +220,16 @@ class Entries:
             NULLS,
         )
         if unread.size:
-            self._read_the_rest(unread, classes)
+            self._read_the_rest(unread, classes, plan.takes_flags_as_labels)
 
-    def _read_the_rest(self, entries: Ints, classes: Classes) -> None:
+    def _read_the_rest(self, entries: Ints, classes: Classes, takes_flags: bool) -> None:
         roles = self.role[entries]
         labels = entries[self.column[entries] == fields.LABEL]
         if labels.size and not self._rules.labels_are_implied:
             if self._rules.has_classes:
                 self._read_classes(labels, classes)
             else:
-                self._read_numbers(labels, BAD)
+                self._read_numbers(self._read_flags(labels) if takes_flags else labels, BAD)
         if labels.size < entries.size:
             self._read_features(entries[roles == FEATURE])
             self._read_dates(entries[roles == TIME], BAD)
@@ -234,6 +238,13 @@ class Entries:
             self._reject_all(listed[self.role[listed] == FEATURE], "is in a list", BAD_FEATURE)
             self._reject_all(listed[self.role[listed] <= LABEL_ID], "is in a list", BAD)
         self.type[entries[self.role[entries] != FEATURE]] = table.UNUSED
+
+    def _read_flags(self, entries: Ints) -> Ints:
+        """Returns those that are neither true nor false."""
+        texts = np.array(list(map(fold, self._records.texts(entries).tolist())), object)
+        is_flag = (texts == "true") | (texts == "false")
+        self.number[entries[is_flag]] = texts[is_flag] == "true"
+        return entries.compress(~is_flag)
 
     def _read_features(self, entries: Ints) -> None:
         types = self.type[entries]

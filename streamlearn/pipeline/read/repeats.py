@@ -81,6 +81,8 @@ class Repeats:
         remembered = http.remember if http and http.ingest else _RECORDS_REMEMBERED
         self.is_on = settings.id is not None
         self._recent = RecentDigests(remembered * self.is_on)
+        join = settings.label.join
+        self._adds_labels_up = join is not None and join.settle == "sum"
 
     def skip(self, rows: Rows) -> Rows:
         if not self.is_on:
@@ -98,7 +100,7 @@ class Repeats:
             rows.accepted,
             rows.ids,
         )
-        if rows.label_count:
+        if rows.label_count and not self._adds_labels_up:
             # Only an id's latest label counts, since a label may be changed and changed back.
             labels = np.flatnonzero(rows.is_label)
             ids = digests_of(rows.keys_of(labels))
@@ -106,17 +108,8 @@ class Repeats:
         is_repeat = self._recent.add(digests)
         if not (repeats := is_repeat.nonzero()[0].tolist()):
             return rows
-        is_event = rows.is_event & ~is_repeat
-        is_label = rows.is_label & ~is_repeat
-        return msgspec.structs.replace(
-            rows,
-            chunk=with_repeats(rows.chunk, frozenset(repeats)),
-            is_event=is_event,
-            is_label=is_label,
-            accepted=np.flatnonzero(is_event | is_label),
-            event_count=int(np.count_nonzero(is_event)),
-            label_count=int(np.count_nonzero(is_label)),
-        )
+        chunk = with_repeats(rows.chunk, frozenset(repeats))
+        return msgspec.structs.replace(rows.leaving_out(is_repeat), chunk=chunk)
 
     def get_state(self) -> RecentDigestsState:
         return self._recent.get_state()

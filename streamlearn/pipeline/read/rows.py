@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from streamlearn.columnar.actions import RowActions
 from streamlearn.columnar.arrays import NO_FLAGS, NO_FLOATS, Bytes, Codes, Flags, Floats, Ints
 from streamlearn.columnar.keys import canonical_keys
 from streamlearn.columnar.steps import END_OF_INPUT, Counts, Steps
@@ -53,6 +54,27 @@ class Rows(msgspec.Struct, frozen=True):
     classes: Classes
     unnamed: tuple[int, ...]
     """Classes that nobody could name before these rows, so that they cannot be predicted."""
+    actions: RowActions | None = None
+    """Only a bandit has them."""
+
+    def leaving_out(self, is_left_out: Flags) -> "Rows":
+        is_event = self.is_event & ~is_left_out
+        is_label = self.is_label & ~is_left_out
+        return msgspec.structs.replace(
+            self,
+            is_event=is_event,
+            is_label=is_label,
+            accepted=np.flatnonzero(is_event | is_label),
+            event_count=int(np.count_nonzero(is_event)),
+            label_count=int(np.count_nonzero(is_label)),
+        )
+
+    def rejecting(self, faults: dict[int, str]) -> "Rows":
+        """With more of its events at fault."""
+        is_at_fault = np.zeros(self.is_event.size, np.bool_)
+        is_at_fault[list(faults)] = True
+        in_order = dict(sorted((self.faults | faults).items()))
+        return msgspec.structs.replace(self.leaving_out(is_at_fault), faults=in_order)
 
     def keys_of(self, rows: Ints) -> Strings:
         """Their ids, in the form in which they are compared. Without one, that is empty."""

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import msgspec
@@ -11,6 +11,7 @@ from streamlearn.columnar.steps import Counts
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.pipeline.read.actions import ActionReader
 from streamlearn.pipeline.read.classes import TOO_MANY
 from streamlearn.pipeline.read.filter import Filter
 from streamlearn.pipeline.read.reader import Reader, ReaderState
@@ -58,6 +59,7 @@ class ReadStage:
         settings = deployment.settings
         self.filter = Filter(deployment)
         self.reader = Reader(settings)
+        self._actions = ActionReader(settings, settings.bandit) if settings.bandit else None
         self._stops_on_error = settings.on_error == "stop"
         self.repeats = Repeats(settings)
         self._rejections: dict[str, Rejection] = {}
@@ -73,24 +75,25 @@ class ReadStage:
 
     def look_ahead(self, chunk: Chunk) -> None:
         """Settles the types from the first records, before any of them is run."""
+        chunk = self._actions.opened(chunk) if self._actions else chunk
         dates = self.reader.columns.dates.read_only()
         dates.note(chunk.records, self._needed_fields)
         self.reader.first_values.look_ahead(self.filter.apply(chunk, dates), self.reader.columns)
 
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
+        chunk = self._actions.opened(chunk) if self._actions else chunk
         self.filter.note_fields(chunk, counts.read)
         dates = self.reader.columns.dates
         dates.note(chunk.records, self._needed_fields)
         for rows in self.reader.read(self.filter.apply(chunk, dates)):
+            rows = self._actions.read(rows) if self._actions else rows
             if rows.faults and self._stops_on_error:
                 row, reason = next(iter(rows.faults.items()))
-                yield from map(
-                    self.repeats.skip, self.reader.read_as_typed(rows.chunk.slice(0, row))
-                )
+                yield from map(self.repeats.skip, self._first_of(rows, row))
                 raise StreamlearnError(f"{rows.chunk.origin(row)}: {reason} (on_error: stop)")
             if hopeless := rows.faults and self._judges_the_input and _hopeless_after(rows, counts):
-                [rows] = self.reader.read_as_typed(rows.chunk.slice(0, hopeless))
+                [rows] = self._first_of(rows, hopeless)
             if rows.faults:
                 self._note_rejections(rows, counts)
             yield (rows := self.repeats.skip(rows))
@@ -100,8 +103,25 @@ class ReadStage:
             if self._has_too_many_classes:
                 self._stop_for_the_classes()
 
+    def _first_of(self, rows: Rows, count: int) -> Iterator[Rows]:
+        parts = self.reader.read_as_typed(rows.chunk.slice(0, count))
+        return map(self._actions.read, parts) if self._actions else parts
+
     def peek(self, chunk: Chunk) -> Iterator[Rows]:
         """Reads every record as an event with no label, on a copy of the columns."""
+        if (actions := self._actions) is None:
+            return self._peek(chunk)
+        return (actions.read(rows, is_asked=True) for rows in self._peek(actions.opened(chunk)))
+
+    def check_fields(self, chunks: Iterable[Chunk]) -> None:
+        """Raises ConfigError if an input that starts so lacks a field that the config reads."""
+        read = 0
+        for chunk in chunks:
+            self.filter.note_fields(self._actions.opened(chunk) if self._actions else chunk, read)
+            read += len(chunk)
+        self.filter.finish(read)
+
+    def _peek(self, chunk: Chunk) -> Iterator[Rows]:
         if chunk.is_label is not None:
             chunk = replace(chunk, is_label=None)
         columns = self.reader.columns

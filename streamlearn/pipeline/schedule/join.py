@@ -89,7 +89,8 @@ class LabelJoin(Waits):
     def _rules(self, rows: Rows) -> JoinRules:
         otherwise = self._join.otherwise
         label = math.nan if otherwise is None else rows.classes.implied(otherwise)
-        return JoinRules(self.wait.in_time, self._keeps_last, label, self._room, math.nan)
+        adds_up = self._join.settle == "sum"
+        return JoinRules(self.wait.in_time, self._keeps_last, label, self._room, math.nan, adds_up)
 
     def _complete(self, rows: Rows, arrivals: Array) -> Ids:
         if not self._counts[MATCHED]:

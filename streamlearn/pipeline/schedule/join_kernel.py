@@ -1,5 +1,6 @@
 """The join's loop over records. It works on the few waiting entries that a chunk can touch."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ WITHDRAWALS = 8
 JoinCounts = dict[str, int]
 """By the names in COUNTS."""
 
+_LARGEST = sys.float_info.max
 NONE = -1
 EVENT, LABEL, PASSING_EVENT, NOTHING = range(4)
 """What arrives. A PASSING_EVENT is predicted and does not wait, and NOTHING only lets time pass."""
@@ -86,6 +88,7 @@ class JoinRules(NamedTuple):
     room: int
     known_after: float
     """How long after its wait began a label counts as known. NaN to go by the clock."""
+    adds_up: bool = False
 
 
 class Results(NamedTuple):
@@ -262,7 +265,8 @@ def _take_label(
         entry = events.entries[event] if event != NONE else early.entries[earlier]
         counts[MATCHED if np.isnan(entry["label"]) else REPEATED_LABELS] += 1
         if rules.keeps_last:
-            entry["label"] = arrivals[record]["label"]
+            so_far = entry["label"] if rules.adds_up and np.isfinite(entry["label"]) else 0.0
+            entry["label"] = min(max(so_far + arrivals[record]["label"], -_LARGEST), _LARGEST)
             entry["is_relabelled"] = True
         return NONE
     _enter(early, key, record, arrivals[record]["label"])

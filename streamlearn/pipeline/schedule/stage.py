@@ -86,12 +86,18 @@ class ScheduleStage:
         self._is_supervised = settings.task.is_supervised
         self._learns = settings.learn
         self._packer = Packer()
+        self._parts = parts
+        self._before_the_next_turn = Counts()
         self.join = LabelJoin(label.join, parts) if label.join else None
         self.waits: Waits | None = self.join
         if label.delay and not self.join and (label.delay.in_time or label.delay.amount > 1):
             self.waits = LabelDelay(label.delay, parts)
         self.label_checks = LabelChecks(settings, self.join)
         self._heed_decisions: Callable[[Steps], Steps] | None = None
+
+    def delay_by_one(self) -> None:
+        """Unless they wait already, labels come just after their events, in steps of their own."""
+        self.waits = self.waits or LabelDelay(Span(1, in_time=False), self._parts)
 
     def go_by_decisions(self, heed: Callable[[Steps], Steps]) -> None:
         """`heed` leaves out the labels that earlier decisions have hidden."""
@@ -114,9 +120,7 @@ class ScheduleStage:
                 steps = self._heed_decisions(steps)
             yield steps
             if not turn.is_last:
-                learned = before.learned + int(np.count_nonzero(steps.is_learned))
-                scored = before.scored + steps.scored_steps.size
-                before = msgspec.structs.replace(before, learned=learned, scored=scored)
+                before = self._before_the_next_turn
         if self.join and not is_last:
             self.join.warn(is_final=False)
 
@@ -160,6 +164,14 @@ class ScheduleStage:
         self, steps: Steps, notes: Sequence[Notes], answers: Floats, layout: AnswerLayout
     ) -> None:
         """Stores each event that is left to wait, with its values, its notes and its answers."""
+        if not steps.is_last:
+            # Counted here, since a later stage may have left some of the labels out.
+            before = steps.before
+            learned = before.learned + int(np.count_nonzero(steps.is_learned))
+            scored = before.scored + steps.scored_steps.size
+            self._before_the_next_turn = msgspec.structs.replace(
+                before, learned=learned, scored=scored
+            )
         if self.waits and steps.waiting_steps.size:
             self.waits.hold(
                 self._packer.pack(steps.waiting_steps, steps.table, notes, answers, layout)

@@ -165,7 +165,7 @@ class ChampionChoice:
         metrics = [rules.metric or settings.task.metrics[0]]
         if rules.metric is None and has_positive and settings.task.gives_probabilities:
             metrics.append("average_precision")
-        is_contested = len(names) > 1 and rules.pin is None
+        is_contested = len(names) > 1 and rules.pin is None and not settings.task.has_actions
         self._contests = [_Contest(metric, names, settings) for metric in metrics if is_contested]
         self.allows_pairs = settings.task.gives_probabilities and any(
             contest.ranks for contest in self._contests

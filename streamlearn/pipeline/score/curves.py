@@ -8,6 +8,7 @@ import numpy as np
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.pipeline.answers import PUBLISHED
 from streamlearn.pipeline.score.history import History
+from streamlearn.pipeline.score.off_policy import MOST_UNSEEN, SUMS
 from streamlearn.pipeline.score.periods import (
     ALERTS,
     CAUGHT,
@@ -42,17 +43,39 @@ def line_name(metric: str, key: str) -> str:
 
 
 def of_history(history: History, metric: str, keys: Sequence[str], window: int) -> Curve:
-    strides = max(2, round(min(window, max(_FEWEST_ROWS, history.rows // 8)) / history.stride))
+    strides = _strides_in(history, window)
     lines = {}
     for key in keys:
-        sums, counts = (
-            np.convolve(history.sums(line_name(name, key)), np.ones(strides))[: 1 - strides]
-            for name in (metric, ANSWERED)
-        )
+        sums, counts = (_trailing(history, name, key, strides) for name in (metric, ANSWERED))
         means = _shares(sums, counts, fewest=min(history.stride, FEWEST_OF_A_CLASS))
         lines[key] = _listed(np.sqrt(means) if metric == "rmse" else means)
     ends = history.ends()
     return Curve(metric, ends.tolist(), _dates_at(history, ends), lines, strides * history.stride)
+
+
+def of_rewards(history: History, keys: Sequence[str], window: int) -> Curve:
+    """Where a line's effective rows are too few it reaches further back, and failing that ends."""
+    strides = _strides_in(history, window)
+    lines = {}
+    for key in keys:
+        line = np.full(len(history.ends()), np.nan)
+        for reach in (1, 2, 4, 8, 16):
+            rows, w, wr, ww = (_trailing(history, name, key, reach * strides) for name in SUMS[:4])
+            is_known = (w > (1 - MOST_UNSEEN) * rows) & (
+                w * w >= min(history.rows / 8, _FEWEST_ROWS) * ww
+            )
+            line = np.where(np.isnan(line) & is_known, wr / np.where(is_known, w, 1), line)
+        lines[key] = _listed(line)
+    ends = history.ends()
+    return Curve("reward", ends.tolist(), _dates_at(history, ends), lines, strides * history.stride)
+
+
+def _strides_in(history: History, window: int) -> int:
+    return max(2, round(min(window, max(_FEWEST_ROWS, history.rows // 8)) / history.stride))
+
+
+def _trailing(history: History, metric: str, key: str, strides: int) -> Floats:
+    return np.convolve(history.sums(line_name(metric, key)), np.ones(strides))[: 1 - strides]
 
 
 def of_periods(periods: Periods, history: History, keys: Sequence[str], rare: int) -> list[Curve]:

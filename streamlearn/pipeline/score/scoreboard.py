@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from streamlearn.pipeline.score.history import History, HistoryState
 from streamlearn.pipeline.score.periods import Periods, Tallies
 from streamlearn.pipeline.score.ranking import calibration, thresholds
 from streamlearn.pipeline.score.scorecards import (
+    AnswerCard,
     ClassificationCard,
     Figures,
     Scorecard,
@@ -56,6 +58,10 @@ class Scoreboard:
                 times, self._backlog_times = np.concatenate(self._backlog_times), []
                 list(self._add_up(*self._backlog.take(), times, pauses=()))
         return self._cards
+
+    def _answer_cards(self) -> dict[str, AnswerCard]:
+        """A bandit's are of another kind, and it replaces the methods that use these."""
+        return cast(dict[str, AnswerCard], self._cards)
 
     def update(
         self,
@@ -103,7 +109,7 @@ class Scoreboard:
         published = layout.rows_of(answers, PUBLISHED).view(np.int64)
         prepared: dict[str, list[Floats]] = {}
         lines = []
-        for key, card in self._cards.items():
+        for key, card in self._answer_cards().items():
             judged = self._judged(layout.read(answers, key), is_early)
             card.make_room(layout.class_count)
             prepared[key] = prepared.get(key) or card.prepare(labels, judged)
@@ -119,7 +125,7 @@ class Scoreboard:
         ends = self._periods.find_ends(labels, is_early, before) if layout.class_count else []
         start = 0
         for stop in sorted({*pauses, *ends, len(labels)}):
-            for key, card in self._cards.items():
+            for key, card in self._answer_cards().items():
                 columns = [column[start:stop] for column in prepared[key]]
                 if repeats is not None:
                     columns = [column.repeat(repeats[start:stop]) for column in columns]
@@ -198,8 +204,8 @@ class Scoreboard:
         """The first is the one to go by."""
         if (rare := self.rare_class()) is not None:
             return [comparisons.by_ranking(self._periods.recent(self._tallies())[PUBLISHED], rare)]
-        published = self._cards[PUBLISHED].recent
-        last_label = list(self._cards.values())[-1].recent
+        cards = self._answer_cards()
+        published, last_label = cards[PUBLISHED].recent, list(cards.values())[-1].recent
         count = min(len(published), len(last_label))
         labels, predicted, *_ = published[len(published) - count :].T
         last = last_label[len(last_label) - count :, 1]

@@ -12,6 +12,7 @@ from streamlearn.columnar.recent_rows import RecentRows
 from streamlearn.config.settings import Settings
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import BEFORE_LABELS, Answers
+from streamlearn.pipeline.score.off_policy import SUMS, estimate_from
 from streamlearn.pipeline.score.periods import ScoreTally
 from streamlearn.pipeline.score.ranking import (
     BINS,
@@ -24,6 +25,7 @@ from streamlearn.pipeline.score.ranking import (
 _MOST_CLASSES_IN_FULL = 32
 _MOST_CONFUSIONS = 100
 _SUMS = 10
+_REWARD_SUMS = (*SUMS, "lowest", "highest", "values", "errors", "squared_errors")
 Figures = JsonObject
 
 
@@ -290,11 +292,75 @@ class RegressionCard:
         self._before_labels = state.before_labels
 
 
-Scorecard = ClassificationCard | RegressionCard
+@kernel
+def _sum_rewards(rows: Floats, sums: Floats) -> None:
+    """Each row has a weight, a reward, an error and a doubly robust value. See `_REWARD_SUMS`."""
+    for weight, reward, error, value in zip(rows[0], rows[1], rows[2], rows[3]):  # noqa: B905
+        if np.isnan(weight):
+            continue
+        weighted = weight * reward
+        sums[6] = min(sums[6], reward) if sums[0] else reward
+        sums[7] = max(sums[7], reward) if sums[0] else reward
+        sums[0] += 1
+        sums[1] += weight
+        sums[2] += weighted
+        sums[3] += weight * weight
+        sums[4] += weight * weighted
+        sums[5] += weighted * weighted
+        sums[8] += value
+        if not np.isnan(error):
+            sums[9] += 1
+            sums[10] += error * error
+
+
+class RewardCard:
+    """What one policy of a bandit has earned, or would have."""
+
+    def __init__(self, window: int) -> None:
+        self._window = RecentRows(window, 4)
+        self._sums = np.zeros(len(_REWARD_SUMS))
+
+    def make_room(self, class_count: int) -> None:
+        pass
+
+    def update(self, columns: list[Floats]) -> None:
+        _sum_rewards(np.array(columns), self._sums)
+        self._window.extend(*columns)
+
+    def sum_of(self, name: str) -> float:
+        return float(self._sums[_REWARD_SUMS.index(name)])
+
+    def report(self, names: Sequence[str], is_brief: bool) -> Figures:
+        recent = np.zeros(len(_REWARD_SUMS))
+        _sum_rewards(np.ascontiguousarray(self._window.rows.T), recent)
+        overall = _with_early_events(self._figures(self._sums), 0)
+        return overall | {"window": self._figures(recent)}
+
+    def _figures(self, sums: Floats) -> Figures:
+        lowest, highest, _, errors, squares = sums[len(SUMS) :].tolist()
+        estimate = estimate_from(sums[: len(SUMS)], lowest, highest)
+        rmse = math.sqrt(squares / errors) if errors else None
+        return {"scored": int(sums[0]), "abstained": 0, **estimate._asdict(), "rmse": rmse}
+
+    def never_predicted(self, at_least: int) -> list[tuple[int, int]]:
+        return []
+
+    def get_state(self) -> ScorecardState:
+        return ScorecardState(self._window.rows, 0, self._sums, NO_INTS, NO_INTS)
+
+    def set_state(self, state: ScorecardState) -> None:
+        self._sums = state.sums.copy()
+        self._window.extend(*state.window.T)
+
+
+AnswerCard = ClassificationCard | RegressionCard
+Scorecard = AnswerCard | RewardCard
 
 
 def scorecard_for(settings: Settings) -> Scorecard:
     window = settings.metrics.window
+    if settings.task.has_actions:
+        return RewardCard(window)
     return (
         ClassificationCard(window, settings.has_score)
         if settings.task.has_classes

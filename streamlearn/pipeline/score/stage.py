@@ -25,6 +25,7 @@ from streamlearn.pipeline.learn import DetectedDrift, Responses
 from streamlearn.pipeline.read import Classes, Columns, Rows
 from streamlearn.pipeline.recent_values import Alerts, RecentValuesState
 from streamlearn.pipeline.schedule import JoinCounts, named_counts
+from streamlearn.pipeline.score.action_tallies import ActionTalliesState
 from streamlearn.pipeline.score.alert_log import AlertLog, AlertLogState
 from streamlearn.pipeline.score.baselines import Baselines, BaselinesState
 from streamlearn.pipeline.score.champion import ChampionChoice, ChampionState, Change, Members
@@ -72,6 +73,7 @@ class ScoreState(msgspec.Struct):
     notices: list[JsonObject]
     timeline: Timeline
     alerts: AlertLogState | None
+    actions: ActionTalliesState | None = None
 
 
 class ScoreSnapshot(msgspec.Struct, frozen=True):
@@ -141,20 +143,38 @@ class ScoreStage:
         elected = scores.champions
         self._publish(scores, responses, steps.is_predicted, has_changed=bool(changes))
         judged = scores.judged = steps.as_predicted(answers)
-
-        records = self._notices
-        self._notices = []
-        events = self._events(responses, changes)
-        stamped = [self._stamped(rows, steps, event) for event in events] if events else []
-        if stamped:
-            self._timeline.note(stamped)
-        if stamped := stamped + self._reports(rows, steps, responses, scores, labels, elected):
-            records += sorted(stamped, key=lambda record: record["scored"])
-        scores.records = records
+        self._add_records(rows, steps, responses, scores, changes, elected)
         if self._intervals:
             published = layout.starts[PUBLISHED]
             scores.bounds = self._intervals.run(steps, answers[published], judged[published])
         return scores
+
+    def _add_records(
+        self,
+        rows: Rows,
+        steps: Steps,
+        responses: Responses,
+        scores: Scores,
+        changes: Sequence[Change],
+        elected: Ints,
+    ) -> None:
+        """Scores the steps, and makes what is due for the metrics sink."""
+        records = self._notices
+        self._notices = []
+        events = [
+            _Event(drift.row, _drift_fields(name, drift))
+            for name, response in responses.items()
+            for drift in response.drifts
+        ]
+        stamped = []
+        if events or changes:
+            events += [_Event(change.row, self._change_fields(change)) for change in changes]
+            events.sort(key=lambda event: event.example)
+            stamped = [self._stamped(rows, steps, event) for event in events]
+            self._timeline.note(stamped)
+        if stamped := stamped + self._reports(rows, steps, responses, scores, elected):
+            records += sorted(stamped, key=lambda record: record["scored"])
+        scores.records = records
 
     def peek(self, rows: Rows, steps: Steps, responses: Responses) -> Scores:
         scores = self._with_the_champion(rows, steps, responses)
@@ -220,11 +240,11 @@ class ScoreStage:
         steps: Steps,
         responses: Responses,
         scores: Scores,
-        labels: Floats,
         elected: Ints,
     ) -> list[JsonObject]:
         """Takes in the steps, and pauses at each one where a report is due."""
         assert scores.judged is not None
+        labels = steps.labels[steps.scored_steps]
         published = scores.layout.read(scores.answers, PUBLISHED)
         unseen = steps.predicted_steps
         times = steps.times
@@ -279,7 +299,7 @@ class ScoreStage:
         )
 
     def take_back(self, state: ScoresLearned) -> None:
-        self.champion = ChampionChoice(self._settings, self._names)
+        self.champion = type(self.champion)(self._settings, self._names)
         self.champion.set_state(state.champion)
         self.baselines.set_state(state.baselines)
         if self._intervals and state.intervals:
@@ -363,23 +383,15 @@ class ScoreStage:
             curves.append(self._alert_log.curve())
         return curves
 
-    def _events(self, responses: Responses, changes: Sequence[Change]) -> list[_Event]:
-        events = [
-            _Event(drift.row, _drift_fields(name, drift))
-            for name, response in responses.items()
-            for drift in response.drifts
-        ]
-        for change in changes:
-            fields = {
-                "kind": "champion",
-                "learner": self.champion.name_of(change.champion),
-                "previous": self.champion.name_of(change.previous),
-                "metric": change.metric,
-                "value": change.value,
-                "previous_value": change.previous_value,
-            }
-            events.append(_Event(change.row, fields))
-        return sorted(events, key=lambda event: event.example) if events else []
+    def _change_fields(self, change: Change) -> JsonObject:
+        return {
+            "kind": "champion",
+            "learner": self.champion.name_of(change.champion),
+            "previous": self.champion.name_of(change.previous),
+            "metric": change.metric,
+            "value": change.value,
+            "previous_value": change.previous_value,
+        }
 
     def _stamped(self, rows: Rows, steps: Steps, event: _Event) -> JsonObject:
         return self._record(event.fields, rows.counts_at(steps, event.example))

@@ -63,7 +63,7 @@ function seriesOf(view) {
   const learners = view.learners.map((name, place) => ({ key: `learners/${name}`, name: names[place], line: { color: colorOf(view, name), width: 2 } }));
   const published = { key: "published", name: "published", line: { color: theme("--ink"), width: 1.2 } };
   const baselines = Object.keys(view.summary.baselines).map((name, place) => ({
-    key: `baselines/${name}`, name: name.replace("_", " "), line: { color: GREY, width: 1.2, dash: ["dash", "dot", "dashdot"][place] },
+    key: `baselines/${name}`, name: name.replace("_", " "), line: { color: GREY, width: 1.2, dash: ["dash", "dot", "dashdot", "solid"][place] },
   }));
   const isPublishedNew = view.learners.length > 1 || !lines[learners[0].key];
   return [...learners, ...(isPublishedNew ? [published] : []), ...baselines].filter(({ key }) => lines[key]).map((series) => ({ ...series, values: lines[series.key] }));
@@ -117,7 +117,8 @@ function showMetrics(curves) {
   byId("metrics").hidden = curves.length < 2;
   fill("metrics", ...curves.map(choice));
   fill("curve-title", capitalised(METRICS[metric][0]));
-  fill("curve-note", `each point is over about ${count(span)} events before it${needsLabels ? "" : "; needs no labels"}`);
+  const more = metric === "reward" ? ", or more where a policy that did not act needs them" : needsLabels ? "" : "; needs no labels";
+  fill("curve-note", `each point is over about ${count(span)} events before it${more}`);
 }
 
 async function drawCurves(view) {

@@ -36,7 +36,7 @@ function showPartitions(view) {
 }
 
 function show(view, rate) {
-  const subject = view.task === "anomaly" ? "finding anomalies" : `predicting ${shortNames([view.label], 60)}`;
+  const subject = { anomaly: "finding anomalies", bandit: "choosing actions" }[view.task] ?? `predicting ${shortNames([view.label], 60)}`;
   fill("subject", `${subject} in ${view.input}`);
   document.body.dataset.task = view.task;
   document.body.classList.toggle("empty", !view.summary);
@@ -46,7 +46,7 @@ function show(view, rate) {
   if (!view.summary) return;
   fill("verdict", make("span", view.verdict.tone, view.verdict.sentence));
   showTiles(view, rate);
-  for (const part of [showDecisions, showTransforms, showChanges, showFeatures, showAlerts, showSpread, showRejections]) part(view);
+  for (const part of [showDecisions, showActions, showTransforms, showChanges, showFeatures, showAlerts, showSpread, showRejections]) part(view);
   drawCurves(view);
   if (!view.can_be_judged) return;
   for (const part of [showScores, showConfusion, showClasses, showThresholds, showModels, showEvents]) part(view);

@@ -74,7 +74,7 @@ function showSpread(view) {
   const { scores, events } = view.summary.health;
   const used = scores.filter((row) => row.share || row.share_before);
   const largest = Math.max(...used.flatMap((row) => [row.share, row.share_before]));
-  const subject = view.is_regression ? "prediction" : view.has_positive ? "score" : "confidence";
+  const subject = view.task === "bandit" ? "expected reward" : view.is_regression ? "prediction" : view.has_positive ? "score" : "confidence";
   showTable("spread", [subject, `last ${count(events)}`, "before", ""], used.map((row) => [
     `${amount(row.from)} to ${amount(row.to)}`,
     percent(row.share),

@@ -73,6 +73,7 @@ function showAnswer(found, task) {
   fill(
     "answer",
     make("p", "", make("b", "", headline), `${task === "anomaly" ? "" : chance}, from ${found.learner}`),
+    found.actions ? chancesTable(found.actions) : "",
     rows.length ? table("Reasons", ["because of", found.score === null ? "push" : "push on the score", ""], rows) : "",
   );
 }

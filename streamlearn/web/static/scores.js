@@ -7,7 +7,7 @@ const SCORES = {
   pinball: ["pinball loss", amount], below: ["labels below", percent],
   rmse: ["RMSE", amount], mae: ["mean error", amount], bias: ["bias", amount], r2: ["R²", ratio],
 };
-const METRICS = { ...SCORES, precision: ["precision", percent], recall: ["recall", percent], alert_rate: ["alert rate", percent] };
+const METRICS = { ...SCORES, precision: ["precision", percent], recall: ["recall", percent], alert_rate: ["alert rate", percent], reward: ["reward", amount] };
 const BASELINES = {
   majority: "always guesses the commonest label so far",
   no_change: "repeats the last label that it saw",
@@ -15,6 +15,10 @@ const BASELINES = {
   median: "always guesses the recent median",
   quantile: "always guesses that quantile of the recent labels",
   last_value: "repeats the last value that it saw",
+  random: "draws evenly among the actions on offer",
+  best_fixed: "takes the action that has looked best on average so far, whatever the event",
+  greedy: "takes the champion's best action, and never explores",
+  logged: "is the policy that made the log",
 };
 const LISTED_CLASSES = 200;
 const WIDEST_HEADING = 8;
@@ -28,6 +32,7 @@ function showScores(view) {
     ...(view.learners.length > 1 ? [entry("published", published, theme("--ink"))] : []),
     ...Object.entries(baselines).map(([name, card]) => entry(name.replace("_", " "), card, GREY)),
   ];
+  if (view.task === "bandit") return showRewards(entries, view.summary);
   const columns = Object.entries(SCORES).filter(([key]) => entries.some(({ card }) => card[key] != null));
   if (new Set(entries.map(({ card }) => card.scored)).size > 1) columns.push(["scored", ["events", count]]);
   showTable("scores", ["", ...columns.map(([, [heading]]) => heading)], entries.map(({ name, color, card }) => [
