@@ -16,15 +16,16 @@ from tests.bandits import shop
 _FILES = ("segment", "covtype", "mushroom", "adult")
 _EXPLORERS = {"epsilon-greedy": "--epsilon 0.05", "SquareCB": "--squarecb"}
 _VISITS, _SHOPS = 200_000, 3
-_ROWS, _ACTIONS = 500_000, 10
+_ROWS, _ACTIONS = 2_000_000, 10
 
 
 class _Wabbit:
     """`--cb_explore_adf`, with pairs of the event's features and the action's."""
 
-    def __init__(self, options: str) -> None:
+    def __init__(self, options: str, cost_of_nothing: float = 0.0) -> None:
         import vowpalwabbit
 
+        self._cost_of_nothing = cost_of_nothing
         self._model = vowpalwabbit.Workspace(f"--quiet --cb_explore_adf -q ea -b 20 {options}")
         self._random = np.random.default_rng(0)
 
@@ -37,15 +38,19 @@ class _Wabbit:
         self, event: str, actions: Sequence[str], drawn: int, chance: float, reward: float
     ) -> None:
         lines = list(actions)
-        lines[drawn] = f"0:{-reward}:{chance} {lines[drawn]}"
+        lines[drawn] = f"0:{self._cost_of_nothing - reward}:{chance} {lines[drawn]}"
         self._model.learn([f"shared |e {event}", *lines])
 
 
 def _wabbit_on_a_file(name: str, options: str) -> float:
+    """The better of the two usual ways to turn a reward into a cost."""
+    return max(_earned_on_a_file(name, _Wabbit(options, cost)) for cost in (0.0, 1.0))
+
+
+def _earned_on_a_file(name: str, wabbit: _Wabbit) -> float:
     pairs, numbers, earned = encoded(name, "numeric"), dict[str, int](), 0
     classes = list(dict.fromkeys(y for _, y in pairs))
     actions = [f"|a a{number}" for number in range(len(classes))]
-    wabbit = _Wabbit(options)
     for x, y in pairs:
         event = " ".join(f"f{numbers.setdefault(k, len(numbers))}:{v}" for k, v in x.items())
         drawn, chance = wabbit.draw(event, actions)
@@ -62,7 +67,7 @@ def _ours_on_a_file(name: str, learners: list[str]) -> float:
     return float(result["published"]["reward"] * result["scored"] / result["predicted"])
 
 
-def _on_files() -> None:
+def on_files(folder: Path) -> None:
     ours = {name: [name] for name in ("tree_boost", "linear")}
     ours["published"] = list(ours)
     rows = (
@@ -93,7 +98,7 @@ def _wabbit_in_the_shop(visits: list[shop.Visit], options: str) -> list[float]:
     return earned
 
 
-def _in_the_shop() -> None:
+def in_the_shop(folder: Path) -> None:
     earned = collections.defaultdict(list)
     for seed in range(_SHOPS):
         visits = list(shop.visits(_VISITS, seed, upset_at=_VISITS // 2))
@@ -124,7 +129,7 @@ def _with_ten_classes() -> Iterator[list[str]]:
         yield [*values, str(int(values[0][1:]) % _ACTIONS + 1)]
 
 
-def _speed(folder: Path) -> None:
+def speed(folder: Path) -> None:
     warm_up()
     header = generating.header()
     table = generating.write(folder / "rows.csv", map(",".join, [header, *_with_ten_classes()]))
@@ -155,9 +160,3 @@ def _speed(folder: Path) -> None:
             for name, cost in costs.items()
         ),
     )
-
-
-def compare(folder: Path) -> None:
-    _on_files()
-    _in_the_shop()
-    _speed(folder)

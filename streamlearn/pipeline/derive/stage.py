@@ -202,6 +202,10 @@ class DeriveStage:
         return steps, additions
 
     @property
+    def reads_actions(self) -> bool:
+        return bool(self._of_actions)
+
+    @property
     def action_columns(self) -> list[str]:
         """Those that such transforms make."""
         makers = (self.transforms[identity] for identity in self._of_actions)

@@ -13,7 +13,7 @@ from streamlearn.columnar.interning import intern, padded
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Steps
 from streamlearn.columnar.strings import Strings
-from streamlearn.columnar.table import NO_ROWS, rows_of, without
+from streamlearn.columnar.table import NO_ROWS, Table, rows_of, without
 from streamlearn.config.bandit import ACTION, Bandit, is_of_action
 from streamlearn.config.deployment import Deployment
 from streamlearn.expressions.expression import Expression
@@ -111,13 +111,16 @@ class OfferStage:
             rewards = np.where(layout.is_offered, is_the_label, rewards)
 
         action_rows = np.flatnonzero(layout.sources >= 0)
-        action_steps = _steps_of_actions(steps, layout, action_rows, rewards)
-        table = rows_of(listing.table, recalled_cells, layout.sources[action_rows])
-        action_steps = msgspec.structs.replace(action_steps, table=table)
         given = self._given(rows, listing, layout, action_rows, of_events)
-        action_steps, additions = self._derive.for_actions(
-            rows, action_steps, layout.step_of[action_rows], of_events, given, only_predicts
-        )
+        additions, table, places = Additions(), listing.table, layout.sources
+        if self._conditions or self._derive.reads_actions or recalled_cells.row_count:
+            action_steps = _steps_of_actions(steps, layout, action_rows, rewards)
+            table = rows_of(listing.table, recalled_cells, layout.sources[action_rows])
+            action_steps = msgspec.structs.replace(action_steps, table=table)
+            action_steps, additions = self._derive.for_actions(
+                rows, action_steps, layout.step_of[action_rows], of_events, given, only_predicts
+            )
+            table, places = action_steps.table, np.cumsum(layout.sources >= 0) - 1
 
         def column(name: str) -> Series | None:
             return additions.columns[name] if name in additions.columns else given(name)
@@ -132,7 +135,7 @@ class OfferStage:
         return Offers(
             layout,
             steps,
-            _rows_to_encode(steps, action_steps, layout, action_rows, rewards),
+            _rows_to_encode(steps, table, places, layout, rewards),
             names,
             np.append(digests_of(Strings.of(names.keys)), 0)[names.index],
             is_allowed,
@@ -257,17 +260,19 @@ def _steps_of_actions(
 
 
 def _rows_to_encode(
-    steps: Steps, action_steps: Steps, layout: OfferLayout, action_rows: Ints, rewards: Floats
+    steps: Steps, actions: Table, places: Ints, layout: OfferLayout, rewards: Floats
 ) -> Steps:
-    """Where the reward comes with the draw, the encoders learn from every action on offer."""
-    order = layout.step_of.copy()
-    order[action_rows] = steps.size + np.arange(action_rows.size)
+    """`places` says where each row's values are in `actions`.
+
+    Where the reward comes with the draw, the encoders learn from every action on offer.
+    """
     is_event = layout.sources < 0
+    order = np.where(is_event, layout.step_of, steps.size + places)
     may_be_learned = ~layout.is_offered | (layout.rewarded < 0)[layout.step_of]
     return msgspec.structs.replace(
         steps,
-        table=rows_of(steps.table, action_steps.table, order),
+        table=rows_of(steps.table, actions, order),
         is_predicted=layout.is_offered | (is_event & steps.is_predicted[layout.step_of]),
         is_learned=may_be_learned & steps.is_learned[layout.step_of],
-        labels=np.nan_to_num(rewards),
+        labels=np.where(np.isnan(rewards), 0.0, rewards),
     )

@@ -85,11 +85,12 @@ class BanditScoreStage(ScoreStage):
     def _note_learners(
         self, answers: Floats, starts: Mapping[str, int], offers: Offers, choices: Choices
     ) -> None:
-        estimates = np.nan_to_num(choices.champion.estimates)
+        estimates = choices.champion.estimates
+        estimates = np.where(np.isfinite(estimates), estimates, 0.0)
         for name, choice in choices.by_learner.items():
             chances = choice.actions.chances
             chance = at_rows(chances, choices.taken)
-            value = np.bincount(offers.layout.step_of, chances * estimates)
+            value = np.add.reduceat(chances * estimates, offers.layout.starts[:-1])
             for key in (learner_key(name), *[PUBLISHED] * (choice is choices.champion)):
                 answers[starts[chance_key(key)]] = chance
                 answers[starts[value_key(key)]] = value
@@ -102,14 +103,13 @@ class BanditScoreStage(ScoreStage):
         choices: Choices,
         leaders: Ints,
     ) -> None:
-        step_of, rewards = offers.layout.step_of, offers.rows.labels
-        counts = np.maximum(np.bincount(step_of, offers.is_allowed), 1)
+        firsts, rewards = offers.layout.starts[:-1], offers.rows.labels
+        allowed = offers.is_allowed.astype(np.float64)
+        counts = np.maximum(np.add.reduceat(allowed, firsts), 1)
         random = "baselines/random"
-        answers[starts[chance_key(random)]] = (
-            at_rows(offers.is_allowed * 1.0, choices.taken) / counts
-        )
+        answers[starts[chance_key(random)]] = at_rows(allowed, choices.taken) / counts
         if self._bandit.simulate:
-            earned = np.bincount(step_of, rewards * offers.is_allowed)
+            earned = np.add.reduceat(rewards * allowed, firsts)
             answers[starts[value_key(random)]] = earned / counts
         for name, picks in (("best_fixed", leaders), ("greedy", choices.champion.actions.best)):
             answers[starts[chance_key(f"baselines/{name}")]] = picks == choices.taken
