@@ -19,7 +19,7 @@ from streamlearn.pipeline.output import Addressed, BanditOutputStage
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.score import BanditScoreStage, Scores
 
-_MOST_ROWS = 1 << 17
+_MOST_ROWS = 1 << 18
 """Of actions, at once. It bounds the memory."""
 _USUAL_ACTIONS = 32
 """An event's, where the config does not say."""

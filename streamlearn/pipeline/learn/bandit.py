@@ -19,6 +19,7 @@ from streamlearn.contracts.actions import Actions, Exploration, TakesActions
 from streamlearn.contracts.batch import Batch
 from streamlearn.contracts.description import Description
 from streamlearn.contracts.estimator import Estimator
+from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import Answers
 from streamlearn.pipeline.encode import Batches
 from streamlearn.pipeline.learn.estimating import Estimating, Regressor
@@ -58,9 +59,13 @@ class Choices(msgspec.Struct, frozen=True):
     """By step that is scored, the row whose reward it has."""
 
 
+@kernel
 def at_rows(values: Floats, rows: Ints) -> Floats:
     """NaN for a row of -1."""
-    return np.where(rows < 0, np.nan, values[rows])
+    taken = np.empty(len(rows))
+    for step, row in enumerate(rows):
+        taken[step] = np.nan if row < 0 else values[row]
+    return taken
 
 
 class BanditLearner(Learner):
@@ -99,7 +104,7 @@ class BanditLearner(Learner):
             return Choice(actions, np.zeros(0), (), [])
         if self._takes_actions:
             result = cast(TakesActions, self.model).predict_learn_actions(batch, actions)
-            estimates = np.asarray(result.predictions, np.float64).reshape(len(batch))
+            estimates = np.ascontiguousarray(result.predictions, np.float64).reshape(len(batch))
             reasons = _reasons(batch, result.contributions, actions) if explain else ()
             return Choice(actions, estimates, reasons, [])
         learners, learner_of = self._learners_for(offers, learns)

@@ -70,6 +70,53 @@ def lay_out(
     return layout
 
 
+class RowsToEncode(NamedTuple):
+    order: Ints
+    """A step's number for its event's row. Those of the actions' rows follow."""
+    is_predicted: Flags
+    is_learned: Flags
+    labels: Floats
+
+
+@kernel
+def rows_to_encode(
+    layout: OfferLayout, places: Ints, is_predicted: Flags, is_learned: Flags, rewards: Floats
+) -> RowsToEncode:
+    """The flags are by step. `places` says which row of a table of actions each row has.
+
+    Where the reward comes with the draw, the encoders learn from every action on offer.
+    """
+    size = len(places)
+    rows = RowsToEncode(
+        np.empty(size, np.int64), np.empty(size, np.bool_), np.empty(size, np.bool_), np.empty(size)
+    )
+    for step in range(len(is_predicted)):
+        first = layout.starts[step]
+        for row in range(first, layout.starts[step + 1]):
+            is_offered = layout.is_offered[row]
+            rows.order[row] = len(is_predicted) + places[row]
+            rows.is_predicted[row] = is_offered
+            rows.is_learned[row] = is_learned[step] & (
+                (layout.rewarded[step] < 0) | (not is_offered)
+            )
+            rows.labels[row] = 0.0 if np.isnan(rewards[row]) else rewards[row]
+        rows.order[first] = step
+        rows.is_predicted[first] = is_predicted[step]
+    return rows
+
+
+@kernel
+def rewards_by_row(layout: OfferLayout, labels: Floats, right_actions: Ints) -> Floats:
+    """Both are by step. Where there are `right_actions`, those on offer earn 1 or 0 by them."""
+    rewards = np.empty(len(layout.sources))
+    for row, step in enumerate(layout.step_of):
+        if len(right_actions) and layout.is_offered[row]:
+            rewards[row] = layout.sources[row] == right_actions[step]
+        else:
+            rewards[row] = labels[step]
+    return rewards
+
+
 class Offers(msgspec.Struct, frozen=True):
     """Unless said otherwise, an array has an item for each row of the layout."""
 

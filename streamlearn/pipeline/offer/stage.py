@@ -20,7 +20,13 @@ from streamlearn.expressions.expression import Expression
 from streamlearn.pipeline.answers import PROBABILITY, REWARD, answer_keys, answer_layout
 from streamlearn.pipeline.derive import Additions, DeriveStage, Given, carried_notes, draws_of
 from streamlearn.pipeline.offer.listing import Lister, Listing
-from streamlearn.pipeline.offer.offers import OfferLayout, Offers, lay_out
+from streamlearn.pipeline.offer.offers import (
+    OfferLayout,
+    Offers,
+    lay_out,
+    rewards_by_row,
+    rows_to_encode,
+)
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.recent_digests import digests_of
 from streamlearn.pipeline.schedule import Notes
@@ -105,10 +111,7 @@ class OfferStage:
             is_of_an_action = np.isin(steps.table.entry_column, self._action_columns(rows.columns))
             recalled_cells = without(steps.table, ~is_of_an_action)
             steps = msgspec.structs.replace(steps, table=without(steps.table, is_of_an_action))
-        rewards = steps.labels[layout.step_of]
-        if self._bandit.simulate:
-            is_the_label = layout.sources == named[layout.step_of]
-            rewards = np.where(layout.is_offered, is_the_label, rewards)
+        rewards = rewards_by_row(layout, steps.labels, named if self._bandit.simulate else NO_INTS)
 
         action_rows = np.flatnonzero(layout.sources >= 0)
         given = self._given(rows, listing, layout, action_rows, of_events)
@@ -262,17 +265,11 @@ def _steps_of_actions(
 def _rows_to_encode(
     steps: Steps, actions: Table, places: Ints, layout: OfferLayout, rewards: Floats
 ) -> Steps:
-    """`places` says where each row's values are in `actions`.
-
-    Where the reward comes with the draw, the encoders learn from every action on offer.
-    """
-    is_event = layout.sources < 0
-    order = np.where(is_event, layout.step_of, steps.size + places)
-    may_be_learned = ~layout.is_offered | (layout.rewarded < 0)[layout.step_of]
+    rows = rows_to_encode(layout, places, steps.is_predicted, steps.is_learned, rewards)
     return msgspec.structs.replace(
         steps,
-        table=rows_of(steps.table, actions, order),
-        is_predicted=layout.is_offered | (is_event & steps.is_predicted[layout.step_of]),
-        is_learned=may_be_learned & steps.is_learned[layout.step_of],
-        labels=np.where(np.isnan(rewards), 0.0, rewards),
+        table=rows_of(steps.table, actions, rows.order),
+        is_predicted=rows.is_predicted,
+        is_learned=rows.is_learned,
+        labels=rows.labels,
     )

@@ -5,7 +5,7 @@ import numpy as np
 
 from streamlearn.aliases import JsonObject
 from streamlearn.columnar.actions import ActionNames
-from streamlearn.columnar.arrays import Floats, Ints, grown
+from streamlearn.columnar.arrays import Codes, Floats, Ints, grown
 from streamlearn.contracts.actions import Actions
 from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.learn import Choice
@@ -24,6 +24,16 @@ class ActionTalliesState(msgspec.Struct):
     names: list[str]
     tallies: Floats
     """Of all actions, and then of each."""
+
+
+@kernel
+def _first_rows(index: Codes, spelling_count: int) -> Ints:
+    """For each spelling, the first row that has it, or else the number of rows."""
+    firsts = np.full(spelling_count, len(index))
+    for row in range(len(index) - 1, -1, -1):
+        if index[row] >= 0:
+            firsts[index[row]] = row
+    return firsts
 
 
 @kernel
@@ -72,11 +82,10 @@ class ActionTallies:
 
     def add(self, names: ActionNames, acting: Choice, rewarded: Ints, rewards: Floats) -> Ints:
         """The last two are by step. Returns each step's row of the best fixed action so far."""
-        firsts = np.full(len(names.keys) + 1, names.index.size)
-        firsts[names.index[::-1]] = np.arange(names.index.size)[::-1]
+        firsts = _first_rows(names.index, len(names.keys))
         slots = np.zeros(len(names.keys) + 1, np.int64)
         spellings = names.spellings.text
-        for spelling in np.argsort(firsts[:-1], kind="stable").tolist():
+        for spelling in np.argsort(firsts, kind="stable").tolist():
             if firsts[spelling] == names.index.size:
                 break
             if (key := names.keys[spelling]) not in self._slots:

@@ -65,9 +65,9 @@ class BanditScoreStage(ScoreStage):
         answers[starts[PROBABILITY]] = choices.probabilities
         if self._bandit.simulate:
             answers[starts[REWARD]] = at_rows(offers.rows.labels, choices.taken)
-        self._note_learners(answers, starts, offers, choices)
         rewards = np.where(steps.is_scored, steps.labels, np.nan)
         leaders = self._actions.add(offers.names, choices.champion, choices.rewarded, rewards)
+        self._note_learners(answers, starts, offers, choices)
         self._note_baselines(answers, starts, offers, choices, leaders)
         scores.judged = steps.as_predicted(answers)
         if self._settings.learn:
