@@ -15,7 +15,7 @@ test: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(INSTALL) -e '.[bench]'
-	$(BIN)/python -m benchmarks kills fortnight
+	$(BIN)/python -m benchmarks kills shared-kills fortnight
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

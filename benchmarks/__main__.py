@@ -23,6 +23,7 @@ from benchmarks import (
     tasks,
     topics,
     windows,
+    workers,
 )
 
 BENCHMARKS = {
@@ -43,6 +44,10 @@ BENCHMARKS = {
     "avro": avro.compare,
     "latency": topics.latency,
     "workers": topics.workers,
+    "shared": workers.accuracy,
+    "roles": workers.roles,
+    "standby": workers.standby,
+    "shared-kills": workers.soak,
     "join": late_labels.compare,
     "waiting": late_labels.waiting,
     "growth": growth.compare,

@@ -179,7 +179,12 @@ def validate(
     ] = False,
 ) -> None:
     """Check a config. Without --sample, it connects to nothing."""
-    from streamlearn.commands.validate import check_needed_fields, check_sample, check_tables
+    from streamlearn.commands.validate import (
+        check_needed_fields,
+        check_sample,
+        check_tables,
+        kafka_needs,
+    )
     from streamlearn.config.loader import load
 
     deployment = load(config, overrides or ())
@@ -189,7 +194,7 @@ def validate(
     learners = ", ".join(learner.name for learner in deployment.learners)
     guarantee = deployment.guarantee if deployment.settings.state else "none, without `state`"
     print(f"{config} is valid. Learners: {learners}. Guarantee: {guarantee}.")
-    for note in notes:
+    for note in (*notes, *(kafka_needs(deployment) if deployment.source else ())):
         print(note)
 
 

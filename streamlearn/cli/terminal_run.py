@@ -13,6 +13,7 @@ from streamlearn.commands.run import execute, seed_place
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.own_files import check_targets
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.runtime.loop import RunOptions
 from streamlearn.runtime.status import Statuses
 
@@ -50,7 +51,8 @@ def run_in_terminal(
 
         stream = sys.stderr if uses_stdout else sys.stdout
         show_summary(summary, stream)
-        if None in statuses and (pipeline := statuses[None].pipeline):
+        whole = statuses.get(None) or statuses.get(TRAINER)
+        if whole and (pipeline := whole.pipeline):
             show_models(pipeline.describe(_SHOWN_FINDINGS), stream)
     else:
         log.info("Done: %d records read, %d rejected.", summary["read"], summary["rejected"])
@@ -112,7 +114,9 @@ def _progress(statuses: Statuses) -> Iterator[None]:
     def refresh() -> None:
         while not done.wait(0.1):
             running = list(statuses.values())
-            read = sum(s.pipeline.counts.read for s in running if s.pipeline)
+            read = sum(
+                s.pipeline.counts.read for s in running if s.pipeline and s.pipeline.reads_input
+            )
             share = running[0].source.progress() if running and running[0].source else None
             total = None if share is None else 1
             bar.update(task, description=f"{read:,} records", completed=share or 0, total=total)

@@ -23,14 +23,30 @@ class Blobs(Sequence[bytes | None]):
     """NULL for a null."""
 
     @classmethod
-    def of(cls, items: Sequence[bytes | None]) -> Blobs:
+    def of(cls, items: Sequence[bytes | None] | Strings) -> Blobs:
         if isinstance(items, Blobs):
             return items
+        if isinstance(items, Strings):
+            return cls(items.data, items.offsets[:-1], np.diff(items.offsets))
         strings = Strings.of_bytes([item or b"" for item in items])
         is_null = np.array([item is None for item in items], np.bool_)
         return cls(
             strings.data, strings.offsets[:-1], np.where(is_null, NULL, np.diff(strings.offsets))
         )
+
+    @classmethod
+    def concat(cls, parts: Sequence[Blobs]) -> Blobs:
+        """With only the bytes that they use."""
+        if len(parts) == 1:
+            strings, lengths = parts[0].strings(), parts[0].lengths
+        else:
+            strings = Strings.concat([part.strings() for part in parts])
+            lengths = np.concatenate([part.lengths for part in parts])
+        return cls(strings.data, strings.offsets[:-1], lengths)
+
+    def strings(self) -> Strings:
+        """A null is empty."""
+        return Strings.of_spans(self.data, self.starts, self.ends)
 
     @property
     def ends(self) -> Ints:
@@ -50,9 +66,7 @@ class Blobs(Sequence[bytes | None]):
         return None if length == NULL else self.data[self.starts[index] :][:length].tobytes()
 
     def __iter__(self) -> Iterator[bytes | None]:
-        items: list[bytes | None] = [
-            *Strings.of_spans(self.data, self.starts, self.ends).bytes_list()
-        ]
+        items: list[bytes | None] = [*self.strings().bytes_list()]
         for row in np.flatnonzero(self.lengths == NULL).tolist():
             items[row] = None
         return iter(items)

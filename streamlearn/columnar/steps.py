@@ -1,12 +1,10 @@
 """The table that passes from stage to stage, and the counts of records that go with it."""
 
-import io
-
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Array, Flags, Floats, Ints
-from streamlearn.columnar.table import Table
+from streamlearn.columnar.arrays import NO_INTS, Flags, Floats, Ints
+from streamlearn.columnar.table import NO_ROWS, Table
 from streamlearn.kernels.decorators import kernel
 
 END_OF_INPUT = -1
@@ -88,6 +86,45 @@ class Steps(msgspec.Struct, frozen=True):
     """Where a label is scored, but is kept from learners and windows."""
     repeats: Ints | None = None
     """For each of `scored_steps`, how many events it stands for in the scorecards, if not one."""
+    weights: Floats | None = None
+    """If they are a sample: how many examples each stands for in learning."""
+
+    @classmethod
+    def of_events(cls, before: Counts, rows: Ints, times: Floats) -> "Steps":
+        """Each predicts one of those rows. They have no values, and are for transforms."""
+        steps = cls.of_labels(before, np.full(rows.size, np.nan), times)
+        each = np.arange(rows.size)
+        return msgspec.structs.replace(
+            steps,
+            row=rows,
+            is_predicted=~steps.is_predicted,
+            predicted_steps=each,
+            predicted_at=each,
+        )
+
+    @classmethod
+    def of_labels(cls, before: Counts, labels: Floats, times: Floats) -> "Steps":
+        """Each recalls an event, whose values, answers and notes are left to be filled in."""
+        is_scored = ~np.isnan(labels)
+        return cls(
+            before=before,
+            table=NO_ROWS,
+            row=np.full(labels.size, END_OF_INPUT),
+            is_predicted=np.zeros(labels.size, np.bool_),
+            is_scored=is_scored,
+            is_learned=is_scored,
+            predicted_steps=NO_INTS,
+            scored_steps=np.flatnonzero(is_scored),
+            labels=labels,
+            times=times,
+            lateness=None,
+            predicted_at=labels.size + np.arange(labels.size),
+            recalled_answers=np.zeros((0, 0)),
+            recalled_notes=NO_ROWS,
+            waiting_steps=NO_INTS,
+            join_counts=None,
+            is_last=True,
+        )
 
     @property
     def size(self) -> int:
@@ -119,21 +156,3 @@ class Steps(msgspec.Struct, frozen=True):
             join_counts=None if self.join_counts is None else self.join_counts[is_kept],
             is_implied=None,
         )
-
-    def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode(self, enc_hook=_array_as_bytes)
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "Steps":
-        fields = msgspec.msgpack.decode(content, ext_hook=_array_of_bytes)
-        return msgspec.convert(fields, cls)
-
-
-def _array_as_bytes(array: Array) -> msgspec.msgpack.Ext:
-    file = io.BytesIO()
-    np.lib.format.write_array(file, array, allow_pickle=False)
-    return msgspec.msgpack.Ext(0, file.getvalue())
-
-
-def _array_of_bytes(code: int, content: memoryview) -> Array:
-    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from streamlearn import archive
 from streamlearn.aliases import JsonObject, State
 from streamlearn.commands.frames import records_in
 from streamlearn.config.document import Document
@@ -16,7 +17,7 @@ from streamlearn.contracts.description import Description, Finding, Rule
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.pipeline.pipeline import Pipeline
 from streamlearn.pipeline.predicting import predict_records
-from streamlearn.state import archive, compatibility
+from streamlearn.state import compatibility
 from streamlearn.state.saved import Export, opened
 
 VERSION = 2

@@ -4,14 +4,16 @@ import itertools
 import logging
 from dataclasses import dataclass, field
 
+from streamlearn import archive
 from streamlearn.aliases import JsonObject
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.saved_models import saved_checkpoints
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.state import archive, compatibility
+from streamlearn.state import compatibility
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.rollback import (
     checkpoint_id,
@@ -44,7 +46,8 @@ class Listed:
         return checkpoint_id(self.name, self.partition)
 
     def as_json(self) -> JsonObject:
-        where = {} if self.partition is None else {"partition": self.partition}
+        where: JsonObject = {} if self.partition is None else {"partition": self.partition}
+        where = {"partition": "trainer"} if self.partition == TRAINER else where
         return {
             "id": self.id,
             **where,
@@ -98,6 +101,8 @@ def roll_back(
     by_partition: dict[int | None, list[Listed]] = {}
     for listed in list_checkpoints(deployment):
         by_partition.setdefault(listed.partition, []).append(listed)
+    if partition is not None and TRAINER in by_partition:
+        raise ConfigError("With `scale: shared` there is one model. Remove --partition.")
     if partition is not None and partition not in by_partition:
         raise ConfigError(f"There is no checkpoint of partition {partition}.")
     named = [

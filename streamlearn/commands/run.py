@@ -15,11 +15,13 @@ from streamlearn.config.loader import Config, load
 from streamlearn.config.operation import StatePlace, state_place
 from streamlearn.config.own_files import check_targets, output_files
 from streamlearn.contracts.errors import ConfigError, StreamlearnError
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.pipeline.assessment import add_up
 from streamlearn.runtime import logs
 from streamlearn.runtime.loop import RunOptions, run_pipeline
 from streamlearn.runtime.partitions import run_partitions
 from streamlearn.runtime.rejected_file import rejected_path
+from streamlearn.runtime.standby import run_with_standbys
 from streamlearn.runtime.status import Status, Statuses
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.storage import locked
@@ -57,8 +59,11 @@ def execute(deployment: Deployment, options: RunOptions, statuses: Statuses) -> 
         raise ConfigError("`state`, `http` and `follow` need Linux or macOS: on Windows, use WSL.")
     check_targets(deployment)
     began = time.perf_counter()
-    is_shared = settings.scale == "per_partition"
-    checkpoints = Checkpoints.of(settings.state, is_shared) if settings.state else None
+    has_partitions = settings.scale != "single"
+    is_shared = has_partitions or settings.standby
+    checkpoints = (
+        Checkpoints.of(settings.state, is_shared, settings.standby) if settings.state else None
+    )
     with contextlib.ExitStack() as stack:
         stack.enter_context(logs.Limited(statuses.warnings))
         for note in deployment.notes:
@@ -75,9 +80,12 @@ def execute(deployment: Deployment, options: RunOptions, statuses: Statuses) -> 
             checkpoints.set_aside(name)
             options = replace(options, set_aside_as=name)
         if checkpoints:
-            checkpoints.check_layout(is_shared)
-        if checkpoints and is_shared:
+            checkpoints.check_layout(has_partitions)
+        if checkpoints and has_partitions:
             run_partitions(deployment, options, checkpoints, statuses)
+        elif checkpoints and settings.standby:
+            statuses[None] = Status()
+            run_with_standbys(deployment, options, checkpoints, statuses[None])
         else:
             statuses[None] = Status()
             run_pipeline(deployment, options, checkpoints, statuses[None])
@@ -110,7 +118,8 @@ def _timed_summary(statuses: Statuses, seconds: float) -> JsonObject:
     for partition, status in statuses.items():
         if pipeline := status.pipeline:
             summary = summaries[partition] = pipeline.summary()
-            read += summary["read"] - (status.read_at_start or 0)
+            read += (summary["read"] - (status.read_at_start or 0)) * pipeline.reads_input
             for name, learner in pipeline.snapshot().learn.items():
                 summary["learners"][name]["seconds"] = learner.seconds
-    return add_up(summaries) | {"seconds": seconds, "records_per_second": read / seconds}
+    whole = summaries[TRAINER] if TRAINER in summaries else add_up(summaries)
+    return whole | {"seconds": seconds, "records_per_second": read / seconds}

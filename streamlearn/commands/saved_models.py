@@ -13,10 +13,12 @@ from streamlearn.connectors.files.sink import FileSink
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.format import Expectations
+from streamlearn.contracts.sharing import TRAINER, Sharing
 from streamlearn.pipeline.assessment import add_up
 from streamlearn.pipeline.config_warnings import warn_of_lacking
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.state import compatibility
+from streamlearn.pipeline.shared import Trainer
+from streamlearn.state import compatibility, shared
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.rollback import pending_request
 from streamlearn.state.saved import Checkpoint, opened
@@ -25,11 +27,11 @@ log = logging.getLogger("streamlearn")
 
 
 def saved_checkpoints(deployment: Deployment) -> dict[int | None, Checkpoints]:
-    """With `per_partition`, each partition's. None is empty."""
+    """With several workers, each partition's. None is empty."""
     settings = deployment.settings
     if settings.state is None:
         raise ConfigError("The config saves no model. Add `state: {path: state}`, and run it.")
-    root = Checkpoints.of(settings.state, settings.scale == "per_partition")
+    root = Checkpoints.of(settings.state, settings.scale != "single" or settings.standby)
     by_partition: dict[int | None, Checkpoints] = {None: root} if root.names() else {}
     by_partition.update(root.partitions().items())
     if not by_partition:
@@ -39,6 +41,8 @@ def saved_checkpoints(deployment: Deployment) -> dict[int | None, Checkpoints]:
 
 def saved_pipelines(deployment: Deployment) -> dict[int | None, Pipeline]:
     """The pipeline in each newest checkpoint, after any rollback that is yet to be carried out."""
+    if deployment.settings.scale == "shared":
+        return {None: _of_the_trainer(deployment)}
     pipelines = {}
     for partition, checkpoints in saved_checkpoints(deployment).items():
         if stored := checkpoints.load():
@@ -50,7 +54,26 @@ def saved_pipelines(deployment: Deployment) -> dict[int | None, Pipeline]:
     return pipelines
 
 
+def _shared_root(deployment: Deployment) -> Checkpoints:
+    saved_checkpoints(deployment)
+    assert deployment.settings.state
+    return Checkpoints.of(deployment.settings.state, is_shared=True)
+
+
+def _of_the_trainer(deployment: Deployment) -> Pipeline:
+    root = _shared_root(deployment)
+    saved = shared.newest_of(root, TRAINER, deployment)
+    trainer = Trainer(deployment, (), Sharing(Trainer.partitions_in(saved.pipeline)))
+    compatibility.restore(saved, trainer, root.location)
+    return trainer
+
+
 def saved_pipeline(deployment: Deployment, partition: int | None) -> Pipeline:
+    """One that can predict."""
+    if deployment.settings.scale == "shared" and partition is None:
+        root, pipeline = _shared_root(deployment), Pipeline(deployment, ("predictions",))
+        compatibility.restore(shared.whole_of(root, deployment), pipeline, root.location)
+        return pipeline
     pipelines = saved_pipelines(deployment)
     if partition not in pipelines:
         saved = ", ".join(str(number) for number in pipelines if number is not None)

@@ -169,7 +169,7 @@ class Session:
 
     def _resume(self, path: str | os.PathLike[str] | None) -> None:
         checkpoints = self._checkpoints(path)
-        checkpoints.check_layout(per_partition=False)
+        checkpoints.check_layout(has_partitions=False)
         stored = checkpoints.load()
         if stored is None and path is not None:
             raise ConfigError(f"There is no checkpoint in {checkpoints.location}.")

@@ -7,6 +7,7 @@ from streamlearn.aliases import JsonObject
 from streamlearn.commands.data_files import chunks_of, reading_of
 from streamlearn.config.deployment import Deployment
 from streamlearn.connectors.files.source import FileSource
+from streamlearn.connectors.kafka.repartition import repartition_topic
 from streamlearn.connectors.kafka.source import KafkaSource
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
@@ -88,3 +89,24 @@ def connection_options(deployment: Deployment) -> JsonObject:
         key: section.model_dump(exclude_unset=True) for key, section in sections.items() if section
     }
     return {"brokers": str(source.connection), **given}
+
+
+def kafka_needs(deployment: Deployment) -> list[str]:
+    """What several workers make in Kafka for themselves, and the permissions that they need."""
+    settings, source = deployment.settings, deployment.sources()["source"][1]
+    if not isinstance(source, KafkaSource) or (settings.scale == "single" and not settings.standby):
+        return []
+    group, is_shared = source.group, settings.scale == "shared"
+    journal = (settings.state and settings.state.journal) or f"{group}.journal"
+    sizes = {"single": "one partition", "per_partition": f"as many partitions as {source.topic}"}
+    size = sizes.get(settings.scale, f"one partition more than {source.topic}")
+    topics = {journal: "Create, Read, Write, Describe"}
+    if is_shared:
+        topics[repartition_topic(group)] = "Create, Read, Write, Describe, Delete"
+    ids = f"id {group}" if settings.standby else f"ids that begin with {group}."
+    return [
+        "Besides its input and its sinks, it needs these permissions in Kafka:",
+        *(f"  the topic {name}, which it makes with {size}: {topics[name]}" for name in topics),
+        f"  the groups {group} and {group}.workers: Read, Describe",
+        f"  the transactional {ids}: Write, Describe",
+    ]

@@ -7,9 +7,10 @@ from typing import Any
 
 from streamlearn.config.bandit import ACTION
 from streamlearn.config.document import Place
+from streamlearn.config.repartitions import repartitions
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.sink import Sink
-from streamlearn.contracts.source import HostedSource, Partitioned, Source
+from streamlearn.contracts.source import Followed, HostedSource, Partitioned, Shareable, Source
 from streamlearn.text.folding import class_key, fold
 from streamlearn.text.wording import suggest
 
@@ -119,17 +120,8 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
             yield LABEL_SOURCE, problem
     if getattr(source, "order", None) == "time" and settings.time is None:
         yield ("source", "order"), "needs a top-level `time` field to sort by."
-    if settings.scale == "per_partition":
-        if not isinstance(source, Partitioned):
-            yield ("scale",), "per_partition needs a source with partitions, such as Kafka."
-        if settings.guarantee == "at_least_once":
-            yield ("scale",), "per_partition relies on transactions, so it is always exactly_once."
-        for place, sink in sinks.items():
-            if not sink.joins(source):
-                yield (
-                    place,
-                    "with `scale: per_partition`, a sink must be a topic on the source's brokers.",
-                )
+    if settings.scale != "single" or settings.standby:
+        yield from _of_workers(settings, source, sinks)
     elif settings.guarantee == "exactly_once" and (problem := why_not_exact(settings, trials)):
         yield ("guarantee",), f"exactly_once is out of reach, because {problem}."
     if HostedSource(source).only_takes_posts or (settings.http and settings.http.ingest):
@@ -137,11 +129,48 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
     yield from _of_targets(trials)
 
 
+def _of_workers(settings: Settings, source: Source, sinks: Mapping[Place, Sink]) -> Problems:
+    place: Place = ("standby",) if settings.standby else ("scale",)
+    mode = "standby: true" if settings.standby else f"scale: {settings.scale}"
+    abilities = {"single": Followed, "shared": Shareable, "per_partition": Partitioned}
+    if settings.standby and settings.scale != "single":
+        yield place, f"is for `scale: single`. Workers of {settings.scale} stand in for each other."
+    elif not isinstance(source, abilities[settings.scale]):
+        yield place, f"`{mode}` needs a source with partitions, such as Kafka."
+    if settings.guarantee == "at_least_once":
+        yield place, f"`{mode}` relies on transactions, so it is always exactly_once."
+    for sink_place, sink in sinks.items():
+        if not sink.joins(source):
+            yield sink_place, f"with `{mode}`, a sink must be a topic on the source's brokers."
+
+
+def of_sharing(settings: Settings, trials: Trials) -> Problems:
+    if settings.scale != "shared":
+        return
+    if settings.bandit:
+        yield ("scale",), "a bandit cannot be `shared`. Use `standby`, or `per_partition`."
+    label = settings.label
+    wait = label.join.wait if label.join else label.delay
+    if wait and not wait.in_time:
+        place: Place = ("label", "join", "wait") if label.join else ("label", "delay")
+        yield place, "must be a time with `scale: shared`, since no worker sees every event."
+    transforms = {place: trial for place, trial in trials.items() if place[0] == "transforms"}
+    places = list(transforms)
+    for stop in repartitions(list(transforms.values()))[1:]:
+        for place in map(places.__getitem__, stop.transforms):
+            if getattr(transforms[place], "uses_table", None):
+                yield (
+                    place,
+                    "with `scale: shared`, a table is read as its event comes in. So it cannot "
+                    "depend on a window, or follow a transform of river's kind.",
+                )
+
+
 def _of_posts(settings: Settings, source: HostedSource, labels: HostedSource | None) -> Problems:
     place: Place = ("source",) if source.only_takes_posts else ("http", "ingest")
     if problem := source.cannot_take_posts() or (labels and labels.cannot_take_posts()):
         yield place, problem
-    elif settings.scale == "per_partition":
+    elif settings.scale != "single":
         yield place, "needs `scale: single`, since another worker might make the answer."
     elif settings.id and settings.id.startswith(("_key", "_headers.")):
         yield place, "needs an `id` that is a field of the record."

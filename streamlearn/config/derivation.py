@@ -7,6 +7,7 @@ from streamlearn.config.bandit import ACTION, EXCLUDE, is_of_action
 from streamlearn.config.coherence import Trials
 from streamlearn.config.decisions import NEEDS_OTHERWISE, Decide
 from streamlearn.config.document import Document, Place
+from streamlearn.config.repartitions import repartitions
 from streamlearn.config.settings import Settings
 from streamlearn.config.table_uses import TableUses
 from streamlearn.contracts.transform import BatchTransform
@@ -222,6 +223,14 @@ class Derivation:
         return None
 
     def notes(self) -> Iterator[str]:
+        if self._settings.scale == "shared":
+            for stop in repartitions(list(self._transforms.values()))[1:]:
+                names = ", ".join(f"transforms[{number}]" for number in stop.transforms)
+                yield (
+                    f"Events are repartitioned by {' and '.join(stop.key)} for {names}."
+                    if stop.key
+                    else f"Every event passes through one partition for {names}, with no key."
+                )
         if self._settings.scale != "per_partition":
             return
         for place, transform in self._transforms.items():

@@ -93,6 +93,7 @@ def deploy(document: Document, connected: bool, is_replay: bool = False) -> Depl
             problems += learner_fit.of_extras(settings, extras)
         if source:
             problems += coherence.of_delivery(settings, components.trials)
+            problems += coherence.of_sharing(settings, components.trials)
         for problem in problems:
             document.complain(*problem)
     derivation = (

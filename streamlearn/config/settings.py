@@ -291,8 +291,11 @@ class Settings(Section):
     guarantee: Annotated[Literal["exactly_once", "at_least_once"] | None, AnyCase] = about(
         "By default, the strongest that the source and sinks allow.", None
     )
-    scale: Annotated[Literal["single", "per_partition"], AnyCase] = about(
-        "One model, or one for each Kafka partition.", "single"
+    scale: Annotated[Literal["single", "shared", "per_partition"], AnyCase] = about(
+        "One process, one model across workers, or a model for each Kafka partition.", "single"
+    )
+    standby: bool = about(
+        "Copies with the same `group` elect one to run, and keep up with it.", False
     )
     on_error: Annotated[Literal["reject", "stop"], AnyCase] = about(
         "Whether a bad record becomes a dead letter, or ends the run.", "reject"

@@ -14,6 +14,7 @@ from streamlearn.columnar.arrays import Flags, Floats, Ints, offsets_of
 from streamlearn.columnar.blobs import pick
 from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.records import Records
+from streamlearn.contracts.sharing import Exchange
 
 _SHOWN_OF_OVERSIZED = 4096
 
@@ -52,9 +53,14 @@ class Chunk:
     """The tables' rows that came with it. `commit` is given them, and `replay` gives them back."""
     is_withdrawal: Flags | None = None
     """Set by the host: which label records take an earlier label back."""
+    exchange: Exchange | None = None
+    """With `scale: shared`. Such a chunk is a batch to commit, even if it has no records."""
 
     def __len__(self) -> int:
         return self.records.indptr.size - 1
+
+    def __bool__(self) -> bool:
+        return self.records.indptr.size > 1 or self.exchange is not None
 
     @classmethod
     def of(

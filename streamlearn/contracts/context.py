@@ -13,6 +13,7 @@ from streamlearn.columnar.arrays import Floats
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.format import Expectations
 from streamlearn.contracts.hooks import FormatSpec
+from streamlearn.contracts.sharing import Plan, Sharing, Unread
 
 Timekeeper = Callable[[Chunk], Floats]
 """Gives each record's event time, or NaN."""
@@ -54,3 +55,7 @@ class Context:
     """Set if the source feeds a table. Then `read` must return at once when it is idle."""
     set_aside_as: str = "set-aside"
     """With `fresh`: the name of the folders that the old state and outputs have gone to."""
+    sharing: Sharing | None = None
+    """With `scale: shared`, as the next is. `partition` is then the one to work for."""
+    plan: Callable[[Unread], Plan | None] | None = None
+    """Says what the next batch takes, or None if it is not yet time for one."""

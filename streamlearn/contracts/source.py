@@ -7,13 +7,14 @@ having its methods. The host does without any that it leaves out.
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from streamlearn.aliases import Json
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
+from streamlearn.contracts.sharing import Sharing
 
 _TAKES_NO_POSTS = "it needs a source that can be written to, such as Kafka, or `type: http`."
 
@@ -75,6 +76,28 @@ class Partitioned(Protocol):
 
     def assignments(self, context: Context) -> Iterator[set[int]]:
         """For `scale: per_partition`: this process's partitions, every second or sooner."""
+
+
+@runtime_checkable
+class Shareable(Partitioned, Protocol):
+    """For `scale: shared`: a source that also carries messages between partitions.
+
+    With `context.sharing`, its `assignments` include the trainer, and each chunk has an `exchange`.
+    """
+
+    def share(self, context: Context) -> Sharing:
+        """Makes what the workers need, unless it is there."""
+
+
+@runtime_checkable
+class Followed(Protocol):
+    """For `standby`: a source that replays, and whose commits other processes can see."""
+
+    def elections(self, context: Context) -> Generator[bool, None, None]:
+        """Whether this process is the one to run, every second or sooner."""
+
+    def follower(self) -> Source:
+        """A source of the chunks that another process commits, which changes nothing."""
 
 
 @runtime_checkable

@@ -49,6 +49,7 @@ _EXTRAS = (
     "decision",
     "rule",
     "let_through",
+    "model_version",
 )
 _TEXTS = (
     "learner",

@@ -1,7 +1,7 @@
 """The stages in order, and all that the rest of the program may ask of them."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from streamlearn.pipeline.derive import (
     DeriveStage,
     DeriveState,
     TableState,
+    TransformState,
 )
 from streamlearn.pipeline.encode import EncodeStage, EncodeState
 from streamlearn.pipeline.learn import LearnerSnapshot, LearnStage, LearnState, raise_if_unanswered
@@ -42,6 +43,7 @@ from streamlearn.pipeline.read import (
     Rows,
     with_repeats,
 )
+from streamlearn.pipeline.saved_model import SavedModel
 from streamlearn.pipeline.schedule import ScheduleSnapshot, ScheduleStage, ScheduleState
 from streamlearn.pipeline.score import (
     Curve,
@@ -77,6 +79,28 @@ class PipelineState(msgspec.Struct):
     tables: dict[str, TableState] = {}
     decide: DecideState | None = None
     offer: OfferState | None = None
+    batches: int = 0
+    shared: Json = None
+    """With `batches`, what a partition or the trainer of `scale: shared` has besides."""
+
+    def take_back(self, learned: "LearnedState") -> None:
+        self.derive |= learned.derive
+        self.encode, self.learn, self.score.learned = learned.encode, learned.learn, learned.score
+
+    def take_from_partitions(self, states: Sequence["PipelineState"]) -> None:
+        """Completes a trainer's state. Any partition's tables and thresholds stand for all."""
+        first = states[0]
+        self.derive = {
+            identity: TransformState(
+                SavedModel(None), 0, [each.derive[identity] for each in states]
+            )
+            for identity in first.derive
+        }
+        self.tables = first.tables
+        self.score.learned.pair_scores = first.score.learned.pair_scores
+        self.score.learned.intervals = first.score.learned.intervals
+        for name in self.learn.keys() & first.learn.keys():
+            self.learn[name].scores = first.learn[name].scores
 
     def recent_figures(self, settings: Settings) -> JsonObject:
         """Of what was published, over its last window."""
@@ -109,6 +133,8 @@ class Pipeline:
     Only modules of this package use the stages themselves.
     """
 
+    reads_input = True
+
     def __init__(
         self,
         deployment: Deployment,
@@ -120,6 +146,8 @@ class Pipeline:
         self.partition = partition
         self.names = [learner.name for learner in deployment.learners]
         self.counts = Counts()
+        self.batches = 0
+        """Under `scale: shared`, where a batch need not read a record."""
         self.read = ReadStage(deployment)
         self.schedule = ScheduleStage(deployment, parts or PartFolder())
         self.derive = DeriveStage(deployment, keeps_ids="outcomes" in wanted)
@@ -412,6 +440,7 @@ class Pipeline:
             {name: table.get_state() for name, table in self.derive.tables.items()},
             self.decide.get_state() if self.decide else None,
             self.bandit.offer.get_state() if self.bandit else None,
+            self.batches,
         )
 
     def state_for_export(self) -> PipelineState:
@@ -420,6 +449,7 @@ class Pipeline:
         state = self.get_state()
         state.encode = self.encode.state_for_export()
         state.learn = self.learn.state_for_export()
+        state.batches, state.shared = 0, None
         learned = state.score.learned
         learned.champion.contests = {}
         learned.baselines.labels = None
@@ -449,10 +479,11 @@ class Pipeline:
         else:
             self.score.set_state(state.score, state.counts.predicted)
             self.schedule.set_state(state.schedule)
-            self.counts = state.counts
+            self.counts, self.batches = state.counts, state.batches
 
     def take_over_waiting(self, state: PipelineState) -> None:
         """After `set_state` with `models_only`: this stream goes on where that one stopped."""
+        self.derive.forget_partitioned()
         self.read.repeats.set_state(state.read.repeats)
         if self.schedule.seed(state.schedule):
             list(self.finish())

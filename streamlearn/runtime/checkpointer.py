@@ -25,6 +25,10 @@ log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
 
 
+class Outdated(Exception):
+    """The state that a standby has followed is no longer the one to go on from."""
+
+
 class _Job(NamedTuple):
     draft: Draft | None
     """None if nothing has been read since the last."""
@@ -32,7 +36,8 @@ class _Job(NamedTuple):
     read: int
     position: Json
     thins: bool
-    table_serial: int
+    serial: int
+    """Grows with what changes the state but reads no record."""
 
 
 class Checkpointer:
@@ -53,18 +58,19 @@ class Checkpointer:
         self._sinks = sinks
         self._status = status
         self._stopping = stopping
-        self._is_remote = checkpoints is not None and checkpoints.store.folder is None
+        self._is_remote = checkpoints is not None and checkpoints.parts.is_scratch
         self.position: Json = None
         self.sink_positions: JsonObject = {}
         self.given: GivenAnswers | None = None
         self.tables: TableFeed | None = None
-        self._saved_table_serial = 0
+        self._saved_serial = 0
         self.saved_read: int | None = None
         """The count in the newest checkpoint, if there is one."""
         self._newest: str | None = None
         self._tried: set[str] = set()
         """Since the newest. Each may have arrived, though its answer did not."""
         self._rollback = Rollback()
+        self._revision = 0
         self._request: RollbackRequest | None = None
         self._under_way: tuple[_Job, Future[None]] | None = None
         self._not_before = 0.0
@@ -75,7 +81,7 @@ class Checkpointer:
         self.saved_read = saved.pipeline.counts.read
         self.position = saved.source
         self.sink_positions = saved.sinks
-        self._rollback = saved.rollback
+        self._rollback, self._revision = saved.rollback, saved.revision
         if self.given and saved.answers:
             self.given.set_state(saved.answers)
         self._status.checkpoint_time = saved.time
@@ -88,6 +94,21 @@ class Checkpointer:
                 self._checkpoints.parts.serial = max(map(serial_of, names))
             else:
                 raise Disconnected("Another worker has saved newer checkpoints.")
+
+    def follow(self) -> None:
+        """For a standby: notes another copy's newest checkpoint."""
+        assert self._checkpoints
+        names = self._checkpoints.names()
+        if names and names[0] != self._newest:
+            newest = self._checkpoints.outline(names[0])
+            if self._newest is None or newest is None or newest.revision != self._revision:
+                raise Outdated
+            self._newest, self._status.checkpoint_time = names[0], newest.time
+            self._checkpoints.parts.serial = serial_of(names[0])
+
+    def look_for_a_rollback(self) -> None:
+        if self._checkpoints:
+            self._request = pending_request(self._checkpoints, self._rollback)
 
     def save_if_due(self) -> None:
         if self._under_way and self._under_way[1].done():
@@ -106,6 +127,7 @@ class Checkpointer:
 
     def save_for_good(self) -> None:
         """Twice, so that no checkpoint that a run can resume is from before now."""
+        self._revision += 1
         for _ in range(2):
             self.save(force=True)
 
@@ -116,6 +138,7 @@ class Checkpointer:
         self._rollback = Rollback(request.number, self._newest, request.checkpoint)
         with self._status.exclusive():
             carry_out(request, self.pipeline, self._newest)
+        self._revision += 1
         # Twice, so that no checkpoint that a run can resume is from before it.
         for _ in range(2):
             self._save(force=True, thins=False)
@@ -126,7 +149,11 @@ class Checkpointer:
         counts = self.pipeline.counts
         now = time.monotonic()
         has_begun = counts.predicted or counts.joined
-        if state is None or not (has_begun or self.tables) or now < self._not_before:
+        if (
+            state is None
+            or not (has_begun or self.tables or self.pipeline.batches)
+            or now < self._not_before
+        ):
             return False
         return bool(has_begun and not self.saved_read) or now - self._finished >= state.every
 
@@ -150,8 +177,8 @@ class Checkpointer:
         self.sink_positions = self.sink_positions | self._sinks.prepare()
         read = self.pipeline.counts.read
         draft = None
-        serial = self.tables.serial if self.tables else 0
-        has_changed = (read, serial) != (self.saved_read or 0, self._saved_table_serial)
+        serial = self.pipeline.batches + (self.tables.serial if self.tables else 0)
+        has_changed = (read, serial) != (self.saved_read or 0, self._saved_serial)
         if self._checkpoints and (force or has_changed):
             deployment = self.pipeline.deployment
             with self._status.exclusive():
@@ -166,6 +193,7 @@ class Checkpointer:
                 rollback=self._rollback,
                 answers=self.given.get_state() if self.given else None,
                 tables=self.tables.get_state() if self.tables else None,
+                revision=self._revision,
             )
             draft = self._checkpoints.draft(checkpoint)
             self._status.checkpoint_pause = time.perf_counter() - began
@@ -187,7 +215,7 @@ class Checkpointer:
             if job.thins:
                 checkpoints.thin(spared=[self._rollback.undo or name])
             self._status.checkpoint_write = time.perf_counter() - began
-        self._request = pending_request(checkpoints, self._rollback)
+        self.look_for_a_rollback()
 
     def _check_that_no_other_writes(self, names: list[str], commits: int) -> None:
         if not names or names[0] == self._newest or names[0] in self._tried:
@@ -228,7 +256,7 @@ class Checkpointer:
     def _finish(self, job: _Job) -> None:
         if job.draft:
             self.saved_read = job.read
-            self._saved_table_serial = job.table_serial
+            self._saved_serial = job.serial
             self._status.checkpoint_time = job.draft.time
             if job.position is not None:
                 self._source.acknowledge(job.position)

@@ -1,10 +1,12 @@
 """The loop: read, process, write, commit, checkpoint."""
 
+import collections
 import contextlib
 import functools
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from streamlearn.aliases import State
@@ -14,12 +16,14 @@ from streamlearn.config.operation import StatePlace
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
-from streamlearn.contracts.source import HostedSource, Source
+from streamlearn.contracts.sharing import TRAINER, Plan, Sharing, Unread
+from streamlearn.contracts.source import Followed, HostedSource, Source
 from streamlearn.pipeline.config_warnings import ConfigWarnings
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
+from streamlearn.pipeline.shared import SharedPartition, Trainer
 from streamlearn.pipeline.sizing import Sizing
 from streamlearn.runtime.backfilling import fill_new_transforms
-from streamlearn.runtime.checkpointer import Checkpointer
+from streamlearn.runtime.checkpointer import Checkpointer, Outdated
 from streamlearn.runtime.looking_ahead import look_ahead
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.posted_records import PostedRecords
@@ -35,6 +39,7 @@ from streamlearn.values.event_times import EventTimes
 
 log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
+_IDLE_SECONDS = 0.05
 _ASKED_LATELY_SECONDS = 5.0
 _FIRST = 512
 _FEWEST = 128
@@ -48,6 +53,9 @@ class RunOptions:
     from_state: StatePlace | None = None
     stopping: threading.Event = field(default_factory=threading.Event)
     set_aside_as: str = "set-aside"
+    sharing: Sharing | None = None
+    elected: threading.Event | None = None
+    """With `standby`: until it is set, the run only follows another copy's."""
 
 
 def build_source(deployment: Deployment, times: EventTimes) -> Source:
@@ -79,12 +87,16 @@ def run_pipeline(
         journal=settings.state.journal if settings.state else None,
         state_folder=checkpoints.store.folder if checkpoints else None,
         takes_posts=settings.takes_posts,
+        sharing=options.sharing,
     )
     while True:
         try:
             return _Run(deployment, options, checkpoints, status, context).run()
+        except Outdated:
+            log.info("There is a checkpoint that the journal does not lead to. Loading it.")
         except Disconnected as error:
-            has_started = status.read_at_start is not None or partition is not None
+            is_one_of_several = partition is not None or settings.standby
+            has_started = status.read_at_start is not None or is_one_of_several
             if not has_started or checkpoints is None:
                 raise
             status.phase = f"disconnected: {error}"
@@ -116,6 +128,7 @@ class _Run:
         self._tables: TableFeed | None = None
         self._saved_tables: State | None = None
         self._is_new = True
+        self._has_followed = False
         self._config_has_changed = False
         self._cannot_replay: ConfigError | None = None
         settings = deployment.settings
@@ -131,12 +144,13 @@ class _Run:
         self._sinks = OpenSinks(deployment, source, status, context)
         # The journal is also what keeps the answers to posted records final.
         keeps_answers = context.takes_posts and deployment.guarantee == "exactly_once"
-        transactional = (
-            bool(self._sinks.in_transaction) or context.partition is not None or keeps_answers
-        )
+        fences_others = context.partition is not None or settings.standby
+        transactional = bool(self._sinks.in_transaction) or fences_others or keeps_answers
+        reads_times = settings.time or settings.reads_times or context.sharing
         self._context = replace(
             context,
-            times=self._times if settings.time or settings.reads_times else None,
+            times=self._times if reads_times else None,
+            plan=self._plan if context.sharing else None,
             transactional=transactional,
             keeps_order=source.replayable and source.keeps_order,
         )
@@ -147,7 +161,16 @@ class _Run:
 
     def _pipeline_for(self, deployment: Deployment) -> Pipeline:
         parts = self._checkpoints.parts if self._checkpoints else None
-        return Pipeline(deployment, self._wanted, self._context.partition, parts)
+        partition, sharing = self._context.partition, self._context.sharing
+        if sharing is None or partition is None:
+            return Pipeline(deployment, self._wanted, partition, parts)
+        if partition == TRAINER:
+            return Trainer(deployment, self._wanted, sharing, parts)
+        return SharedPartition(deployment, self._wanted, partition, sharing, parts)
+
+    def _plan(self, unread: Unread) -> Plan | None:
+        assert isinstance(self._pipeline, SharedPartition | Trainer)
+        return self._pipeline.plan(unread)
 
     def _use(self, pipeline: Pipeline) -> None:
         self._pipeline = self._saver.pipeline = pipeline
@@ -158,7 +181,7 @@ class _Run:
         """Those of the present pipeline, from where they stand in that state."""
         self._close_tables()
         self._tables = self._saver.tables = None
-        if self._pipeline.deployment.tables:
+        if self._pipeline.deployment.tables and self._pipeline.reads_input:
             tables = TableFeed(self._pipeline, self._context, self._times, self._status.exclusive)
             tables.is_journalled = self._source.stores_table_rows()
             # A sink in a transaction cannot be cut back, and nor can an answer to a post.
@@ -182,6 +205,10 @@ class _Run:
         if self._is_new and not is_seeded:
             look_ahead(self._pipeline, self._context)
         self._times.style = self._pipeline.style
+        if (elected := self._options.elected) and not elected.is_set():
+            self._follow(elected)
+            if self._options.stopping.is_set():
+                return
         with contextlib.ExitStack() as stack:
             self._open(stack)
             try:
@@ -191,6 +218,56 @@ class _Run:
                 self._sinks.abort()
                 self._saver.abandon()
                 raise
+
+    def _follow(self, elected: threading.Event) -> None:
+        """Replays what the elected copy commits, in silence, until this one is elected."""
+        self._status.stand_by()
+        saver = self._saver
+        self._has_followed = saver.position is not None and not self._cannot_replay
+        with contextlib.ExitStack() as stack:
+            chunks: Iterator[Chunk] = self._while_idle()
+            if self._has_followed:
+                chunks = self._committed_elsewhere(stack)
+            looked = 0.0
+            while not (elected.is_set() or self._options.stopping.is_set()):
+                chunk = next(chunks)
+                # Table rows may follow from a checkpoint.
+                if time.monotonic() - looked > _RETRY_SECONDS or chunk.table_rows is not None:
+                    saver.follow()
+                    looked = time.monotonic()
+                if chunk.position is not None:
+                    self._replay_in_silence(chunk)
+            if self._tables:
+                self._saved_tables = self._tables.get_state()
+        if elected.is_set():
+            log.info("This copy is elected, and takes over.")
+
+    def _while_idle(self) -> Iterator[Chunk]:
+        while True:
+            self._options.stopping.wait(_IDLE_SECONDS)
+            yield Chunk.of([])
+
+    def _committed_elsewhere(self, stack: contextlib.ExitStack) -> Iterator[Chunk]:
+        assert isinstance(self._source.source, Followed)
+        self._pipeline.open()
+        follower = stack.enter_context(contextlib.closing(self._source.source.follower()))
+        follower.open(self._context, self._saver.position)
+        if self._pipeline.deployment.tables:
+            self._tables = TableFeed(self._pipeline, self._context, self._times)
+            stack.callback(self._tables.close)
+            if self._saved_tables:
+                self._tables.set_state(self._saved_tables, keeps_sources=True)
+        return iter(lambda: follower.read(0, 0), None)
+
+    def _replay_in_silence(self, chunk: Chunk) -> None:
+        if self._tables:
+            self._tables.replay(chunk)
+            self._tables.take_dead_letters()
+        if chunk:
+            collections.deque((self._posted_records or self._pipeline).process(chunk), maxlen=0)
+        if self._posted_records:
+            self._posted_records.release(lambda: None, lambda replies: None)
+        self._saver.position = chunk.position
 
     def _loop(self, warnings: ConfigWarnings) -> None:
         batch = self._deployment.settings.batch
@@ -206,7 +283,7 @@ class _Run:
             assert chunk is not None
             if not self._process_and_commit(chunk):
                 break
-            if chunk:
+            if len(chunk):
                 seconds = time.perf_counter() - began
                 self._status.note_batch(seconds)
                 spent = self._pipeline.per_record_seconds() - spent
@@ -221,7 +298,8 @@ class _Run:
         if has_ended:
             self._pipeline.stop_if_nothing_came_of_it()
         self._saver.save()
-        warnings.look(is_final=True)
+        if self._pipeline.reads_input:
+            warnings.look(is_final=True)
 
     def _process_and_commit(self, chunk: Chunk, may_be_idle: bool = True) -> bool:
         """Returns False if the run was told to stop while the chunk waited for its tables."""
@@ -280,7 +358,8 @@ class _Run:
         # A state that has seen nothing has nothing to protect from a corrected config.
         tables = saved.pipeline.tables
         is_posted = {name for name, table in self._deployment.tables.items() if table.is_posted}
-        self._is_new = counts == Counts() and not is_posted & tables.keys()
+        has_seen_nothing = counts == Counts() and not saved.pipeline.batches
+        self._is_new = has_seen_nothing and not is_posted & tables.keys()
         self._choose_the_config_to_replay_under(saved, self._checkpoints.location)
         has_table_rows = any(table.counts.read for table in tables.values())
         if self._is_new and not (has_table_rows and self._source.replays):
@@ -289,7 +368,7 @@ class _Run:
         self._checkpoints.parts.serial = serial_of(loaded.name)
         compatibility.restore(saved, self._pipeline, self._checkpoints.location)
         log.info("Resuming after %s records.", f"{counts.read:,}")
-        return not counts.read
+        return not (counts.read or saved.pipeline.batches)
 
     def _choose_the_config_to_replay_under(self, saved: Checkpoint, location: str) -> None:
         """What was committed since the checkpoint was answered under the checkpoint's config."""
@@ -311,7 +390,8 @@ class _Run:
     def _take_up_the_new_config(self) -> None:
         earlier = self._pipeline
         tables = self._tables.get_state() if self._tables else None
-        if earlier.deployment is not self._deployment and self._is_new and not earlier.counts.read:
+        is_still_new = self._is_new and not (earlier.counts.read or earlier.batches)
+        if earlier.deployment is not self._deployment and is_still_new:
             self._use(self._pipeline_for(self._deployment))
             self._seed()
             self._feed_the_tables(None)
@@ -348,6 +428,8 @@ class _Run:
             if self._checkpoints and self._saver.saved_read is None and self._checkpoints.names():
                 raise Disconnected("Another worker has started this partition.") from None
             raise
+        if self._options.elected:
+            self._saver.follow()
         self._saver.confirm()
         self._pipeline.open()
         stack.callback(self._close_tables)
@@ -364,7 +446,8 @@ class _Run:
         has_news = saver.position is not None and not is_recorded
         # The config must be on record before anything is answered under it.
         lacks_config = self._source.replays and saver.saved_read is None
-        if (has_news or lacks_config) and not self._cannot_replay:
+        # A standby has no time to lose, and the journal leads on from the checkpoints there are.
+        if (has_news or lacks_config) and not (self._cannot_replay or self._has_followed):
             saver.save(force=True)
         self._status.phase = "restoring"
         for chunk in self._source.replay():
@@ -380,7 +463,10 @@ class _Run:
             self._take_up_the_new_config()
         if not self._options.stopping.is_set():
             self._load_tables_and_history()
-        saver.save()
+        if self._has_followed:
+            saver.look_for_a_rollback()
+        else:
+            saver.save()
         if self._posted_records:
             self._posted_records.note_committed()
         if not self._options.stopping.is_set():

@@ -1,4 +1,4 @@
-"""`scale: per_partition`: one pipeline, on its own thread, for each partition assigned here."""
+"""Several workers: one pipeline, on its own thread, for each partition assigned here."""
 
 import contextlib
 import functools
@@ -9,7 +9,8 @@ from dataclasses import replace
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Superseded
-from streamlearn.contracts.source import Partitioned
+from streamlearn.contracts.sharing import place_of
+from streamlearn.contracts.source import Partitioned, Shareable
 from streamlearn.runtime.loop import RunOptions, build_source, run_pipeline
 from streamlearn.runtime.partition_keys import PartitionKeys
 from streamlearn.runtime.status import Status, Statuses
@@ -19,21 +20,20 @@ from streamlearn.values.event_times import EventTimes
 log = logging.getLogger("streamlearn")
 
 
-class _Worker(threading.Thread):
+class PipelineThread(threading.Thread):
     def __init__(
-        self, deployment: Deployment, options: RunOptions, checkpoints: Checkpoints, partition: int
+        self,
+        deployment: Deployment,
+        options: RunOptions,
+        checkpoints: Checkpoints,
+        status: Status,
+        partition: int | None,
     ) -> None:
-        super().__init__(name=f"partition-{partition}")
+        super().__init__(name="the stream" if partition is None else place_of(partition))
         self.stopping = threading.Event()
-        self.status = Status()
-        worker_options = replace(options, stopping=self.stopping)
+        own = replace(options, stopping=self.stopping)
         self._work = functools.partial(
-            run_pipeline,
-            deployment,
-            worker_options,
-            checkpoints.partition(partition),
-            self.status,
-            partition,
+            run_pipeline, deployment, own, checkpoints, status, partition
         )
         self.error: BaseException | None = None
         self.reached_the_end = False
@@ -55,19 +55,28 @@ def run_partitions(
 
     So a worker that acts on a stale assignment is harmless: it is fenced, and its thread ends.
     """
-    workers: dict[int, _Worker] = {}
-    context = Context(deployment.folder, True, options.stopping, formats=deployment.formats)
-    keys = PartitionKeys(deployment, context)
+    workers: dict[int, PipelineThread] = {}
+    context = Context(
+        deployment.folder, True, options.stopping, formats=deployment.formats, fresh=options.fresh
+    )
     with contextlib.ExitStack() as stack:
         source = build_source(deployment, EventTimes(deployment.settings))
         assert isinstance(source, Partitioned)
+        keys = None
+        if deployment.settings.scale == "shared":
+            assert isinstance(source, Shareable)
+            context.sharing = source.share(context)
+            options = replace(options, sharing=context.sharing)
+        else:
+            keys = PartitionKeys(deployment, context)
         assignments = source.assignments(context)
         stack.callback(getattr(assignments, "close", lambda: None))
         stack.callback(_stop, workers)
         for assigned in assignments:
             if options.stopping.is_set() or any(worker.error for worker in workers.values()):
                 break
-            keys.check_if_due()
+            if keys:
+                keys.check_if_due()
             for partition, worker in list(workers.items()):
                 if partition not in assigned:
                     worker.stopping.set()
@@ -75,9 +84,10 @@ def run_partitions(
                 if not worker.is_alive() and not is_done and not worker.error:
                     del workers[partition], statuses[partition]
             for partition in sorted(assigned - workers.keys()):
-                log.info("Taking partition %d.", partition)
-                workers[partition] = _Worker(deployment, options, checkpoints, partition)
-                statuses[partition] = workers[partition].status
+                log.info("Taking %s.", place_of(partition))
+                statuses[partition] = Status()
+                own = checkpoints.partition(partition), statuses[partition], partition
+                workers[partition] = PipelineThread(deployment, options, *own)
                 workers[partition].start()
             if workers and all(worker.reached_the_end for worker in workers.values()):
                 break
@@ -86,7 +96,7 @@ def run_partitions(
             raise worker.error
 
 
-def _stop(workers: dict[int, _Worker]) -> None:
+def _stop(workers: dict[int, PipelineThread]) -> None:
     for worker in workers.values():
         worker.stopping.set()
     for worker in workers.values():

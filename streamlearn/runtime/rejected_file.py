@@ -16,6 +16,7 @@ from streamlearn.config.own_files import output_files
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.output import Output
+from streamlearn.contracts.sharing import partition_name
 from streamlearn.contracts.sink import Sink
 
 log = logging.getLogger("streamlearn")
@@ -29,7 +30,10 @@ def rejected_path(deployment: Deployment, state_folder: Path | None, partition: 
     if predictions := output_files(deployment).get("predictions"):
         return predictions.with_name(f"{predictions.name}.rejected")
     folder = deployment.folder if os.access(deployment.folder, os.W_OK) else tempfile.gettempdir()
-    return Path(folder, f"streamlearn{'' if partition is None else f'-{partition}'}.rejected")
+    return Path(
+        folder,
+        f"streamlearn{'' if partition is None else f'-{partition_name(partition)}'}.rejected",
+    )
 
 
 class RejectedFile(Sink):

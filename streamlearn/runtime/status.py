@@ -66,6 +66,11 @@ class Status:
     def is_busy(self) -> bool:
         return self._lock.locked()
 
+    def stand_by(self) -> None:
+        with self.exclusive():
+            self.pipeline = self.source = self.posted_records = self.tables = None
+        self.phase = "standby: it keeps up with the elected copy, and takes over if that one stops"
+
     def note_start(self, pipeline: Pipeline) -> None:
         self.read_at_start = pipeline.counts.read
         self._at_start = pipeline.totals()

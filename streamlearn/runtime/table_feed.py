@@ -17,6 +17,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from streamlearn import archive
 from streamlearn.aliases import Json, JsonObject, State
 from streamlearn.columnar.arrays import NO_FLOATS, Floats
 from streamlearn.contracts.chunk import Chunk
@@ -25,7 +26,6 @@ from streamlearn.contracts.errors import Replaced
 from streamlearn.contracts.output import Output
 from streamlearn.pipeline.pipeline import Pipeline, dead_letters
 from streamlearn.runtime.table_reader import PendingRows, StoredRows, TableProgress, TableReader
-from streamlearn.state import archive
 
 log = logging.getLogger("streamlearn")
 

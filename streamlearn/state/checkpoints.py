@@ -11,12 +11,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from streamlearn import parts
+from streamlearn import archive, parts
 from streamlearn.aliases import State
 from streamlearn.config.operation import StateSettings
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.parts import FROZEN_KIND, Part, PartFolder
-from streamlearn.state import archive
 from streamlearn.state.checkpoint_store import CheckpointStore, explaining
 from streamlearn.state.saved import Checkpoint
 
@@ -25,7 +25,7 @@ ROLLBACK = re.compile(r"rollback-(\d+)\.zip")
 _RESUMABLE = 2
 _DEFAULT_KEEP = 7 * 86400.0
 _CHECKPOINT = re.compile(r"checkpoint-\d+-(\d+)\.zip")
-_PARTITION = re.compile(r"partition-(\d+)")
+_PARTITION = re.compile(r"partition-(\d+)|trainer")
 # A worker that has lost its partition may yet write this many: one under way, and one more.
 _LATE_AT_MOST = 2
 _ALL_OF_THE_NEWEST = 16
@@ -38,6 +38,7 @@ class Draft(NamedTuple):
     content: bytes
     parts: list[Part]
     time: float
+    revision: int
 
 
 class Loaded(NamedTuple):
@@ -50,38 +51,46 @@ def serial_of(name: str) -> int:
     return int(name.removesuffix(".zip").rpartition("-")[2])
 
 
+def _folder_of(partition: int) -> str:
+    return "trainer" if partition == TRAINER else f"partition-{partition}"
+
+
 class Checkpoints:
     """They are named by the source's commit count, then a serial number.
 
     So one written late by a worker that has lost its partition never hides a newer one.
     """
 
-    def __init__(self, store: CheckpointStore, keep: float | None = None) -> None:
+    def __init__(
+        self, store: CheckpointStore, keep: float | None = None, copies_parts: bool = False
+    ) -> None:
+        """With `copies_parts` it works on parts of its own, as it must where they are remote."""
         self.store = store
         self.location = store.location
         self._keep = keep
         self._part_store = store.inside("parts")
-        self.parts = PartFolder(
-            self._part_store.folder,
-            None if store.folder else self._part_store.get,
-            self._part_store.location,
-        )
+        folder = None if copies_parts else self._part_store.folder
+        fetch = None if folder else self._part_store.get
+        self.parts = PartFolder(folder, fetch, self._part_store.location)
         self._outlines: dict[str, archive.Outline] = {}
 
     @classmethod
-    def of(cls, state: StateSettings, is_shared: bool = False) -> Checkpoints:
-        return cls(CheckpointStore.at(state.path, is_shared, state.endpoint), state.keep)
+    def of(
+        cls, state: StateSettings, is_shared: bool = False, copies_parts: bool = False
+    ) -> Checkpoints:
+        store = CheckpointStore.at(state.path, is_shared, state.endpoint)
+        return cls(store, state.keep, copies_parts)
 
     @classmethod
     def in_folder(cls, folder: Path) -> Checkpoints:
         return cls(CheckpointStore.at(folder, False, None))
 
     def partition(self, number: int) -> Checkpoints:
-        return Checkpoints(self.store.inside(f"partition-{number}"), self._keep)
+        return Checkpoints(self.store.inside(_folder_of(number)), self._keep)
 
     def partitions(self) -> dict[int, Checkpoints]:
         """Those that have a checkpoint."""
-        numbers = sorted(int(match[1]) for match in self.store.matching(_PARTITION))
+        numbers = sorted(int(match[1] or TRAINER) for match in self.store.matching(_PARTITION))
         return {
             number: checkpoints
             for number in numbers
@@ -92,8 +101,8 @@ class Checkpoints:
         """The newest first."""
         return sorted((match[0] for match in self.store.matching(_CHECKPOINT)), reverse=True)
 
-    def check_layout(self, per_partition: bool) -> None:
-        if self.names() if per_partition else self.partitions():
+    def check_layout(self, has_partitions: bool) -> None:
+        if self.names() if has_partitions else self.partitions():
             raise ConfigError(
                 f"The state in {self.location} was saved under another `scale`. Give this config a "
                 "new state folder and seed it with --from-state, or run with --fresh."
@@ -148,17 +157,17 @@ class Checkpoints:
         file = io.BytesIO()
         with explaining("write a checkpoint", self.location):
             named = archive.write(file, checkpoint, self.parts)
-        return Draft(file.getvalue(), named, checkpoint.time)
+        return Draft(file.getvalue(), named, checkpoint.time, checkpoint.revision)
 
     def next_name(self, names: Collection[str], commits: int) -> str:
         serial = 1 + max(map(serial_of, names), default=-1)
         return f"checkpoint-{commits:012d}-{serial:012d}.zip"
 
     def save(self, draft: Draft, name: str) -> None:
-        if draft.parts and self._part_store.folder:
+        if draft.parts and not self.parts.is_scratch:
             for part in draft.parts:
                 part.sync()
-            parts.sync_folder(self._part_store.folder)
+            parts.sync_folder(self.parts.path)
         elif draft.parts:
             stored = {match[0] for match in self._part_store.matching(parts.NAME)}
             for part in draft.parts:
@@ -167,12 +176,13 @@ class Checkpoints:
         if not self.store.put(name, draft.content, "a checkpoint"):
             raise Disconnected("Another worker has written this checkpoint.")
         self.parts.serial = serial_of(name)
-        self._outlines[name] = archive.Outline(draft.time, frozenset(p.name for p in draft.parts))
+        named = frozenset(part.name for part in draft.parts)
+        self._outlines[name] = archive.Outline(draft.time, named, draft.revision)
 
     def thin(self, spared: Collection[str]) -> None:
         """Deletes the checkpoints that are no longer wanted, and the parts that none needs."""
         names = self.names()
-        outlines = {name: outline for name in names if (outline := self._outline(name))}
+        outlines = {name: outline for name in names if (outline := self.outline(name))}
         self._outlines = outlines
         kept = {*names[:_RESUMABLE], *spared}
         times = {name: outline.time for name, outline in outlines.items()}
@@ -197,7 +207,8 @@ class Checkpoints:
                 if match[0] not in needed and int(match[2]) < settled:
                     self._part_store.delete(match[0])
 
-    def _outline(self, name: str) -> archive.Outline | None:
+    def outline(self, name: str) -> archive.Outline | None:
+        """None if it is gone or damaged."""
         if name in self._outlines:
             return self._outlines[name]
         content = self.store.get(name)
@@ -211,7 +222,7 @@ class Checkpoints:
         aside = self.store.inside(name)
         pairs = [(self, aside)]
         pairs += [
-            (checkpoints, aside.inside(f"partition-{n}"))
+            (checkpoints, aside.inside(_folder_of(n)))
             for n, checkpoints in self.partitions().items()
         ]
         moved = [checkpoints._move_to(target) for checkpoints, target in pairs]

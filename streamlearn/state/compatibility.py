@@ -25,6 +25,11 @@ def fingerprint(deployment: Deployment) -> Fingerprint:
     }
     if label.join:
         stream["id"] = settings.id
+    if settings.scale == "shared":
+        # Records that are between workers have been through some of them.
+        stream["transforms"] = [
+            {"type": each.type, **each.options} for each in deployment.transforms
+        ]
     for key, (kind, source) in deployment.sources().items():
         stream |= {f"{key}.{name}": v for name, v in {"type": kind, **source.identity()}.items()}
     models = {

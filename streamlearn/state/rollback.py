@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from streamlearn import archive
 from streamlearn.contracts.errors import StreamlearnError
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.state import archive
 from streamlearn.state.checkpoints import ROLLBACK, Checkpoints, serial_of
 from streamlearn.state.saved import Rollback, RollbackRequest, opened_rollback
 
@@ -29,7 +30,8 @@ def carry_out(request: RollbackRequest, pipeline: Pipeline, undo: str | None) ->
 
 
 def checkpoint_id(name: str, partition: int | None) -> str:
-    return f"{'' if partition is None else f'p{partition}-'}{serial_of(name)}"
+    whose = {None: "", TRAINER: "trainer-"}.get(partition, f"p{partition}-")
+    return f"{whose}{serial_of(name)}"
 
 
 def spelled_time(seconds: float) -> str:

@@ -51,6 +51,8 @@ class Checkpoint(msgspec.Struct):
     """`state.keep`, for a command whose config does not say."""
     tables: State | None = None
     """How far their sources have been read."""
+    revision: int = 0
+    """Counts the changes that no replay would make, such as a rollback. A standby watches it."""
 
 
 class Export(msgspec.Struct):

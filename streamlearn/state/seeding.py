@@ -4,8 +4,10 @@ import logging
 
 from streamlearn.config.operation import StatePlace
 from streamlearn.contracts.errors import ConfigError
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.pipeline.pipeline import Pipeline
-from streamlearn.state import compatibility
+from streamlearn.pipeline.shared import SharedPartition, Trainer
+from streamlearn.state import compatibility, shared
 from streamlearn.state.checkpoint_store import CheckpointStore
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.state.rollback import pending_request
@@ -18,17 +20,23 @@ def seed(pipeline: Pipeline, place: StatePlace) -> None:
     settings = pipeline.deployment.settings
     endpoint = settings.state.endpoint if settings.state else None
     checkpoints = Checkpoints(CheckpointStore.at(place, False, endpoint))
-    stored = checkpoints.load()
-    is_split = stored is not None and pipeline.partition is not None
-    if stored is None and pipeline.partition is not None:
-        checkpoints = checkpoints.partition(pipeline.partition)
+    is_split = False
+    if shared.is_shared(checkpoints):
+        saved = _of_a_shared_deployment(checkpoints, pipeline)
+        compatibility.restore(saved, pipeline, place, models_only=True)
+    else:
         stored = checkpoints.load()
-    if stored is None:
-        raise ConfigError(f"--from-state: there is no checkpoint in {place}.")
-    saved = opened(stored, Checkpoint, pipeline.deployment, models_only=True)
-    compatibility.restore(saved, pipeline, place, models_only=True)
-    if request := pending_request(checkpoints, saved.rollback):
-        pipeline.take_back(request.learned)
+        is_split = stored is not None and settings.scale == "per_partition"
+        if stored is None and settings.scale == "per_partition":
+            assert pipeline.partition is not None
+            checkpoints = checkpoints.partition(pipeline.partition)
+            stored = checkpoints.load()
+        if stored is None:
+            raise ConfigError(f"--from-state: there is no checkpoint in {place}.")
+        saved = opened(stored, Checkpoint, pipeline.deployment, models_only=True)
+        compatibility.restore(saved, pipeline, place, models_only=True)
+        if request := pending_request(checkpoints, saved.rollback):
+            pipeline.take_back(request.learned)
 
     waiting = saved.pipeline.schedule.waiting_events
     join = settings.label.join
@@ -55,3 +63,24 @@ def seed(pipeline: Pipeline, place: StatePlace) -> None:
         place,
         f", and the {waiting:,} events that wait for labels" if waiting and not obstacle else "",
     )
+
+
+def _of_a_shared_deployment(root: Checkpoints, pipeline: Pipeline) -> Checkpoint:
+    """A partition goes on from its own, if there are as many as before. Keys then stay put."""
+    deployment = pipeline.deployment
+    saved = shared.newest_of(root, TRAINER, deployment)
+    count = Trainer.partitions_in(saved.pipeline)
+    if isinstance(pipeline, Trainer):
+        return saved
+    if isinstance(pipeline, SharedPartition) and pipeline.sharing.partitions == count:
+        assert pipeline.partition is not None
+        own = shared.newest_of(root, pipeline.partition, deployment).pipeline
+        saved.pipeline.take_from_partitions([own])
+        saved.pipeline.derive, saved.pipeline.schedule = own.derive, own.schedule
+        return saved
+    log.warning(
+        "--from-state leaves behind the windows by key and the events that wait for labels: they "
+        "are spread over %d partitions.",
+        count,
+    )
+    return shared.whole_of(root, deployment)

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 from river import base
 
+from streamlearn import archive
 from streamlearn.aliases import JsonObject, X, Y
 from streamlearn.commands.session import Session
 from streamlearn.contracts.batch import Input
 from streamlearn.pipeline import saved_model
 from streamlearn.pipeline.encoder import Encoder
-from streamlearn.state import archive
 from streamlearn.testing.checklist import require, run_checks
 
 

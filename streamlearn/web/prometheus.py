@@ -13,6 +13,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamlearn.aliases import JsonObject
+from streamlearn.contracts.sharing import partition_name
 from streamlearn.runtime.status import LATENCY_BOUNDS, Status, Statuses
 from streamlearn.web.throughput import lag_of
 
@@ -61,7 +62,7 @@ Sample = tuple[str, tuple[str, ...], float | None]
 
 
 class StatusCollector(Collector):
-    """With `per_partition`, every series also has a `partition` label."""
+    """With several workers, every series also has a `partition` label."""
 
     def __init__(
         self, statuses: Statuses, has_partitions: bool, why_not_ready: Callable[[], str | None]
@@ -79,7 +80,7 @@ class StatusCollector(Collector):
             "streamlearn_batch_seconds", "Time to process a batch.", labels=self._common
         )
         for partition, status in list(self._statuses.items()):
-            partition_labels = [str(partition)] * len(self._common)
+            partition_labels = [partition_name(partition or 0)] * len(self._common)
             for name, labels, value in _samples(status):
                 if value is not None:
                     families[name].add_metric([*partition_labels, *labels], value)

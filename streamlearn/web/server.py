@@ -48,7 +48,7 @@ class Routes:
         self._deployment = deployment
         self._statuses = statuses
         self._stopping = stopping
-        self._has_partitions = deployment.settings.scale == "per_partition"
+        self._has_partitions = deployment.settings.scale != "single"
         self.throughput = Throughput(statuses)
         self.ingest = Ingest(http, deployment, statuses) if http.ingest else None
         self._registry = CollectorRegistry()

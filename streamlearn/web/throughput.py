@@ -3,6 +3,7 @@
 import collections
 import time
 
+from streamlearn.contracts.sharing import TRAINER, place_of
 from streamlearn.runtime.status import Status, Statuses
 
 _KEPT_SAMPLES = 300
@@ -12,7 +13,7 @@ def problem_of(statuses: Statuses) -> str | None:
     """Why the process is not ready, if it is not. A worker with no partition is ready."""
     for partition, status in list(statuses.items()):
         if problem := status.problem():
-            return problem if partition is None else f"partition {partition}: {problem}"
+            return problem if partition is None else f"{place_of(partition)}: {problem}"
     return None
 
 
@@ -33,7 +34,7 @@ class Throughput:
         )
 
     def sample(self) -> None:
-        statuses = dict(self._statuses)
+        statuses = {key: each for key, each in dict(self._statuses).items() if key != TRAINER}
         now = time.monotonic()
         read = {key: s.pipeline.counts.read for key, s in statuses.items() if s.pipeline}
         gained = sum(

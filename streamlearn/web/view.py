@@ -8,6 +8,7 @@ import msgspec
 
 from streamlearn.aliases import JsonObject
 from streamlearn.config.deployment import Deployment
+from streamlearn.contracts.sharing import TRAINER
 from streamlearn.pipeline.assessment import (
     FEWEST_SCORED,
     answered_labels,
@@ -49,11 +50,25 @@ def view_of(deployment: Deployment, statuses: Statuses, partition: int | None) -
         partition if partition in running else min(running, key=lambda key: key or 0)
     )
     status = running[view["partition"]]
+    view["scope"] = (
+        _scope(view["partition"], TRAINER in running) if settings.scale == "shared" else None
+    )
     with status.exclusive():
         assert status.pipeline
         view |= _pipeline_view(status.pipeline)
     age = status.checkpoint_time and time.time() - status.checkpoint_time
     return view | {"checkpoint_age": age, "dead_letters": list(status.dead_letters)[::-1]}
+
+
+def _scope(partition: int, has_the_trainer: bool) -> str:
+    """What a page of a shared deployment speaks for."""
+    if partition == TRAINER:
+        return (
+            "Counts, scores and models are the whole deployment's. Alerts, decisions, features and "
+            "rejections are under each partition, on the worker that holds it."
+        )
+    where = "under “trainer”" if has_the_trainer else "on the worker that holds the trainer"
+    return f"This is only partition {partition}'s share. The whole deployment's scores are {where}."
 
 
 def _input_name(deployment: Deployment) -> str:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamlearn
-from streamlearn.state import archive
+from streamlearn import archive
 from tests.pipeline.streams import LABELS, LEARNERS, config_for, messy
 from tests.support import events
 

@@ -6,6 +6,7 @@ import re
 import msgspec
 
 import streamlearn
+from streamlearn.columnar.as_bytes import from_bytes, to_bytes
 from streamlearn.columnar.steps import Steps
 from tests.support import ROOT, comparable, events, late_labels
 
@@ -44,7 +45,7 @@ def test_steps_cross_between_stages_as_bytes(monkeypatch):
 
     def through_bytes(*arguments):
         for steps in schedule(*arguments):
-            sent.append(Steps.from_bytes(steps.to_bytes()))
+            sent.append(from_bytes(to_bytes(steps), Steps))
             yield sent[-1]
 
     monkeypatch.setattr(by_bytes._pipeline.schedule, "run", through_bytes)

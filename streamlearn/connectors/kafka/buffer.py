@@ -1,7 +1,7 @@
 """Holds polled messages by partition, and decides the order in which they are taken."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -120,14 +120,18 @@ class MessageBuffer:
         if self._times_of is None:
             counts = [len(self._held[partition]) for partition in self.partitions]
             return np.repeat(np.arange(len(counts)), counts)[:limit]
-        for partition, known in self._times.items():
-            if len(self._held[partition]) > len(known):
-                new = self._held[partition].after(len(known))
-                self._times[partition] = np.append(known, self._times_of(partition, new))
+        self._note_times(self.partitions)
         held_back = [LOOKAHEAD * self._is_behind(partition) for partition in self.partitions]
         return interleave(
             [self._times[partition] for partition in self.partitions], held_back, limit
         )
+
+    def _note_times(self, partitions: Sequence[Partition]) -> None:
+        assert self._times_of
+        for partition in partitions:
+            if len(self._held[partition]) > len(known := self._times[partition]):
+                new = self._held[partition].after(len(known))
+                self._times[partition] = np.append(known, self._times_of(partition, new))
 
     def count_before(self, ends: dict[Partition, int]) -> dict[Partition, int]:
         """Polls until each partition is read to its end, and counts the messages held below it."""

@@ -15,6 +15,8 @@ TRANSACTION_SECONDS = 15
 # Back-to-back transactions are often told to retry, and each retry waits this long.
 RETRY_MILLISECONDS = 2
 DEFAULT_BATCH_BYTES = 1_000_000
+# It is how soon a worker hears that another has gone.
+HEARTBEAT_MILLISECONDS = 250
 LARGEST_CHUNK = 65536
 # The most that the format adds to a batch, and to a record without headers.
 BATCH_OVERHEAD = 61
@@ -68,6 +70,9 @@ class TopicAdmin(Protocol):
         """The topic's `max.message.bytes`, if this user may see it."""
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None: ...
+    def delete_before(self, offsets: Mapping[Partition, int]) -> None:
+        """An offset of -1 is the partition's end."""
+
     def close(self) -> None: ...
 
 
@@ -134,5 +139,7 @@ class Client(Protocol):
     def producer(
         self, group: str | None, transactional_id: str | None, largest: int
     ) -> Producer: ...
-    def member(self, group: str, topic: str, session_seconds: float) -> Member: ...
+    def member(self, group: str, topic: str, session_seconds: float, is_sticky: bool) -> Member:
+        """A sticky one keeps its partitions through a rebalance, where it can."""
+
     def admin(self) -> TopicAdmin: ...

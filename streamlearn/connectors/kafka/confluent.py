@@ -13,6 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
 from streamlearn.aliases import JsonObject
 from streamlearn.connectors.kafka.client import (
+    HEARTBEAT_MILLISECONDS,
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
@@ -121,13 +122,15 @@ class ConfluentClient:
             reader.close()
         return _ConfluentProducer(self._common | options, identity)
 
-    def member(self, group: str, topic: str, session_seconds: float) -> "_ConfluentMember":
+    def member(
+        self, group: str, topic: str, session_seconds: float, is_sticky: bool
+    ) -> "_ConfluentMember":
         session = int(session_seconds * 1000)
         options = {
             "session.timeout.ms": session,
             "max.poll.interval.ms": max(300_000, session),
-            "heartbeat.interval.ms": min(1000, session // 4),
-            "partition.assignment.strategy": "range",
+            "heartbeat.interval.ms": min(HEARTBEAT_MILLISECONDS, session // 4),
+            "partition.assignment.strategy": "cooperative-sticky" if is_sticky else "range",
             "topic.metadata.refresh.interval.ms": 10_000,
         }
         consumer = self._reader(group, options)
@@ -167,6 +170,11 @@ class _ConfluentAdmin:
         wanted = admin.NewTopic(topic, partitions, config=dict(config))  # type: ignore[attr-defined]
         with _passing_over(KafkaError.TOPIC_ALREADY_EXISTS):
             self._client.create_topics([wanted], request_timeout=REQUEST_SECONDS)[topic].result()
+
+    def delete_before(self, offsets: Mapping[Partition, int]) -> None:
+        asked = self._client.delete_records(_parts(offsets), request_timeout=REQUEST_SECONDS)
+        for answer in asked.values():
+            answer.result()
 
     def close(self) -> None:
         del self._client
@@ -347,7 +355,7 @@ class _ConfluentMember:
         self._consumer = consumer
 
     def assignment(self) -> set[int]:
-        message = self._consumer.poll(0.5)
+        message = self._consumer.poll(0.1)
         self._consumer.pause(parts := self._consumer.assignment())
         if message is not None and message.error():
             raise KafkaException(message.error())

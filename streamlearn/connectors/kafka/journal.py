@@ -34,6 +34,8 @@ class JournalEntry:
     answers: Mapping[str, bytes] = field(default_factory=dict)
     """Those that were given to posted records."""
     table_rows: bytes | None = None
+    one_in: int = 1
+    """How thinly a trainer sampled the batch."""
 
 
 class Journal:
@@ -63,6 +65,8 @@ class Journal:
                 record["answers"] = base64.b64encode(packed).decode()
         if entry.table_rows is not None:
             record["table_rows"] = base64.b64encode(entry.table_rows).decode()
+        if entry.one_in > 1:
+            record["one_in"] = entry.one_in
         return self._outgoing(record)
 
     def bounds(self) -> tuple[int, int]:
@@ -84,40 +88,54 @@ class Journal:
             if record.get("claim") == token:
                 return entries, offset
             if "batch" in record:
-                order = np.frombuffer(zlib.decompress(base64.b64decode(record["order"])), "<u2")
-                ends = {(topic, number): end for topic, number, end in record["ends"]}
-                entries.append(
-                    JournalEntry(
-                        record["run"],
-                        record["batch"],
-                        ends,
-                        order.astype(np.int64),
-                        offset,
-                        record.get("unknown_schemas", {}),
-                        _answers_in(record),
-                        base64.b64decode(record["table_rows"]) if "table_rows" in record else None,
-                    )
-                )
+                entries.append(_entry_in(record, offset))
         raise AssertionError("reading without an end stops only at the claim")
+
+    def follow_from(self, offset: int | None) -> None:
+        first, end = self.bounds()
+        self._consumer.assign({self.partition: min(max(first, offset or 0), end)})
+
+    def new_entries(self, seconds: float) -> list[JournalEntry]:
+        """After `follow_from`: those that have come since the last call."""
+        return [_entry_in(record, at) for at, record in self._poll(seconds) if "batch" in record]
 
     def _records(self, start: int, end: int | None) -> Iterator[tuple[int, JsonObject]]:
         self._consumer.assign({self.partition: start})
         last_progress = time.monotonic()
         while end is None or self._consumer.position(self.partition) < end:
-            polled = self._consumer.poll(5000, 0.1).get(self.partition)
-            for message in polled.tolist() if polled else ():
+            for offset_and_record in self._poll(0.1):
                 last_progress = time.monotonic()
-                try:
-                    record = json.loads(message.value or b"")
-                    record["owner"]
-                except (ValueError, KeyError, TypeError):
-                    raise StreamlearnError(
-                        f"{self.partition[0]} holds records that are not a streamlearn journal. "
-                        "Set state.journal to a topic of its own."
-                    ) from None
-                yield message.offset, record
+                yield offset_and_record
             if time.monotonic() - last_progress > 2 * TRANSACTION_SECONDS:
                 raise TimeoutError("the journal cannot be read to its end")
+
+    def _poll(self, seconds: float) -> Iterator[tuple[int, JsonObject]]:
+        polled = self._consumer.poll(5000, seconds).get(self.partition)
+        for message in polled.tolist() if polled else ():
+            try:
+                record = json.loads(message.value or b"")
+                record["owner"]
+            except (ValueError, KeyError, TypeError):
+                raise StreamlearnError(
+                    f"{self.partition[0]} holds records that are not a streamlearn journal. "
+                    "Set state.journal to a topic of its own."
+                ) from None
+            yield message.offset, record
+
+
+def _entry_in(record: JsonObject, offset: int) -> JournalEntry:
+    order = np.frombuffer(zlib.decompress(base64.b64decode(record["order"])), "<u2")
+    return JournalEntry(
+        record["run"],
+        record["batch"],
+        {(topic, number): end for topic, number, end in record["ends"]},
+        order.astype(np.int64),
+        offset,
+        record.get("unknown_schemas", {}),
+        _answers_in(record),
+        base64.b64decode(record["table_rows"]) if "table_rows" in record else None,
+        record.get("one_in", 1),
+    )
 
 
 def _answers_in(record: JsonObject) -> dict[str, bytes]:

@@ -10,6 +10,7 @@ import numpy as np
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.consumer.fetcher import ConsumerRecord
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.future import Future
 from kafka.structs import OffsetAndMetadata, TopicPartition
@@ -19,6 +20,7 @@ from streamlearn.columnar.limits import RecordLimits
 from streamlearn.connectors.kafka import whole_batches
 from streamlearn.connectors.kafka.client import (
     DEFAULT_BATCH_BYTES,
+    HEARTBEAT_MILLISECONDS,
     REQUEST_SECONDS,
     RETRY_MILLISECONDS,
     TRANSACTION_SECONDS,
@@ -97,14 +99,18 @@ class KafkaPythonClient:
                 on_failure.pop_all()
         return _KafkaPythonProducer(producer, group)
 
-    def member(self, group: str, topic: str, session_seconds: float) -> "_KafkaPythonMember":
+    def member(
+        self, group: str, topic: str, session_seconds: float, is_sticky: bool
+    ) -> "_KafkaPythonMember":
         session = int(session_seconds * 1000)
         consumer = self._reader(
             group,
             session_timeout_ms=session,
             max_poll_interval_ms=max(300_000, session),
-            heartbeat_interval_ms=min(1000, session // 4),
-            partition_assignment_strategy=[RangePartitionAssignor],
+            heartbeat_interval_ms=min(HEARTBEAT_MILLISECONDS, session // 4),
+            partition_assignment_strategy=[
+                CooperativeStickyAssignor if is_sticky else RangePartitionAssignor
+            ],
         )
         consumer.subscribe([topic])
         return _KafkaPythonMember(consumer)
@@ -137,6 +143,10 @@ class _KafkaPythonAdmin:
         wanted = {"num_partitions": partitions, "replication_factor": -1, "configs": dict(config)}
         with contextlib.suppress(errors.TopicAlreadyExistsError):
             self._admin.create_topics({topic: wanted}, _REQUEST_MS, wait_for_metadata=True)
+
+    def delete_before(self, offsets: Mapping[Partition, int]) -> None:
+        wanted = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        self._admin.delete_records(wanted, _REQUEST_MS)
 
     def close(self) -> None:
         self._admin.close()

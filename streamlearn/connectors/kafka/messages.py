@@ -106,6 +106,9 @@ class MessageQueue:
             self._parts.append(messages)
             self._count += len(messages)
 
+    def parts(self) -> list[Messages]:
+        return list(self._parts)
+
     def first_offset(self) -> int | None:
         return int(self._parts[0].offsets[0]) if self._parts else None
 

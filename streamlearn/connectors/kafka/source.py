@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
 from streamlearn.aliases import Json, JsonObject
+from streamlearn.connectors.kafka import takeover
 from streamlearn.connectors.kafka.background import close_quietly
+from streamlearn.connectors.kafka.client import Consumer, TopicAdmin
 from streamlearn.connectors.kafka.connection import ClientName, Connection, check_topic_name
+from streamlearn.connectors.kafka.follower import KafkaFollower
 from streamlearn.connectors.kafka.groupless import GrouplessSource
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.connectors.kafka.poster import Poster
 from streamlearn.connectors.kafka.recovery import Progress
 from streamlearn.connectors.kafka.registry import Registry, check_has_registry
+from streamlearn.connectors.kafka.repartition import SharedReader, repartition_topic, set_up
 from streamlearn.connectors.kafka.sampling import TopicSample
 from streamlearn.connectors.kafka.security import Security
 from streamlearn.connectors.kafka.subscription import Subscription, Topic
@@ -23,6 +28,7 @@ from streamlearn.connectors.kafka.topic_reader import TopicReader
 from streamlearn.contracts.chunk import Chunk
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
+from streamlearn.contracts.sharing import TRAINER, Sharing
 from streamlearn.contracts.source import Post, Refuse, Source
 from streamlearn.formats.choice import (
     checked_delimiter,
@@ -64,7 +70,7 @@ class KafkaSource(Source):
     on_gap
         What to do when records after the saved offset have been removed.
     session_timeout
-        With `scale: per_partition`: how long a silent worker keeps its partitions.
+        With several workers or a standby: how long a silent one keeps its work.
     encoding
         The text encoding of the values, such as `cp1252`. It is never guessed.
     quote
@@ -162,7 +168,8 @@ class KafkaSource(Source):
         return self
 
     def open(self, context: Context, position: Json) -> None:
-        self._reader = TopicReader(self._subscription, context)
+        reader = SharedReader if context.sharing else TopicReader
+        self._reader = reader(self._subscription, context)
         self._reader.open(position)
         if context.takes_posts:
             self._poster = Poster(self._subscription)
@@ -223,26 +230,53 @@ class KafkaSource(Source):
     def as_table(self) -> Source:
         return GrouplessSource(self._subscription, None)
 
+    def follower(self) -> Source:
+        return KafkaFollower(self._subscription)
+
+    def share(self, context: Context) -> Sharing:
+        with self._clients() as (consumer, admin):
+            return set_up(self._subscription, context, consumer, admin)
+
     def assignments(self, context: Context) -> Iterator[set[int]]:
+        if sharing := context.sharing:
+            with contextlib.closing(self._membership(repartition_topic(self.group), True)) as turns:
+                for numbers in turns:
+                    yield {TRAINER if each == sharing.partitions else each for each in numbers}
+        with self._clients() as (consumer, _):
+            count = self.connection.partition_count(consumer, self.topic)
+            labels = self._subscription.labels
+            if labels and self.connection.partition_count(consumer, labels.name) != count:
+                raise StreamlearnError(
+                    f"With `scale: per_partition`, {labels.name} needs {count} partitions like "
+                    f"{self.topic}, and the same keys, so that each label meets its event."
+                )
+        yield from self._membership(self.topic, is_sticky=False)
+
+    def elections(self, context: Context) -> Generator[bool, None, None]:
+        """The one to run is whichever the group gives the journal's partition."""
+        topic = takeover.journal_topic(self._subscription, context)
+        with self._clients() as (consumer, admin):
+            takeover.create_journal(topic, self._subscription, context, consumer, admin)
+        with contextlib.closing(self._membership(topic, is_sticky=True)) as turns:
+            yield from (0 in numbers for numbers in turns)
+
+    @contextlib.contextmanager
+    def _clients(self) -> Iterator[tuple[Consumer, TopicAdmin]]:
         client = client_for(self.connection)
-        consumer = None
-        member = None
+        with self.connection.explaining("connect"), contextlib.ExitStack() as stack:
+            stack.callback(close_quietly, consumer := client.consumer(None, 0.1))
+            stack.callback(close_quietly, admin := client.admin())
+            yield consumer, admin
+
+    def _membership(self, topic: str, is_sticky: bool) -> Generator[set[int], None, None]:
+        # A group of its own, since offsets are committed from outside any generation.
+        group = f"{self.group}.workers"
+        with self.connection.explaining("connect"):
+            member = client_for(self.connection).member(
+                group, topic, self._session_seconds, is_sticky
+            )
+        assigned = set[int]()
         try:
-            with self.connection.explaining("connect"):
-                consumer = client.consumer(None, 0.1)
-                count = self.connection.partition_count(consumer, self.topic)
-                labels = self._subscription.labels
-                if labels and self.connection.partition_count(consumer, labels.name) != count:
-                    raise StreamlearnError(
-                        f"With `scale: per_partition`, {labels.name} needs {count} "
-                        f"partitions like {self.topic}, and the same keys, so that each label "
-                        "meets its event."
-                    )
-                # A group of its own, since offsets are committed from outside any generation.
-                member = client.member(f"{self.group}.workers", self.topic, self._session_seconds)
-            close_quietly(consumer)
-            consumer = None
-            assigned = set[int]()
             while True:
                 try:
                     with self.connection.explaining("stay in the group"):
@@ -251,7 +285,7 @@ class KafkaSource(Source):
                     log.warning("%s", error)
                 yield assigned
         finally:
-            close_quietly(consumer, member)
+            close_quietly(member)
 
 
 def _checked_start(start: str) -> Literal["earliest", "latest"] | datetime:

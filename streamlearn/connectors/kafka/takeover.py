@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from streamlearn.connectors.kafka.background import close_quietly
@@ -14,12 +14,13 @@ from streamlearn.connectors.kafka.client import (
     Consumer,
     TopicAdmin,
 )
-from streamlearn.connectors.kafka.connection import TOPIC_NAME_RULE, is_topic_name
+from streamlearn.connectors.kafka.connection import TOPIC_NAME_RULE, Connection, is_topic_name
 from streamlearn.connectors.kafka.journal import Journal
 from streamlearn.connectors.kafka.subscription import Subscription
 from streamlearn.connectors.kafka.transaction import Transaction
 from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import ConfigError, Disconnected, StreamlearnError, Superseded
+from streamlearn.contracts.sharing import partition_name
 
 STUCK_SECONDS = 120.0
 _LARGEST_RECORD = 1 << 26
@@ -78,9 +79,9 @@ def take_over(
     connection = subscription.connection
     group = subscription.group
     topic = journal_topic(subscription, context)
-    _create_journal(topic, subscription, context, consumer, admin)
+    count = create_journal(topic, subscription, context, consumer, admin)
     owner = context.memory.setdefault("owner", secrets.token_hex(6))
-    journal = Journal((topic, context.partition or 0), consumer, owner)
+    journal = Journal((topic, (context.partition or 0) % count), consumer, owner)
     # Fencing back would start a duel. The pause lets a newcomer finish its claim.
     if (
         context.memory.get("has_claimed")
@@ -88,7 +89,9 @@ def take_over(
         and journal.has_new_owner()
     ):
         raise Superseded(f"Another copy has taken over the group {group!r}, so this one stops.")
-    identity = group if context.partition is None else f"{group}.{context.partition}"
+    identity = (
+        group if context.partition is None else f"{group}.{partition_name(context.partition)}"
+    )
     with connection.explaining(f"take the transactional id {identity}"):
         producer = client.producer(group, identity, _LARGEST_RECORD)
     transaction = Transaction(producer, connection, context.stopping, consumer, admin)
@@ -103,20 +106,39 @@ def take_over(
     return claim
 
 
-def _create_journal(
+def create_journal(
     topic: str, subscription: Subscription, context: Context, consumer: Consumer, admin: TopicAdmin
-) -> None:
+) -> int:
+    """Returns how many of its partitions are used. A trainer's is the last of them."""
     connection = subscription.connection
     events = subscription.events.name
-    needed = 1 if context.partition is None else connection.partition_count(consumer, events)
-    if not consumer.partition_count(topic):
-        with connection.explaining(f"create the journal topic {topic}, with {needed} partitions"):
-            admin.create_topic(topic, needed, _JOURNAL_CONFIG)
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while not consumer.partition_count(topic) and time.monotonic() < deadline:
-            time.sleep(0.05)
-    if connection.partition_count(consumer, topic) < needed:
-        raise StreamlearnError(
+    if context.sharing:
+        needed = context.sharing.partitions + 1
+        problem = f"The journal {topic} needs {needed} partitions, like the repartition topic."
+    else:
+        needed = 1 if context.partition is None else connection.partition_count(consumer, events)
+        problem = (
             f"{events} now has {needed} partitions, more than its journal {topic}. "
             "Adding partitions moves keys between models; to accept that, add as many there."
         )
+    if create(topic, needed, _JOURNAL_CONFIG, connection, consumer, admin) < needed:
+        raise StreamlearnError(problem)
+    return needed
+
+
+def create(
+    topic: str,
+    partitions: int,
+    config: Mapping[str, str],
+    connection: Connection,
+    consumer: Consumer,
+    admin: TopicAdmin,
+) -> int:
+    """Unless it is there. Returns how many partitions it has."""
+    if not consumer.partition_count(topic):
+        with connection.explaining(f"create the topic {topic}, with {partitions} partitions"):
+            admin.create_topic(topic, partitions, config)
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while not consumer.partition_count(topic) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    return connection.partition_count(consumer, topic)

@@ -37,7 +37,6 @@ from streamlearn.contracts.context import Context
 from streamlearn.contracts.errors import Disconnected, StreamlearnError
 
 log = logging.getLogger("streamlearn")
-_FETCH_WAIT = 0.05
 _PROBE_SECONDS = 3.0
 _OPEN_SECONDS = 90
 # So that their answers fit into one entry of the journal.
@@ -49,6 +48,8 @@ _OFFSETS_PER_ENTRY = 2
 
 
 class TopicReader:
+    _fetch_wait = 0.05
+
     def __init__(self, subscription: Subscription, context: Context) -> None:
         self._subscription = subscription
         self._context = context
@@ -56,6 +57,7 @@ class TopicReader:
         self._topics = {
             topic.name: topic for topic in (subscription.events, subscription.labels) if topic
         }
+        self._watched_topics = list(self._topics)
         self._label_topic = subscription.labels.name if subscription.labels else None
         self._decoders = {name: Decoder(topic, context) for name, topic in self._topics.items()}
         self._stores = {
@@ -87,7 +89,7 @@ class TopicReader:
     def _connect(self) -> Client:
         client = client_for(self._connection)
         self._consumer = client.consumer(
-            self._subscription.group, _FETCH_WAIT, self._context.expected.limits.record_bytes
+            self._subscription.group, self._fetch_wait, self._context.expected.limits.record_bytes
         )
         self._counts = {
             topic: self._connection.partition_count(self._consumer, topic) for topic in self._topics
@@ -99,16 +101,13 @@ class TopicReader:
         subscription = self._subscription
         context = self._context
         consumer = self._consumer
-        partitions = [(t, p) for t, count in self._counts.items() for p in range(count)]
-        partitions = [
-            partition for partition in partitions if context.partition in (None, partition[1])
-        ]
+        partitions = self._own_partitions()
         claim = None
         if context.transactional:
             claim = takeover.take_over(subscription, context, client, consumer, self._admin)
             self._journal = claim.journal
             self._transaction = context.transaction = claim.transaction
-        topic_ids = self._admin.topic_ids(self._topics)
+        topic_ids = self._admin.topic_ids(self._watched_topics)
         bounds = consumer.bounds(partitions)
         committed = consumer.committed(partitions)
         if saved is None:
@@ -137,8 +136,17 @@ class TopicReader:
                 partition: end for partition, end in ends.items() if partition[0] in recreated
             }
             stops = ends | first_ends
-        times = self._times if context.times and len(partitions) > 1 else None
-        self._buffer = MessageBuffer(consumer, self.progress.offsets, ends, stops, times)
+        self._buffer = self._new_buffer(ends, stops)
+
+    def _own_partitions(self) -> list[Partition]:
+        partitions = [(topic, n) for topic, count in self._counts.items() for n in range(count)]
+        return [each for each in partitions if self._context.partition in (None, each[1])]
+
+    def _new_buffer(
+        self, ends: dict[Partition, int], stops: dict[Partition, int] | None
+    ) -> MessageBuffer:
+        times = self._times if self._context.times and len(ends) > 1 else None
+        return MessageBuffer(self._consumer, self.progress.offsets, ends, stops, times)
 
     def _start_of(self, partition: Partition, first: int, end: int) -> int:
         start = self._topics[partition[0]].start
@@ -182,6 +190,9 @@ class TopicReader:
         self.progress.offsets = dict(self._buffer.offsets)
         self._order = order
         self.progress.batch += 1
+        return self._as_chunk(taken, order)
+
+    def _as_chunk(self, taken: Messages, order: Ints) -> Chunk:
         if not len(order):
             return Chunk.of([], self.progress.to_json())
         return chunk_of(
@@ -194,43 +205,44 @@ class TopicReader:
         )
 
     def replay(self) -> Iterator[Chunk]:
-        partitions = self._buffer.partitions
         if self._to_replay:
             log.info("Replaying %d batches committed since the checkpoint.", len(self._to_replay))
         for entry in self._to_replay:
-            gone = {topic for topic, last in self.progress.gone.items() if entry.batch <= last}
-            ends = {
-                partition: end
-                for partition, end in entry.ends.items()
-                if partition in partitions and partition[0] not in gone
-            }
-            with self._explaining("replay the journal"):
-                available = self._buffer.count_before(ends)
-            counts = np.bincount(entry.order, minlength=len(entry.ends)).tolist()
-            if available == dict(zip(entry.ends, counts, strict=True)):
-                order = np.array([partitions.index(partition) for partition in entry.ends]).take(
-                    entry.order
-                )
-            elif self._subscription.skips_gaps:
-                order = np.repeat(
-                    np.arange(len(partitions)),
-                    [available.get(partition, 0) for partition in partitions],
-                )
-            else:
-                raise StreamlearnError(
-                    f"The messages of batch {entry.batch} are not those that were committed. Is "
-                    "the topic compacted or recreated? To go on anyway, set `on_gap: skip`."
-                )
-            self.progress.journal = entry.offset
-            self._begin_batch(entry)
-            yield replace(
-                self._chunk(order, ends), answers=entry.answers, table_rows=entry.table_rows
-            )
+            yield self._replayed(entry)
             assert self._transaction
             self._transaction.discard()
         if self._transaction:
             self.progress.journal = self._claim
         self._begin_batch(None)
+
+    def _replayed(self, entry: JournalEntry) -> Chunk:
+        partitions = self._buffer.partitions
+        gone = {topic for topic, last in self.progress.gone.items() if entry.batch <= last}
+        ends = {
+            partition: end
+            for partition, end in entry.ends.items()
+            if partition in partitions and partition[0] not in gone
+        }
+        with self._explaining("replay the journal"):
+            available = self._buffer.count_before(ends)
+        counts = np.bincount(entry.order, minlength=len(entry.ends)).tolist()
+        if available == dict(zip(entry.ends, counts, strict=True)):
+            order = np.array([partitions.index(partition) for partition in entry.ends]).take(
+                entry.order
+            )
+        elif self._subscription.skips_gaps:
+            order = np.repeat(
+                np.arange(len(partitions)),
+                [available.get(partition, 0) for partition in partitions],
+            )
+        else:
+            raise StreamlearnError(
+                f"The messages of batch {entry.batch} are not those that were committed. Is "
+                "the topic compacted or recreated? To go on anyway, set `on_gap: skip`."
+            )
+        self.progress.journal = entry.offset
+        self._begin_batch(entry)
+        return replace(self._chunk(order, ends), answers=entry.answers, table_rows=entry.table_rows)
 
     def _begin_batch(self, replayed: JournalEntry | None) -> None:
         for topic, store in self._stores.items():
@@ -244,13 +256,16 @@ class TopicReader:
         with self._explaining("read"):
             most = _MOST_WITH_POSTS if self._context.takes_posts else LARGEST_CHUNK
             order = self._buffer.next_order(min(limit, most), wait)
-            if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if len(order) else 1):
-                self._probe()
-            if len(order) and time.monotonic() - self._ids_checked > _ID_CHECK_SECONDS:
-                self._check_topic_ids()
+            self._check_the_topics(is_reading=len(order) > 0)
         if not len(order):
             return Chunk.of([], self.progress.to_json())
         return self._next_batch(order)
+
+    def _check_the_topics(self, is_reading: bool) -> None:
+        if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if is_reading else 1):
+            self._probe()
+        if is_reading and time.monotonic() - self._ids_checked > _ID_CHECK_SECONDS:
+            self._check_topic_ids()
 
     def _next_batch(self, order: Ints) -> Chunk:
         if self.progress.journal is not None:
@@ -279,7 +294,7 @@ class TopicReader:
     def _check_topic_ids(self) -> None:
         """A topic that is made again and refilled looks to a consumer like the old one."""
         self._ids_checked = time.monotonic()
-        asked = BackgroundCall(lambda: self._admin.topic_ids(self._topics))
+        asked = BackgroundCall(lambda: self._admin.topic_ids(self._watched_topics))
         if asked.result(self._context.stopping, 3 * REQUEST_SECONDS) != self.progress.topic_ids:
             raise Disconnected("An input topic has been deleted.")
 
@@ -289,7 +304,7 @@ class TopicReader:
 
     def commit(self, chunk: Chunk) -> None:
         if self._transaction:
-            if not len(chunk):
+            if not chunk:
                 self._next_batch(NO_INTS)
             progress = self.progress
             ends = {partition: progress.offsets[partition] for partition in self._buffer.partitions}
@@ -306,6 +321,7 @@ class TopicReader:
                 unknown_schemas=unknown,
                 answers=chunk.answers or {},
                 table_rows=chunk.table_rows,
+                one_in=chunk.exchange.one_in if chunk.exchange else 1,
             )
             self._transaction.add(self._journal.record(entry))
             self._transaction.commit(ends, progress.note)

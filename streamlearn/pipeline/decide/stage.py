@@ -20,7 +20,7 @@ from streamlearn.pipeline.score import Scores
 from streamlearn.values.fields import Fields
 from streamlearn.values.words import Words
 
-_NOTE_COLUMN = "\0decision"
+DECISION_NOTE = "\0decision"
 # What waits with an event. `weight` is 0 if its outcome is hidden, and over 1 if let through.
 # `repeats` is that, rounded up or down at random so that it is right on average.
 _NOTE = np.dtype([("case", "<i4"), ("repeats", "<i4"), ("weight", "<f8")])
@@ -85,7 +85,7 @@ class DecideStage:
         self._columns = columns if decide.rules else {}
 
     def declare(self, columns: Columns) -> None:
-        self._note_column = columns.derive(_NOTE_COLUMN, "ignore")
+        self._note_column = columns.derive(DECISION_NOTE, "ignore")
 
     def heed(self, steps: Steps) -> Steps:
         """Before the other stages: deals with the labels of events whose outcomes are hidden."""

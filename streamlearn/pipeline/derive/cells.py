@@ -60,6 +60,8 @@ class DerivedCells:
 
     def __init__(self, names: list[str], columns: Columns) -> None:
         self._made_for = names, list(columns.names), list(columns.types)
+        # Under `scale: shared`, the trainer may have yet to number one.
+        names = [name for name in names if name in columns.derived]
         self._replaced = [column for name in names if (column := columns.input_named(name)) >= 0]
         kinds = {name: columns.types[columns.derived[name]] for name in names}
         types = {name: TYPES[kind] for name, kind in kinds.items() if kind != "ignore"}
@@ -132,3 +134,11 @@ def carried_notes(notes: Strings, steps: Steps, column: int) -> Strings:
     return Strings(
         *_carried(notes.data, notes.offsets, steps.predicted_at, steps.recalled_notes, column)
     )
+
+
+def notes_table(notes: Mapping[int, Strings], size: int) -> Table:
+    """As recalled events have them, from each event's note in each of some columns."""
+    columns = np.repeat(np.array(list(notes), np.int32), size)
+    cells = np.arange(columns.size, dtype=np.int32).reshape(len(notes), size).T.flatten()
+    texts = Strings.concat(list(notes.values()))
+    return Table.of_texts(columns, columns * 0, texts, len(notes) * np.arange(size + 1), cells)

@@ -23,6 +23,8 @@ _ASKED_OF_A_COPY = 10_000
 class TransformState(msgspec.Struct):
     model: saved_model.SavedModel
     failures: int = 0
+    partitions: list["TransformState"] = []
+    """If it is put together from a shared deployment: each partition's, in place of the rest."""
 
 
 class RecordTransform(Protocol):

@@ -1,10 +1,11 @@
 """Runs the derive stage: gives each transform the steps, and adds what it makes to them."""
 
+import copy
 import functools
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import cast
 
 import msgspec
@@ -17,11 +18,13 @@ from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Steps
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment, Factory
+from streamlearn.config.repartitions import key_of, repartitions
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.transform import BatchTransform, Derived, Events
 from streamlearn.pipeline import saved_model
 from streamlearn.pipeline.derive.cells import DerivedCells, carried_notes
 from streamlearn.pipeline.derive.ids import ID_NOTE, ids_of_steps
+from streamlearn.pipeline.derive.partitioned import ByPartition, partitions_of
 from streamlearn.pipeline.derive.per_record import (
     PerRecord,
     RecordTransform,
@@ -83,7 +86,7 @@ class _Turns:
         identities: Iterable[str],
         but_for: Collection[str] = (),
     ) -> None:
-        self.cells: DerivedCells | None = None
+        self._cells: DerivedCells | None = None
         self.pairs: list[tuple[str, str | None]] = []
         pairs = self.pairs
         for identity in (each for each in identities if each not in but_for):
@@ -99,6 +102,14 @@ class _Turns:
                 pairs[-1] = pairs[-1][0], identity
             else:
                 pairs.append((identity, None))
+
+    def with_cells(self, steps: Steps, derived: Mapping[str, Series], columns: Columns) -> Steps:
+        names = list(derived)
+        cells = self._cells
+        if not (cells and cells.fits(names, columns)):
+            cells = DerivedCells(names, columns)
+            self._cells = None if columns.is_temporary else cells
+        return msgspec.structs.replace(steps, table=cells.added_to(steps, derived))
 
 
 class DeriveStage:
@@ -125,6 +136,13 @@ class DeriveStage:
         """Those that read a bandit's action, and so run for each that is on offer."""
         self._event_turns = _Turns(self.transforms, identities, but_for=self._of_actions)
         self._action_turns = _Turns(self.transforms, self._of_actions)
+        self.stops = repartitions(list(self.transforms.values()))
+        """Under `scale: shared`, where each runs."""
+        self._stop_turns = [
+            _Turns(self.transforms, [identities[number] for number in stop.transforms])
+            for stop in self.stops
+        ]
+        self.stops_that_learn = [at for at in range(1, len(self.stops)) if self.note_names(at)]
         self.tables = {
             name: KeyedTable(config, self._settings) for name, config in deployment.tables.items()
         }
@@ -176,7 +194,68 @@ class DeriveStage:
             return steps
         if self.tables:
             additions.tables = self._tables_at(rows, steps, only_predicts)
-        return self._take_turns(self._event_turns, rows, steps, additions, only_predicts, None)
+        self._take_turns(self._event_turns, rows, steps, additions, only_predicts, None)
+        return self._event_turns.with_cells(steps, additions.columns, rows.columns)
+
+    def run_stop(
+        self, stop: int, rows: Rows, steps: Steps, earlier: Mapping[str, Series]
+    ) -> Additions:
+        """Runs only the transforms of one of `stops`. Returns what they add to `earlier`."""
+        additions = Additions(dict(earlier))
+        if self.tables and not stop:
+            additions.tables = self._tables_at(rows, steps, only_predicts=False)
+        self._take_turns(self._stop_turns[stop], rows, steps, additions, False, None)
+        made = additions.columns.items()
+        additions.columns = {name: each for name, each in made if each is not earlier.get(name)}
+        return additions
+
+    def partitions_at(
+        self, stop: int, rows: Rows, derived: Mapping[str, Series], count: int
+    ) -> Ints:
+        """For each row, the partition that has its key for that stop."""
+        size = len(rows.chunk)
+        fields = Fields(rows.chunk.records, np.arange(size), rows.columns.dates, self._words)
+        key = [derived[name] if name in derived else fields(name) for name in self.stops[stop].key]
+        return partitions_of(key, size, count)
+
+    def note_names(self, stop: int) -> list[str]:
+        """The columns in which events keep notes for that stop's transforms over labels."""
+        there = [list(self.transforms.items())[number] for number in self.stops[stop].transforms]
+        return [
+            f"\0{identity}"
+            for identity, transform in there
+            if transform.learns_from_labels and key_of(transform) is not None
+        ]
+
+    def with_given(self, rows: Rows, steps: Steps, additions: Additions) -> tuple[Steps, Additions]:
+        """In place of `run`, where every stop has been passed and has made its part of those."""
+        if self._keeps_ids:
+            additions.ids, notes = ids_of_steps(rows, steps, self._settings.id is not None)
+            additions.notes = [*additions.notes, notes]
+        return self._event_turns.with_cells(steps, additions.columns, rows.columns), additions
+
+    def across(
+        self, partitions: Sequence["DeriveStage | None"]
+    ) -> tuple["DeriveStage", dict[str, ByPartition]]:
+        """A stage that only peeks, at those partitions' windows. With them, by their places."""
+        stage, windows = copy.copy(self), {}
+        stage.transforms = dict(self.transforms)
+        for identity, transform in self.transforms.items():
+            copies = [each and each.transforms[identity] for each in partitions]
+            if isinstance(transform, PerRecord):
+                stage.transforms[identity] = copies[0] or ByPartition(None, [None])
+            elif key_of(transform) is not None:
+                batched = cast(list[BatchTransform | None], copies)
+                stage.transforms[identity] = ByPartition(transform, batched)
+            if isinstance(window := stage.transforms[identity], ByPartition):
+                windows[self.place_of(identity)] = window
+        return stage, windows
+
+    @property
+    def table_columns(self) -> set[str]:
+        """Those whose types come of a table's rows, and may not be known yet."""
+        users = (self.transforms[identity] for identity, use in self._table_of.items() if use)
+        return {name for user in users for name in getattr(user, "gives", ())}
 
     def for_actions(
         self,
@@ -196,9 +275,8 @@ class DeriveStage:
             additions.tables = {
                 name: table.for_actions(step_of) for name, table in of_events.tables.items()
             }
-            steps = self._take_turns(
-                self._action_turns, rows, steps, additions, only_predicts, given
-            )
+            self._take_turns(self._action_turns, rows, steps, additions, only_predicts, given)
+            steps = self._action_turns.with_cells(steps, additions.columns, rows.columns)
         return steps, additions
 
     @property
@@ -223,7 +301,7 @@ class DeriveStage:
         additions: Additions,
         only_predicts: bool,
         given: Given | None,
-    ) -> Steps:
+    ) -> None:
         columns = rows.columns
         derived = additions.columns
         event_rows = np.where(steps.is_predicted, steps.row, -1)
@@ -247,12 +325,6 @@ class DeriveStage:
             derived |= made.columns | partner_made.columns
             additions.notes += made.notes + partner_made.notes
         _warn_of_text(fields)
-        names = list(derived)
-        cells = turns.cells
-        if not (cells and cells.fits(names, columns)):
-            cells = DerivedCells(names, columns)
-            turns.cells = None if columns.is_temporary else cells
-        return msgspec.structs.replace(steps, table=cells.added_to(steps, derived))
 
     def _tables_at(self, rows: Rows, steps: Steps, only_predicts: bool) -> dict[str, TableAtSteps]:
         times = np.where(steps.is_predicted, steps.times, np.nan)
@@ -418,11 +490,31 @@ class DeriveStage:
                     "Undo the change, or give the table a new name and post them again."
                 )
         for identity, transform in self.transforms.items():
-            if identity in state:
+            if identity in state and state[identity].partitions:
+                self._restore_partitions(identity, state[identity].partitions)
+            elif identity in state:
                 _restore(transform, state[identity])
             elif _remembers(transform) and self._needs_the_draws(identity):
                 log.warning(_NO_HISTORY, self.place_of(identity))
             elif _remembers(transform):
+                self.unfilled.append(identity)
+
+    def _restore_partitions(self, identity: str, states: Sequence[TransformState]) -> None:
+        """Without a key, the first partition has all of it."""
+        transform = self.transforms[identity]
+        if not (isinstance(transform, BatchTransform) and key_of(transform)):
+            _restore(transform, states[0])
+            return
+        copies = [cast(BatchTransform, _built(self._factories[identity])) for _ in states]
+        for each, state in zip(copies, states, strict=True):
+            _restore(each, state)
+        self.transforms[identity] = ByPartition(transform, copies)
+
+    def forget_partitioned(self) -> None:
+        """Windows that a shared deployment has spread out cannot go on as one."""
+        for identity, transform in self.transforms.items():
+            if isinstance(transform, ByPartition):
+                self.transforms[identity] = _built(self._factories[identity])
                 self.unfilled.append(identity)
 
     def _needs_the_draws(self, identity: str) -> bool:
@@ -494,6 +586,9 @@ def _remembers(transform: Transform) -> bool:
 def _state_of(transform: Transform) -> TransformState:
     if isinstance(transform, PerRecord):
         return transform.get_state()
+    if isinstance(transform, ByPartition):
+        states = [_state_of(each) for each in transform.copies if each]
+        return TransformState(SavedModel(None), partitions=states)
     version = saved_model.version_of(transform)
     return TransformState(SavedModel(None, transform.get_state(), version=version))
 

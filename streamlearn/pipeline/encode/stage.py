@@ -37,6 +37,8 @@ class EncodeStage:
 
     def run(self, steps: Steps, columns: Columns) -> Batches:
         table, weights = self._without_weights(steps.table, columns)
+        if steps.weights is not None:
+            weights = steps.weights if weights is None else weights * steps.weights
         learn = steps.is_learned if weights is None else steps.is_learned & (weights > 0)
         by_input = self.encoders.encode(
             table, steps.is_predicted, learn, columns, self._shared_inputs, weights

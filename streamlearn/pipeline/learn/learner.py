@@ -15,6 +15,7 @@ from streamlearn.config.deployment import LearnerConfig
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.batch import Batch, Feature
 from streamlearn.contracts.description import Description
+from streamlearn.contracts.errors import StreamlearnError
 from streamlearn.contracts.estimator import (
     Describable,
     Estimator,
@@ -208,9 +209,25 @@ class Learner:
         state = self.get_state()
         if isinstance(self._adapter, RegressorAdapter):
             state.scores = None
-        if isinstance(self.model, Exportable) and state.model.pickled is None:
-            state.model.state = self.model.state_for_export()
+        state.model = self.model_for_export()
         return state
+
+    def model_for_export(self) -> SavedModel:
+        """Only what predicting needs, if the model can tell."""
+        code = self._config.factory.code
+        if isinstance(self.model, Exportable) and isinstance(self.model, HasState):
+            version = saved_model.version_of(self.model)
+            return SavedModel(code, self.model.state_for_export(), version=version)
+        return saved_model.capture(self.model, self.name, code)
+
+    def take_model(self, saved: SavedModel) -> None:
+        """From another process, which has the same learner. So a pickle is expected or refused."""
+        factory = self._config.factory
+        fresh = factory.build()
+        if saved.pickled and isinstance(fresh, HasState):
+            raise StreamlearnError(f"The learner {self.name!r} was sent a pickle, and needs none.")
+        self.forget_copies()
+        self.model = saved_model.restore(fresh, saved, self.name, saved.code)
 
     def set_state(self, state: LearnerState, is_same_stream: bool) -> None:
         self.forget_copies()

@@ -85,6 +85,8 @@ class OutputStage:
         self._candidates = Coded.of(candidates)
         self._spellings = Coded.of([])
         self._spelled_from: tuple[Classes, list[Json]] | None = None
+        self.model_version: int | None = None
+        """Under `scale: shared`: the trainer's number for the models in use."""
 
     def run(
         self,
@@ -146,6 +148,8 @@ class OutputStage:
             "learner": self._candidates.at(self._candidates.index[scores.champions[shown]]),
             "learned": (steps.before.learned + steps.is_learned.cumsum() - steps.is_learned)[shown],
         }
+        if self.model_version is not None:
+            columns["model_version"] = np.full(shown.size, self.model_version)
         if decisions:
             columns |= decisions.columns_at(shown)
         if scores.bounds is not None:

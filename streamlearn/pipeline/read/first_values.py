@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Ints
+from streamlearn.columnar.arrays import Flags, Ints
 from streamlearn.columnar.records import Records
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.chunk import Chunk
@@ -118,6 +118,17 @@ class FirstValues:
             full = [key for key, values in self._open.items() if len(values) >= ENOUGH_VALUES]
             changes += filter(None, (self._judge(early[-1], key, is_last=True) for key in full))
         return changes + self._take_rows(chunk.records, late, columns)
+
+    def wanted_rows(self, chunk: Chunk, columns: Columns) -> Flags:
+        """Those that it has yet to see enough of."""
+        is_wanted = np.zeros(len(chunk), np.bool_)
+        records = chunk.records
+        is_open = np.array([self._is_open(name, columns) for name in records.fields], np.bool_)
+        if self._left != 0 or is_open.any():
+            has_a_value = is_open[records.entry_field] & (np.diff(records.entry_text.offsets) > 0)
+            is_wanted[self._events(chunk)] = True
+            is_wanted &= (self._left != 0) | (records.find(has_a_value) >= 0)
+        return is_wanted
 
     def _take_rows(self, records: Records, rows: Ints, columns: Columns) -> list[Retyping]:
         is_open = np.array([self._is_open(name, columns) for name in records.fields], np.bool_)

@@ -82,7 +82,7 @@ class Reader:
         New columns are taken in for a whole chunk at once. Where that would differ from taking
         the records in turn, as at a new class, that record is a part of its own.
         """
-        scanned = self._scan(chunk)
+        scanned = self.scan(chunk)
         if not scanned.brings_anything:
             yield scanned.rows
             return
@@ -108,7 +108,8 @@ class Reader:
             if start < stop:
                 yield from self.read_as_typed(chunk.slice(start, stop))
 
-    def _scan(self, chunk: Chunk) -> Scan:
+    def scan(self, chunk: Chunk) -> Scan:
+        """Changes nothing."""
         return scan(chunk, self.columns, self.classes, self._words, self._settings)
 
     def _read_alone(self, scanned: Scan) -> Rows:
@@ -122,7 +123,7 @@ class Reader:
             # A label that loses the vote for the negative class is rejected, but its vote counts.
             counted = trial.classes
             trial.classes = counted.without_counting()
-            scanned = trial._scan(chunk)
+            scanned = trial.scan(chunk)
             trial.classes = counted
             if scanned.rows.faults:
                 self.classes = counted
@@ -139,7 +140,7 @@ class Reader:
         decides = np.zeros(len(chunk), np.bool_)
         if len(rows := self._adopt_fields(scanned)):
             decides[rows] = True
-            scanned = self._scan(chunk)
+            scanned = self.scan(chunk)
         is_rejected = ~(scanned.rows.is_event | scanned.rows.is_label)
         return scanned, scanned.brings_class | (decides & is_rejected)
 

@@ -1,12 +1,16 @@
 """Runs the read stage, and stops a stream whose input is wrong as a whole."""
 
+import copy
 import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
+from streamlearn.columnar.arrays import Flags
 from streamlearn.columnar.steps import Counts
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
@@ -52,6 +56,16 @@ class ReadSnapshot(msgspec.Struct, frozen=True):
     """The commonest first."""
 
 
+class Novelties(NamedTuple):
+    """What each of some rows holds that the columns and classes do not yet allow for."""
+
+    rows: Rows
+    has_new_class: Flags
+    has_new_column: Flags
+    has_open_column: Flags
+    """One whose type may still change."""
+
+
 class ReadStage:
     """Owns the column types and the classes."""
 
@@ -66,6 +80,7 @@ class ReadStage:
         self._predicting_reader = self.reader
         self._copied_at: tuple[object, int, object] = None, 0, None
         self._has_rejected = False
+        self._no_rows: Rows | None = None
         self._settings = settings
         self._needed_fields = tuple(deployment.needed_fields)
         self._beyond_the_classes = 0
@@ -95,13 +110,41 @@ class ReadStage:
             if hopeless := rows.faults and self._judges_the_input and _hopeless_after(rows, counts):
                 [rows] = self._first_of(rows, hopeless)
             if rows.faults:
-                self._note_rejections(rows, counts)
+                self.note_rejections(rows, counts)
             yield (rows := self.repeats.skip(rows))
             counts = rows.counts_after(counts)
             if hopeless:
                 self.stop_if_all_rejected(counts)
             if self._has_too_many_classes:
                 self._stop_for_the_classes()
+
+    def take_in(self, chunk: Chunk) -> None:
+        """Only its columns and classes, from records that are accepted elsewhere."""
+        self.reader.columns.dates.note(chunk.records, self._needed_fields)
+        list(self.reader.read(chunk))
+
+    def what_is_new(self, chunk: Chunk) -> Novelties:
+        """Changes nothing, as the next does not."""
+        scanned = self.reader.scan(chunk)
+        is_open = self.reader.first_values.wanted_rows(chunk, self.reader.columns)
+        return Novelties(scanned.rows, scanned.brings_class, scanned.brings_column, is_open)
+
+    def as_far_as_known(self, chunk: Chunk) -> Rows:
+        """New columns are left out, and a record with a new class is rejected."""
+        reader = copy.copy(self.reader)
+        reader.classes = reader.classes.without_counting()
+        scanned = reader.scan(chunk)
+        unknown = np.flatnonzero(scanned.brings_class).tolist()
+        rows = scanned.rows.rejecting(dict.fromkeys(unknown, "the label is no class of the model"))
+        return msgspec.structs.replace(rows, classes=self.reader.classes)
+
+    def no_rows(self) -> Rows:
+        """For steps that come of no record here."""
+        self._no_rows = self._no_rows or self.reader.scan(Chunk.of([])).rows
+        classes = self.reader.classes
+        return msgspec.structs.replace(
+            self._no_rows, columns=self.reader.columns, classes=classes, unnamed=classes.unnamed
+        )
 
     def _first_of(self, rows: Rows, count: int) -> Iterator[Rows]:
         parts = self.reader.read_as_typed(rows.chunk.slice(0, count))
@@ -140,7 +183,7 @@ class ReadStage:
         reader.columns.is_temporary = True
         return reader.read(chunk)
 
-    def _note_rejections(self, rows: Rows, counts: Counts) -> None:
+    def note_rejections(self, rows: Rows, counts: Counts) -> None:
         row, reason = next(iter(rows.faults.items()))
         log.warning("Rejected %s: %s", rows.chunk.origin(row), reason)
         for row in (row for row, fault in rows.faults.items() if TOO_MANY in fault):

@@ -41,6 +41,7 @@ class FeedProgressState(msgspec.Struct):
     in_time: bool
     labels: Floats
     events: Floats
+    labels_elsewhere: Floats | None = None
 
 
 class WaitsState(msgspec.Struct):
@@ -245,6 +246,13 @@ class Waits(abc.ABC):
             )
         self._events = store
 
+    def keep_only(self, chooser: Callable[[Waiting], Flags]) -> None:
+        """Of the events and of the early labels, just after `seed`."""
+        self.open()
+        self._events, self._early = (_only(each, chooser) for each in (self._events, self._early))
+        for name, store in (("pending", self._events), ("early_labels", self._early)):
+            self._counts[COUNTS.index(name)] = store.size
+
     def counts(self) -> JoinCounts:
         return named_counts(self._counts)
 
@@ -280,6 +288,15 @@ class Waits(abc.ABC):
         self.set_state(msgspec.structs.replace(state, counts=dict.fromkeys(COUNTS, 0)))
         self._events.copy_parts()
         self._early.copy_parts()
+
+
+def _only(store: DiskStore, chooser: Callable[[Waiting], Flags]) -> DiskStore:
+    kept = store.empty_like()
+    for waiting in store.remaining():
+        rows = np.flatnonzero(chooser(waiting))
+        facts = waiting.times[rows], waiting.counts[rows], waiting.labels[rows]
+        kept.add(Waiting.of(waiting.ids.take(rows), *facts, waiting.contents.take(rows)))
+    return kept
 
 
 def _within_reach(store: DiskStore, due: Array, ids: Ids | None, most_beyond_room: int) -> Array:

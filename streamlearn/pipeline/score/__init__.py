@@ -1,7 +1,7 @@
 """The score stage: whose answer is published at each step, and how well everyone has done."""
 
 from streamlearn.pipeline.score.bandit import BanditScoreStage
-from streamlearn.pipeline.score.champion import Members
+from streamlearn.pipeline.score.champion import ChampionState, Members
 from streamlearn.pipeline.score.curves import Curve
 from streamlearn.pipeline.score.scoreboard import recent_figures
 from streamlearn.pipeline.score.stage import (
@@ -14,6 +14,7 @@ from streamlearn.pipeline.score.stage import (
 
 __all__ = [
     "BanditScoreStage",
+    "ChampionState",
     "Curve",
     "Members",
     "ScoreSnapshot",

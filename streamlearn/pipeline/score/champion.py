@@ -230,6 +230,9 @@ class ChampionChoice:
         contests = {contest.metric: contest.get_state() for contest in self._contests}
         return ChampionState([self._names[number] for number in self.current], contests)
 
+    def state_without_contests(self) -> ChampionState:
+        return ChampionState(self.get_state().members, {})
+
     def set_state(self, state: ChampionState) -> None:
         for contest in self._contests:
             if contest.metric in state.contests:

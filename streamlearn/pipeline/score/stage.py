@@ -103,6 +103,7 @@ class ScoreStage:
         self.partition = partition
         self._keys = answer_keys(deployment)
         self.champion = ChampionChoice(settings, self._names)
+        self.elects_champions = settings.learn
         self._alerts = Alerts(settings)
         """For a pair. Each learner has its own."""
         self.baselines = Baselines(settings.task)
@@ -135,7 +136,7 @@ class ScoreStage:
         answers, layout = scores.answers, scores.layout
         self.baselines.guess(steps.labels, steps.is_scored, layout.class_count, answers)
         changes = []
-        if self._settings.learn:
+        if self.elects_champions:
             changes = self.champion.follow(labels, steps.as_predicted(answers), layout)
         for change in changes:
             later_steps = slice(steps.scored_steps[change.row] + 1, None)

@@ -10,7 +10,7 @@ function showStatus(text, tone) {
 function showTiles(view, rate) {
   const { summary, verdict } = view;
   const [metric, shown] = METRICS[verdict.metric] ?? [];
-  const everywhere = view.partitions.length ? ", all partitions" : "";
+  const everywhere = view.partitions.length ? ", this worker" : "";
   const tiles = [
     ["Records", summary.read, count],
     [`Recent ${metric}`, verdict.metric && summary.recent[0].value, shown],
@@ -31,7 +31,7 @@ function showPartitions(view) {
   const select = byId("partition");
   select.hidden = !view.partitions.length;
   if ([...select.options].map((option) => option.value).join() !== view.partitions.join()) {
-    select.replaceChildren(...view.partitions.map((n) => new Option(`partition ${n}`, n, false, n === view.partition)));
+    select.replaceChildren(...view.partitions.map((n) => new Option(n < 0 ? "trainer" : `partition ${n}`, n, false, n === view.partition)));
   }
 }
 
@@ -44,7 +44,7 @@ function show(view, rate) {
   showPartitions(view);
   showWarnings(view);
   if (!view.summary) return;
-  fill("verdict", make("span", view.verdict.tone, view.verdict.sentence));
+  fill("verdict", make("span", view.verdict.tone, view.verdict.sentence), ...(view.scope ? [make("span", "quiet", ` ${view.scope}`)] : []));
   showTiles(view, rate);
   for (const part of [showDecisions, showActions, showTransforms, showChanges, showFeatures, showAlerts, showSpread, showRejections]) part(view);
   drawCurves(view);

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import secrets
 import threading
 import time
@@ -17,6 +18,7 @@ from tests.support import SMALL_BOOST, comparable, wait_for, write_config
 
 CLIENT_NAMES = ("kafka-python", "confluent")
 CLIENTS = pytest.mark.parametrize("client", CLIENT_NAMES)
+WINDOW_STATS = ["count", "mean", "max"]
 
 
 class Stack:
@@ -37,6 +39,81 @@ class Stack:
             "batch": {"size": 100},
             "state": {"path": str(folder / "state"), "every": "300ms"},
         } | config
+
+    @classmethod
+    def shared(cls, kafka, folder, partitions=3, source=None, client="kafka-python", **config):
+        """For `payments`. Only its window over labels tells that a shop is bad."""
+        settings = {
+            "scale": "shared",
+            "time": "t",
+            "label": {"column": "y", "positive": "fraud", "delay": "10m"},
+            "transforms": [
+                {
+                    "type": "window",
+                    "key": "card",
+                    "of": "amount",
+                    "over": "1h",
+                    "stats": WINDOW_STATS,
+                },
+                {"type": "window", "key": "shop", "of": "label", "over": "1h", "stats": "rate"},
+                {"type": "derive", "columns": {"ratio": "amount / card_amount_mean_1h"}},
+            ],
+            "features": {"columns": {"card": "ignore", "shop": "ignore"}},
+            "learners": ["linear"],
+            "batch": {},
+        }
+        stack = cls(kafka, folder, client, partitions, source, **settings | config)
+        stack.settings["sinks"]["predictions"]["include"] = ["*"]
+        return stack
+
+    @staticmethod
+    def payments(count, start=1_700_000_000):
+        """One a second. A card's go to one partition if they are sent by `send_payments`."""
+        draw = random.Random(0)
+        rows = []
+        for number in range(count):
+            card, shop = draw.randrange(60), draw.randrange(20)
+            row = {"id": number, "t": start + number, "card": f"c{card}", "shop": f"s{shop}"}
+            rows.append(row | {"amount": draw.randrange(1, 99), "y": "ok" if shop > 2 else "fraud"})
+        return rows
+
+    def send_payments(self, rows):
+        producer = self.kafka.producer()
+        for row in rows:
+            partition = int(row["card"][1:]) % self.partitions
+            producer.produce(self.input, json.dumps(row), row["card"], partition)
+        assert producer.flush(60) == 0
+
+    def trickle_payments(self, rows, batches, pause):
+        def feed():
+            size = -(-len(rows) // batches)
+            for start in range(0, len(rows), size):
+                self.send_payments(rows[start : start + size])
+                time.sleep(pause)
+
+        thread = threading.Thread(target=feed, daemon=True)
+        thread.start()
+        return thread
+
+    def alone(self, rows):
+        """What one process predicts for the rows, in their order."""
+        own = {key: self.settings[key] for key in self.settings.keys() - {"source", "state"}}
+        own |= {"scale": "single", "sinks": {"predictions": {"include": ["*"]}}}
+        return streamlearn.Session(own).push(rows)
+
+    def assert_shared_once(self, rows, summary):
+        """Each payment is published once, with one process's windows, and learned once."""
+        published = sorted(self.published(), key=lambda p: p["id"])
+        assert [p["id"] for p in published] == [row["id"] for row in rows]
+        names = [f"card_amount_{stat}_1h" for stat in WINDOW_STATS]
+        windows = [
+            [[p["fields"].get(name) for name in names] for p in predictions]
+            for predictions in (published, self.alone(rows))
+        ]
+        assert windows[0] == windows[1]
+        assert summary["read"] == summary["predicted"] == len(rows)
+        assert summary["learned"] == summary["scored"] == len(rows) - summary["waiting"]
+        return published
 
     @property
     def config(self):

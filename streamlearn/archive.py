@@ -57,11 +57,15 @@ def read(content: bytes, source: object, folder: PartFolder | None = None) -> St
 class Outline(NamedTuple):
     time: float
     parts: frozenset[str]
+    revision: int
 
 
 def outline(content: bytes, source: object) -> Outline:
     with _opened(content, source) as (_, manifest):
-        return Outline(manifest["state"]["time"], frozenset(manifest.get("parts", ())))
+        state = manifest["state"]
+        return Outline(
+            state["time"], frozenset(manifest.get("parts", ())), state.get("revision", 0)
+        )
 
 
 @contextlib.contextmanager
