@@ -132,12 +132,12 @@ def roles(folder: Path) -> None:
 
 @contextlib.contextmanager
 def _running(config: str, log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    with log.open("ab") as file:
-        with subprocess.Popen([*STREAMLEARN, "run", config], stdout=file, stderr=file) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+    command = [*STREAMLEARN, "run", config]
+    with log.open("ab") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def standby(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import ssl
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import kafka
 import numpy as np
@@ -41,6 +41,16 @@ def _offsets(
     return {
         TopicPartition(*partition): OffsetAndMetadata(at, note) for partition, at in offsets.items()
     }
+
+
+class _StickyAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
+    """The library's own lets a member that was thrown out claim its old partitions back."""
+
+    owned: Callable[[], set[TopicPartition]]
+
+    def metadata(self, topics: Collection[str]) -> object:
+        self.member_assignment = sorted(self.owned())
+        return super().metadata(topics)
 
 
 class KafkaPythonClient:
@@ -103,15 +113,15 @@ class KafkaPythonClient:
         self, group: str, topic: str, session_seconds: float, is_sticky: bool
     ) -> "_KafkaPythonMember":
         session = int(session_seconds * 1000)
+        assignor = _StickyAssignor() if is_sticky else RangePartitionAssignor()
         consumer = self._reader(
             group,
             session_timeout_ms=session,
             max_poll_interval_ms=max(300_000, session),
             heartbeat_interval_ms=min(HEARTBEAT_MILLISECONDS, session // 4),
-            partition_assignment_strategy=[
-                CooperativeStickyAssignor if is_sticky else RangePartitionAssignor
-            ],
+            partition_assignment_strategy=[assignor],
         )
+        assignor.owned = consumer.assignment
         consumer.subscribe([topic])
         return _KafkaPythonMember(consumer)
 

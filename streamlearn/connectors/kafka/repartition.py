@@ -46,6 +46,7 @@ _NEVER = 1 << 62
 # A successor may resume from either of two, and a worker that has been fenced may save two more.
 _CHECKPOINTS_SERVED = 4
 _IDLE_SECONDS = 0.2
+_GATHERING_SECONDS = 0.05
 
 
 def repartition_topic(group: str) -> str:
@@ -181,6 +182,9 @@ class SharedReader(TopicReader):
             self._check_the_topics(is_reading=bool(plan and plan.records))
         self._was_busy = plan is not None
         if plan is None:
+            if unread.lag and unread.keys:
+                # The rest of a backlog's round is on its way, and one fetch can bring it all.
+                self._context.stopping.wait(_GATHERING_SECONDS)
             return Chunk.of([], self.progress.to_json())
         self._one_in = plan.one_in
         return None if plan.is_end else self._next_batch(self._buffer.order_for(plan.records))

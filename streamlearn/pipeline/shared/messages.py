@@ -28,6 +28,8 @@ from streamlearn.pipeline.shared.sent_records import SentRecords
 
 _PIECE_BYTES = 900_000
 _LONGEST_WAIT = 1.0
+# A round of a backlog is only cut short if a sender has stopped.
+_LONGEST_WAIT_IN_A_ROUND = 10.0
 _MOST_BYTES_WAITING = 8 << 20
 EXAMPLE = np.dtype(
     [("label", "f8"), ("time", "f8"), ("repeats", "i8"), ("is_scored", "?"), ("is_learned", "?")]
@@ -196,11 +198,13 @@ class Inbox:
         ahead.set_state(self.get_state())
         for header in headers:
             ahead._note(header)
+        rounds = self._lowest_rounds()
+        longest = _LONGEST_WAIT if set(rounds) == {None} else _LONGEST_WAIT_IN_A_ROUND
         is_due = (
             any(header.is_urgent for header in headers)
-            or ahead._lowest_rounds() != self._lowest_rounds()
+            or ahead._lowest_rounds() != rounds
             or unread.message_bytes > _MOST_BYTES_WAITING
-            or time.monotonic() - self._waiting_since > _LONGEST_WAIT
+            or time.monotonic() - self._waiting_since > longest
         )
         return Preview(is_due, ahead.trainer, sum(header.examples for header in headers))
 

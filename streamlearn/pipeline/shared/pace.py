@@ -7,10 +7,11 @@ import time
 
 import numpy as np
 
-from streamlearn.columnar.arrays import NO_FLOATS
+from streamlearn.columnar.arrays import NO_FLOATS, Floats
 from streamlearn.config.settings import Settings
 from streamlearn.contracts.sharing import Unread
 from streamlearn.pipeline.shared.messages import LIVE, Watermark
+from streamlearn.pipeline.shared.sent_records import AT_ONCE
 from streamlearn.toolkit.clock import DAY
 
 _LONGEST_LIVE_LAG = 5000
@@ -41,21 +42,24 @@ class InputPace:
         self._ahead = NO_FLOATS
         """The times of the records that have been read, and that the trainer has not passed."""
         self._not_before = 0.0
+        self._waits_for_more_than: Watermark | None = None
+        """The trainer's, if nothing more can be read until that moves."""
         self.watermark: Watermark | None = None
-        """For the batch that was last admitted, as the next is. None until it is known."""
-        self.is_backlog = False
+        """For the batch that was last admitted. None until it is known."""
+        self._turns: Floats | None = None
 
     def admit(self, unread: Unread, trainer: Watermark, read: int, was: Watermark) -> int:
         """How many records to take now. `was` is the watermark that others last heard."""
-        was = self.watermark or was
+        was, self._turns = self.watermark or was, None
         if not unread.lag:
             self._go_live()
+            return 0
+        if trainer == self._waits_for_more_than:
             return 0
         if not (first := unread.times(1)).size:
             return 0
         is_old = first[0] < time.time() - DAY
-        self.is_backlog = is_old or unread.is_catching_up or unread.lag > _LONGEST_LIVE_LAG
-        if not self.is_backlog:
+        if not (is_old or unread.is_catching_up or unread.lag > _LONGEST_LIVE_LAG):
             self._go_live()
             return unread.times(self._most).size
         fewest = min(max(_FEWEST_AHEAD, read // _READ_FOR_EACH_AHEAD), self._most_past_the_lead)
@@ -66,6 +70,12 @@ class InputPace:
             self.watermark = Watermark(float(first[0]), trainer.round)
             return 0
         return self._admit_of_a_backlog(unread, trainer, fewest, was)
+
+    def turns(self, records: int) -> Floats:
+        """For that batch's records, of which one message may have given two."""
+        if self._turns is None:
+            return np.full(records, AT_ONCE)
+        return self._turns[np.arange(records) * self._turns.size // records]
 
     def _go_live(self) -> None:
         self.watermark = LIVE
@@ -80,6 +90,9 @@ class InputPace:
         times = unread.times(room + 1)
         within_the_lead = int(times.searchsorted(trainer.time + self._lead, "right"))
         count = min(room, times.size, max(fewest - self._ahead.size, within_the_lead))
+        self._turns = times[:count]
+        is_held_up = not count and not is_passed
+        self._waits_for_more_than = trainer if is_held_up else None
         if count == unread.lag:
             self._go_live()
         elif count or trainer.round != was.round or self.watermark is None or is_passed:

@@ -91,7 +91,7 @@ class Trainer(Pipeline):
     def plan(self, unread: Unread) -> Plan | None:
         """None if there is nothing to do yet."""
         preview = self._inbox.preview(unread)
-        if preview.is_due or self._is_version_due() or self._finished() != self._announced_end:
+        if preview.is_due or self._is_version_awaited() or self._finished() != self._announced_end:
             return Plan(0, self._pace.one_in(unread, preview.examples, self._inbox.watermark(0)))
         return Plan(is_end=True) if self._sharing.is_reached_by(self._announced_end) else None
 
@@ -175,6 +175,11 @@ class Trainer(Pipeline):
         is_all = len(offsets) == len(self._reports) and not unscored and not self._held
         return offsets if is_all else self._announced_end
 
+    def _is_version_awaited(self) -> bool:
+        """On a backlog, one that is only newer goes with the next round."""
+        is_asked_for = self._published is None or self._published[1] != self._samples
+        return (is_asked_for or self._inbox.watermark(0) == LIVE) and self._is_version_due()
+
     def _is_version_due(self, is_final: bool = False) -> bool:
         if self._published is None:
             return True
@@ -195,12 +200,14 @@ class Trainer(Pipeline):
         finished = self._finished()
         has_ended = finished != self._announced_end
         self._announced_end = finished
+        is_awaited = has_ended or self._is_version_awaited()
         version = self._next_version() if self._is_version_due(has_ended) else None
         partitions = range(self._sharing.partitions)
         for partition in partitions if version or has_ended else ():
             parcel = self._outbox.parcels[partition]
             parcel.version, parcel.finished = version, finished
-            self._outbox.urgent.add(partition)
+            if is_awaited:
+                self._outbox.urgent.add(partition)
         self._outbox.send(exchange, {partition: [self._reached] for partition in partitions})
 
     def _next_version(self) -> bytes:

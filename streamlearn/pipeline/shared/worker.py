@@ -14,7 +14,6 @@ from streamlearn.aliases import JsonObject, State
 from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.columnar.as_bytes import from_bytes, to_bytes
 from streamlearn.columnar.blobs import Blobs
-from streamlearn.columnar.interleaving import sort_keys
 from streamlearn.columnar.steps import Steps
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
@@ -42,7 +41,6 @@ from streamlearn.pipeline.shared.pace import InputPace
 from streamlearn.pipeline.shared.scorer import Scorer, ScorerState
 from streamlearn.pipeline.shared.sent_records import AT_ONCE, SentColumn, SentRecords, due_and_held
 from streamlearn.toolkit.clock import DAY, Clock
-from streamlearn.values.event_times import EventTimes
 
 _LABEL_TIMES_SENT = 64
 
@@ -174,11 +172,7 @@ class SharedPartition(Pipeline):
                 self._outbox.urgent.add(TRAINER)
 
     def _read(self, chunk: Chunk, watermark: Watermark) -> Outputs:
-        turns = np.full(len(chunk), AT_ONCE)
-        if self._pace.is_backlog:
-            times = EventTimes(self.deployment.settings, self.style)(chunk)
-            turns = np.minimum(sort_keys(times), watermark.time)
-        first = self.counts.read
+        turns, first = self._pace.turns(len(chunk)), self.counts.read
         for rows in self._input.run(chunk, self.counts):
             read = self.counts.read
             if rows.faults:

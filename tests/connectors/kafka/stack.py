@@ -97,8 +97,10 @@ class Stack:
 
     def alone(self, rows):
         """What one process predicts for the rows, in their order."""
-        own = {key: self.settings[key] for key in self.settings.keys() - {"source", "state"}}
-        own |= {"scale": "single", "sinks": {"predictions": {"include": ["*"]}}}
+        own = {
+            key: self.settings[key] for key in self.settings.keys() - {"source", "state", "scale"}
+        }
+        own |= {"sinks": {"predictions": {"include": ["*"]}}}
         return streamlearn.Session(own).push(rows)
 
     def assert_shared_once(self, rows, summary):

@@ -49,15 +49,16 @@ def test_labels_from_a_topic_meet_their_events_whatever_their_partitions(kafka, 
         "rules": [{"name": "big", "when": "ratio > 1.5", "then": "review"}],
         "otherwise": "allow",
     }
-    bad = [{"t": 1_700_000_000, "card": "c1", "shop": "s1", "amount": 1}]
+    bad = [{"t": rows[-1]["t"], "card": "c1", "shop": "s1", "amount": 1}]
     stack.send([{k: v for k, v in row.items() if k != "y"} for row in rows] + bad)
     frauds = [{"id": row["id"], "t": row["t"] + 90} for row in rows if row["y"] == "fraud"]
     kafka.send(labels, frauds, 2)
     summary = stack.run_to_end()
     assert (summary["predicted"], summary["joined"]) == (3000, len(frauds))
     assert (summary["rejected"], len(kafka.values(stack.rejected))) == (1, 1)
-    assert (summary["join"]["matched"], summary["join"]["unmatched_labels"]) == (len(frauds), 0)
     settled = kafka.values(outcomes)
+    matched = sum(each["label"] == "fraud" for each in settled)
+    assert (summary["join"]["matched"], summary["join"]["unmatched_labels"]) == (matched, 0)
     assert len({each["id"] for each in settled}) == len(settled) == summary["learned"] > 2300
     assert all(each["label"] == rows[each["id"]]["y"] for each in settled)
     published = stack.published()
@@ -77,7 +78,7 @@ def test_classes_columns_tables_and_river_s_transforms_are_agreed_on(kafka, tmp_
         "shops": {"source": {"type": "file", "path": str(table)}, "key": "shop"}
     }
     stack.settings["transforms"] = [
-        {"type": "lookup", "table": "shops"},
+        {"type": "lookup", "table": "shops", "key": "shop"},
         {"type": "window", "key": "shops_region", "over": "1h"},
         {"type": "river", "model": "feature_extraction.Agg", "params": AGGREGATE},
     ]
@@ -95,7 +96,7 @@ AGGREGATE = {"on": "amount", "by": "card", "how": {"model": "stats.Mean"}}
 
 
 def test_workers_die_and_freeze_on_live_traffic(kafka, tmp_path, start):
-    stack = Stack.shared(kafka, tmp_path, 2, {"session_timeout": "3s"})
+    stack = Stack.shared(kafka, tmp_path, 3, {"session_timeout": "3s"})
     rows, ports = Stack.payments(4000, int(time.time()) - 4000), [free_port(), free_port()]
 
     def worker(port):
@@ -170,8 +171,8 @@ def test_one_process_seeds_it_and_the_commands_work_on_it(kafka, tmp_path):
     assert seeded["waiting"] > 590
     first = min(later.published(), key=lambda p: p["id"])
     assert first["fields"][name] == stack.alone(rows + more)[4000]["fields"][name]
-    summary, _ = run(more, **own, learners=["linear"], from_state=tmp_path / "state")
-    assert summary["learned"] > 2000
+    single = run(more, **own, learners=["linear"], from_state=tmp_path / "state")
+    assert single.predictions[0]["learned"] == seeded["learned"] - 100 > 2000
 
     stack.settings["transforms"].pop()
     with pytest.raises(ConfigError, match="transforms was"):
