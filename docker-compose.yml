@@ -1,5 +1,7 @@
 # Kafka, a replayed stream, and streamlearn learning from it: `docker compose up`.
 # The dashboard is at http://localhost:8080. Log in with any name and the password `demo`.
+# In its place, `docker compose up replay standby` runs two copies that elect one, and
+# `docker compose up replay shared` three workers with one model. Those are at ports 8081 to 8085.
 services:
   kafka:
     image: apache/kafka:4.2.2
@@ -46,7 +48,7 @@ services:
         streamlearn replay "$$(python -c 'from river import datasets; print(datasets.Phishing().path)')"
         --to sites --brokers kafka:19092 --rate 10
 
-  streamlearn:
+  streamlearn: &streamlearn
     build: .
     depends_on:
       topics: {condition: service_completed_successfully}
@@ -59,6 +61,20 @@ services:
     ports: ["127.0.0.1:8080:8080"]
     volumes: ["state:/state"]
     restart: unless-stopped
+
+  standby:
+    <<: *streamlearn
+    profiles: [standby]
+    command: [run, /configs/kafka.yaml, --set, standby=true, --set, source.group=standby, --set, state.path=/state/standby]
+    ports: ["127.0.0.1:8081-8082:8080"]
+    deploy: {replicas: 2}
+
+  shared:
+    <<: *streamlearn
+    profiles: [shared]
+    command: [run, /configs/kafka.yaml, --set, scale=shared, --set, source.group=shared, --set, state.path=/state/shared]
+    ports: ["127.0.0.1:8083-8085:8080"]
+    deploy: {replicas: 3}
 
 volumes:
   kafka:

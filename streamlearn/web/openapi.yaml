@@ -186,6 +186,11 @@ components:
         actions: {type: array, items: {type: object}, description: "A bandit's, with their chances."}
         explain: {type: array, items: {type: object}}
         learners: {type: object}
+        model_version: {type: integer, description: "With `scale: shared`."}
+        unseen_transforms:
+          description: "From `/predict`, with `scale: shared`: the windows that another worker has."
+          type: array
+          items: {type: string}
         unknown_fields:
           description: "From `/predict`, if there are any: fields that the model has never seen."
           type: array

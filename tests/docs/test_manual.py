@@ -66,7 +66,7 @@ def test_links_python_and_configs(page, monkeypatch):
     monkeypatch.setenv("KAFKA_PASSWORD", "secret")
     rest = {"source": {"type": "file", "path": "e.csv"}, "label": "y", "learners": ["winnow"]}
     for config in map(yaml.safe_load, blocks(page, "yaml")):
-        if not config.keys() & {"apiVersion", "plugins"}:
+        if not config.keys() & {"apiVersion", "spec", "plugins"}:
             load(rest | config)
 
 
@@ -145,6 +145,12 @@ def test_what_the_compose_stack_runs(kafka, checkout):
     answers = kafka.values("predictions")
     assert len(answers) == 1250
     assert sum(answer["prediction"] == answer["label"] for answer in answers) > 1050
+    for number, service in enumerate(("standby", "shared"), 2):
+        arguments = " ".join(services[service]["command"])
+        arguments = arguments.replace(" /configs", " configs").replace("=/state", f"={checkout}")
+        script = f"streamlearn {arguments} --set source.stop=end"
+        sh(script, checkout, BROKERS=kafka.address, HTTP_PORT="0", HTTP_TOKEN="demo")
+        assert len(kafka.values("predictions")) == number * 1250
 
 
 def test_compose_accepts_its_file_whose_broker_is_the_tested_one():
@@ -164,3 +170,10 @@ def test_the_manifest_fits_the_schema_of_kubernetes():
     misspelt = yaml.safe_load(manifest.replace("readinessProbe", "readyProbe"))
     with pytest.raises(kubernetes_validate.ValidationError):
         kubernetes_validate.validate(misspelt, version, strict=True)
+    patches = [text for text in blocks("docs/operations.md", "yaml") if text.startswith("spec:")]
+    assert len(patches) == 2
+    for patch in map(yaml.safe_load, patches):
+        merged, pod = yaml.safe_load(manifest), patch["spec"].pop("template")["spec"]
+        merged["spec"] |= patch["spec"]
+        merged["spec"]["template"]["spec"]["containers"][0] |= pod["containers"][0]
+        kubernetes_validate.validate(merged, version, strict=True)

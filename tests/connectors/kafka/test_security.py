@@ -1,6 +1,7 @@
 """On a real broker: each way to log in, and the permissions that the manual lists."""
 
 import contextlib
+import re
 
 import pytest
 from confluent_kafka import admin
@@ -103,6 +104,22 @@ def test_the_listed_permissions_are_enough(own_broker, tmp_path, client, is_shar
     done = cli("run", stack.config)
     assert done.returncode == 0, done.stderr
     stack.assert_exactly_once(200, range(3) if is_shared else (None,))
+
+
+def test_the_permissions_that_validate_prints_are_enough_for_shared_workers(own_broker, tmp_path):
+    stack, rows = Stack.shared(own_broker, tmp_path, 1), Stack.payments(900)
+    secure(stack, "SASL_SSL", username=LIMITED_USER, password=PASSWORD)
+    stack.send(rows)
+    allow(own_broker, "TOPIC", stack.input, "READ", "DESCRIBE")
+    for topic in (stack.output, stack.rejected):
+        allow(own_broker, "TOPIC", topic, "WRITE", "DESCRIBE")
+    kinds = {"topic": "TOPIC", "groups": "GROUP", "transactional": "TRANSACTIONAL_ID"}
+    printed = cli("validate", stack.config).stdout
+    for kind, names, operations in re.findall(r"  the (\w+) (.*): (.*)", printed):
+        for name in re.findall(rf"{stack.group}[.\w]*", names):
+            pattern = "PREFIXED" if name.endswith(".") else "LITERAL"
+            allow(own_broker, kinds[kind], name, *operations.upper().split(", "), pattern=pattern)
+    stack.assert_shared_once(rows, stack.run_to_end(fresh=True))
 
 
 def test_oauth(own_broker, tmp_path, client):
