@@ -46,8 +46,11 @@ def sort_keys(times: Floats) -> Floats:
         return times
     padded = np.append(times, np.full(_IN_A_ROW, np.nan))
     latest = np.fmax.reduce([padded[n : n + len(times)] for n in range(_IN_A_ROW)])
-    latest = np.append(latest, np.full(LOOKAHEAD, latest[-1]))
     goes_at_once = np.isnan(times)
+    goes_at_once[:-1] |= times[:-1] > latest[1:]
+    # Past the end, the last few stand in. One late record there must not speak for them all.
+    last_few = max(0, len(times) - _IN_A_ROW)
+    latest = np.append(latest[:last_few], np.full(LOOKAHEAD + _IN_A_ROW, latest[last_few]))
     for distance in _DISTANCES:
         goes_at_once |= times > latest[distance : distance + len(times)]
     return np.maximum.accumulate(np.where(goes_at_once, -np.inf, times))

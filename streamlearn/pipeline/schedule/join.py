@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Array, Flags, Floats
+from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints
 from streamlearn.config.settings import Join
 from streamlearn.config.values import Span
 from streamlearn.kernels.decorators import kernel
@@ -19,7 +19,6 @@ from streamlearn.pipeline.schedule.waits import UNLIMITED, FeedProgressState, Wa
 
 _WITHOUT_A_WAIT = Span(1_000_000, in_time=False)
 _IDS_REMEMBERED = 100_000
-_MOST_ELSEWHERE = 100_000
 _LATEST, _COMPLETE, _CAUGHT_UP, _LAST_TIME = range(4)
 
 
@@ -86,25 +85,22 @@ class LabelJoin(Waits):
         self._event_feed = FeedProgress(float(self.wait.amount))
         self._recent_ids = RecentDigests(_IDS_REMEMBERED)
         self.warnings = JoinWarnings(join)
-        self._elsewhere = np.zeros((0, 2))
+        self._elsewhere = NO_INTS, NO_FLOATS
 
-    def note_labels_elsewhere(self, labels: Floats) -> None:
+    def note_labels_elsewhere(self, places: Ints, times: Floats) -> None:
         """They went to other partitions, and show how far the labels have got.
 
-        Each has two times: when it comes by this clock, and its own.
+        `places` are in order, and say which of the next chunk's records each comes before.
         """
-        if self.wait.in_time:
-            both = np.concatenate([self._elsewhere, labels])
-            self._elsewhere = both[np.lexsort(both.T[::-1])][-_MOST_ELSEWHERE:]
+        self._elsewhere = places, times
 
-    def _with_labels_elsewhere(self, is_label: Flags, times: Floats, now: Floats) -> Floats:
+    def _labels_reach(self, is_label: Flags, times: Floats, now: Floats) -> Floats:
         """How far the labels are complete after each record."""
-        places = np.fmax.accumulate(np.fmax(now, -np.inf)).searchsorted(self._elsewhere[:, 0])
-        places = places[places < now.size]
-        come, self._elsewhere = np.split(self._elsewhere, [places.size])
+        (places, elsewhere), self._elsewhere = self._elsewhere, (NO_INTS, NO_FLOATS)
+        places = np.minimum(places, now.size - 1)
         reach = self._label_feed.advance(
             np.insert(is_label, places, True),
-            np.insert(times, places, come[:, 1]),
+            np.insert(times, places, elsewhere),
             np.insert(now, places, now[places]),
         )
         return np.delete(reach, places + np.arange(places.size))
@@ -122,9 +118,7 @@ class LabelJoin(Waits):
         is_event = ~is_label
         if self.wait.in_time:
             times, now = rows.times[rows.accepted], arrivals["now"].copy()
-            advance = (
-                self._with_labels_elsewhere if self._elsewhere.size else self._label_feed.advance
-            )
+            advance = self._labels_reach if self._elsewhere[0].size else self._label_feed.advance
             labels_reach = advance(is_label, times, now)
             events_reach = self._event_feed.advance(is_event, times, now)
         else:
@@ -158,10 +152,7 @@ class LabelJoin(Waits):
 
     def get_state(self) -> WaitsState:
         feeds = FeedProgressState(
-            self.wait.in_time,
-            self._label_feed.memory.copy(),
-            self._event_feed.memory.copy(),
-            self._elsewhere if self._elsewhere.size else None,
+            self.wait.in_time, self._label_feed.memory.copy(), self._event_feed.memory.copy()
         )
         return msgspec.structs.replace(
             super().get_state(), feeds=feeds, recent_ids=self._recent_ids.get_state()
@@ -173,8 +164,6 @@ class LabelJoin(Waits):
         if state.feeds and state.feeds.in_time == self.wait.in_time:
             self._label_feed.memory = state.feeds.labels.copy()
             self._event_feed.memory = state.feeds.events.copy()
-            if state.feeds.labels_elsewhere is not None:
-                self._elsewhere = state.feeds.labels_elsewhere
         if state.recent_ids:
             self._recent_ids.set_state(state.recent_ids)
         self.warnings.dropped = state.counts["dropped"]

@@ -41,7 +41,6 @@ class FeedProgressState(msgspec.Struct):
     in_time: bool
     labels: Floats
     events: Floats
-    labels_elsewhere: Floats | None = None
 
 
 class WaitsState(msgspec.Struct):

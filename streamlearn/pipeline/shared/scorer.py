@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Flags, Ints
+from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.columnar.as_bytes import from_bytes, to_bytes
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.columnar.strings import Strings
@@ -28,6 +28,7 @@ from streamlearn.pipeline.shared.messages import (
 from streamlearn.pipeline.shared.sent_records import AT_ONCE, SentRecords
 
 _MOST_IN_A_SAMPLE = 1000
+_MOST_LABEL_TIMES = 10_000
 _EVERYWHERE = -1
 
 
@@ -37,6 +38,7 @@ class ScorerState(msgspec.Struct):
     samples_sent: int
     samples_seen: int
     unread: bytes
+    label_times: Floats
 
 
 class Scorer:
@@ -55,6 +57,8 @@ class Scorer:
         """Of what has been scored here. `learned` is the model's."""
         self._samples_sent = self._samples_seen = 0
         self._unread: list[SentRecords] = []
+        self._label_times = np.zeros((0, 2))
+        """The turn and the time of some labels, to whichever partition they went."""
         stages.output.model_version = 0
         self.stop_learning()
 
@@ -79,6 +83,19 @@ class Scorer:
         self.counts = msgspec.structs.replace(self.counts, learned=version.learned)
         self._samples_seen = version.samples[self._partition]
 
+    def note_label_times(self, pairs: list[tuple[float, float]]) -> None:
+        if pairs:
+            both = np.concatenate([self._label_times, pairs])
+            self._label_times = both[np.argsort(both[:, 0], kind="stable")][-_MOST_LABEL_TIMES:]
+
+    def _pass_on_label_times(self, turns: Floats, watermark: Watermark) -> None:
+        """Not before every reader is past them, or a wait could end ahead of its own label."""
+        is_held = self._label_times[:, 0] > watermark.time
+        due, self._label_times = self._label_times[~is_held], self._label_times[is_held]
+        if join := self._stages.schedule.join:
+            places = np.maximum.accumulate(turns).searchsorted(due[:, 0], "right")
+            join.note_labels_elsewhere(places, due[:, 1].copy())
+
     def passed(self, watermark: Watermark) -> Watermark:
         """Its own, given that of what it has been handed."""
         turns = np.concatenate([[np.inf], *(part.facts["turn"] for part in self._unread)])
@@ -99,7 +116,10 @@ class Scorer:
             rows = self._stages.read.as_far_as_known(sent.chunk())
         if rows.faults:
             self._count_as_rejected(rows, sent)
-        yield from self._score(rows, sent, self.passed(watermark))
+        watermark = self.passed(watermark)
+        if rows.accepted.size:
+            self._pass_on_label_times(sent.facts["turn"][rows.accepted], watermark)
+        yield from self._score(rows, sent, watermark)
 
     def _read(self, sent: SentRecords) -> tuple[Rows, Flags]:
         """With which of them have to wait for the trainer. It is sent a sample of what is new."""
@@ -207,10 +227,12 @@ class Scorer:
     def get_state(self) -> ScorerState:
         version = self._stages.output.model_version or 0
         unread = to_bytes(self._unread)
-        return ScorerState(self.counts, version, self._samples_sent, self._samples_seen, unread)
+        return ScorerState(
+            self.counts, version, self._samples_sent, self._samples_seen, unread, self._label_times
+        )
 
     def set_state(self, state: ScorerState) -> None:
-        self.counts = state.counts
+        self.counts, self._label_times = state.counts, state.label_times
         self._stages.output.model_version = state.version
         self._samples_sent, self._samples_seen = state.samples_sent, state.samples_seen
         self._unread = from_bytes(state.unread, list[SentRecords])

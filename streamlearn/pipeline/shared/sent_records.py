@@ -176,7 +176,13 @@ def due_and_held(
         return None, list(parts)
     whole = SentRecords.concat(parts)
     facts = whole.facts
-    order = np.lexsort((facts["position"], facts["reader"], facts["turn"]))
+    order = np.lexsort((facts["position"], facts["reader"]))
+    readers, turns, times = (facts[name][order] for name in ("reader", "turn", "time"))
+    # No record overtakes one that its reader read before it, as a live one otherwise would.
+    for own in np.split(np.arange(order.size), 1 + np.flatnonzero(np.diff(readers))):
+        turns[own], times[own] = np.maximum.accumulate(turns[own]), np.fmax.accumulate(times[own])
+    facts["turn"][order] = turns
+    order = order[np.lexsort((np.where(turns == AT_ONCE, np.fmax(times, -np.inf), 0), turns))]
     due, held = np.split(order, [np.count_nonzero(facts["turn"] <= watermark)])
     return whole.take(due), [whole.take(held)] if held.size else []
 

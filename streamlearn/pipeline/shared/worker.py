@@ -148,8 +148,7 @@ class SharedPartition(Pipeline):
             for stage, parts in parcel.records.items():
                 self._held[stage] += parts
             self._finished = parcel.finished or self._finished
-            if parcel.label_times and self.schedule.join:
-                self.schedule.join.note_labels_elsewhere(np.array(parcel.label_times))
+            self._scorer.note_label_times(parcel.label_times)
         if versions := [parcel.version for parcel in parcels if parcel.version]:
             self._scorer.take_up(versions[-1])
         for stage in self.derive.stops_that_learn:
@@ -201,8 +200,10 @@ class SharedPartition(Pipeline):
             self._send(self._last_stage, labels, labels.facts["scorer"], watermark)
             # Each partition must know how far the labels have got, though few are its own.
             some = labels.facts[:: -max(1, len(labels) // _LABEL_TIMES_SENT)][::-1]
+            turns = np.where(some["turn"] > AT_ONCE, some["turn"], some["time"])
+            pairs = list(zip(turns.tolist(), some["time"].tolist(), strict=True))
             for partition in range(self.sharing.partitions):
-                self._outbox.parcels[partition].label_times += some[["turn", "time"]].tolist()
+                self._outbox.parcels[partition].label_times += pairs
 
     def _scorers_of(self, ids: Strings) -> Ints:
         """Saved events depend on it, so it must never change."""

@@ -49,7 +49,7 @@ def test_labels_from_a_topic_meet_their_events_whatever_their_partitions(kafka, 
         "rules": [{"name": "big", "when": "ratio > 1.5", "then": "review"}],
         "otherwise": "allow",
     }
-    bad = [{"t": rows[-1]["t"], "card": "c1", "shop": "s1", "amount": 1}]
+    bad = [{"t": 1_700_000_000, "card": "c1", "shop": "s1", "amount": 1}]
     stack.send([{k: v for k, v in row.items() if k != "y"} for row in rows] + bad)
     frauds = [{"id": row["id"], "t": row["t"] + 90} for row in rows if row["y"] == "fraud"]
     kafka.send(labels, frauds, 2)
@@ -57,8 +57,7 @@ def test_labels_from_a_topic_meet_their_events_whatever_their_partitions(kafka, 
     assert (summary["predicted"], summary["joined"]) == (3000, len(frauds))
     assert (summary["rejected"], len(kafka.values(stack.rejected))) == (1, 1)
     settled = kafka.values(outcomes)
-    matched = sum(each["label"] == "fraud" for each in settled)
-    assert (summary["join"]["matched"], summary["join"]["unmatched_labels"]) == (matched, 0)
+    assert (summary["join"]["matched"], summary["join"]["unmatched_labels"]) == (len(frauds), 0)
     assert len({each["id"] for each in settled}) == len(settled) == summary["learned"] > 2300
     assert all(each["label"] == rows[each["id"]]["y"] for each in settled)
     published = stack.published()
