@@ -174,7 +174,7 @@ def standby(folder: Path) -> None:
         cluster.send(inputs[0], payments[half + 2000 :], linger_ms=50)
         wait_for(lambda: has_published(len(payments)), pause=0)
         stack.close()
-        is_identical = published == _unbroken(cluster, config, inputs[1])
+        is_identical = published == _unbroken(cluster, config)
     show(
         ("Group's timeout, seconds", "From the kill to a prediction", "As an unbroken run's"),
         [(_TIMEOUT, f"{gap:.1f}", is_identical)],
@@ -183,7 +183,7 @@ def standby(folder: Path) -> None:
         sys.exit("The standby must go on within two seconds of the timeout, and unnoticed.")
 
 
-def _unbroken(cluster: Cluster, config: Row, labels: str) -> list[Row]:
+def _unbroken(cluster: Cluster, config: Row) -> list[Row]:
     """The predictions of one process over the order that the journal records."""
     stack = Stack(cluster, Path(config["state"]["path"]))
     stack.group = config["source"]["group"]
@@ -191,7 +191,8 @@ def _unbroken(cluster: Cluster, config: Row, labels: str) -> list[Row]:
     own = {key: config[key] for key in config.keys() - {"source", "state", "standby"}}
     own |= {"label": config["label"] | {"join": join}, "sinks": {"predictions": {"explain": 3}}}
     records = [row if "amount" in row else row | {"outcome": "fraud"} for row in stack.journalled()]
-    return streamlearn.Session(own).push(records)
+    predictions: list[Row] = streamlearn.Session(own).push(records)
+    return predictions
 
 
 def soak(folder: Path) -> None:

@@ -12,7 +12,7 @@ import streamlearn
 from streamlearn.pipeline.shared import SharedPartition, Trainer
 from streamlearn.pipeline.shared.scorer import Scorer
 
-ROLES = {
+ROLES: dict[str, list[tuple[type, str]]] = {
     "reading": [(SharedPartition, "_read")],
     "windows": [(SharedPartition, "_run_windows"), (SharedPartition, "_learn_labels")],
     "scoring": [(Scorer, "run")],

@@ -18,7 +18,7 @@ LARGEST = 1e50
 _ADDED_ROWS = 2
 
 
-class Estimate(NamedTuple):
+class RewardEstimate(NamedTuple):
     reward: float | None
     lower: float | None
     upper: float | None
@@ -36,7 +36,7 @@ def terms_of(weights: Floats, rewards: Floats) -> list[Floats]:
     return [is_judged * 1.0, weights, weighted, weights * weights, weights * weighted, weighted**2]
 
 
-def estimate_from(sums: Floats, lowest: float, highest: float) -> Estimate:
+def estimate_from(sums: Floats, lowest: float, highest: float) -> RewardEstimate:
     """Self-normalised (Swaminathan and Joachims, 2015).
 
     The normal approximation alone is too narrow where a few heavy rows decide the answer, or have
@@ -46,7 +46,7 @@ def estimate_from(sums: Floats, lowest: float, highest: float) -> Estimate:
     """
     rows, w, wr, ww, wwr, wwrr = sums.tolist()
     if not (w > 0 and ww > 0):
-        return Estimate(None, None, None, 0.0, False)
+        return RewardEstimate(None, None, None, 0.0, False)
     reward, heavy = wr / w, ww / w
     total = w + 2 * _ADDED_ROWS * heavy
     centre = (wr + _ADDED_ROWS * heavy * (lowest + highest)) / total
@@ -59,4 +59,4 @@ def estimate_from(sums: Floats, lowest: float, highest: float) -> Estimate:
     upper = min(highest, (1 - unseen) * (centre + margin) + unseen * highest)
     effective = w / heavy
     can_tell = effective >= FEWEST_EFFECTIVE_ROWS and unseen <= MOST_UNSEEN
-    return Estimate(reward, min(lower, reward), max(upper, reward), effective, can_tell)
+    return RewardEstimate(reward, min(lower, reward), max(upper, reward), effective, can_tell)

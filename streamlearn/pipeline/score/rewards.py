@@ -21,7 +21,7 @@ from streamlearn.pipeline.score.off_policy import (
     LARGEST,
     NORMAL_95,
     SUMS,
-    Estimate,
+    RewardEstimate,
     estimate_from,
     terms_of,
 )
@@ -123,7 +123,7 @@ class RewardBoard(Scoreboard):
                 return sorted(comparisons, key=lambda each: (each.baseline != "logged", each.lead))
         return [Comparison("reward", events)]
 
-    def _estimate(self, key: str, points: int) -> tuple[int, Estimate]:
+    def _estimate(self, key: str, points: int) -> tuple[int, RewardEstimate]:
         """Over the history's last points, with the rows that those hold."""
         sums = [self._history.sums(curves.line_name(name, key))[-points:].sum() for name in SUMS]
         card = cast(RewardCard, self._cards[key])
@@ -136,7 +136,7 @@ class RewardBoard(Scoreboard):
         return [curves.of_rewards(self._history, keys, window)] if self._history.rows else []
 
 
-def _compared(events: int, ours: Estimate, name: str, theirs: Estimate) -> Comparison:
+def _compared(events: int, ours: RewardEstimate, name: str, theirs: RewardEstimate) -> Comparison:
     """The lead goes by the sides of the two intervals that face each other."""
     value, lower, upper = cast(tuple[float, float, float], ours[:3])
     other, other_lower, other_upper = cast(tuple[float, float, float], theirs[:3])

@@ -103,6 +103,9 @@ class ScoreStage:
         self.partition = partition
         self._keys = answer_keys(deployment)
         self.champion = ChampionChoice(settings, self._names)
+        if self.champion.allows_pairs:
+            # Now, so that the stream does not wait for the compiler when a pair first wins.
+            _averaged(np.zeros((3, 0)), np.zeros((3, 0)))
         self.elects_champions = settings.learn
         self._alerts = Alerts(settings)
         """For a pair. Each learner has its own."""

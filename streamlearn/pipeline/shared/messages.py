@@ -48,7 +48,7 @@ LIVE = Watermark(np.inf)
 """Of a stage that has no backlog, and so holds no other back."""
 
 
-class Header(msgspec.Struct, frozen=True, array_like=True):
+class MessageKey(msgspec.Struct, frozen=True, array_like=True):
     sender: int
     watermarks: list[Watermark]
     """Of each of the sender's stages that sends to this receiver."""
@@ -150,7 +150,7 @@ class Outbox:
             examples = sum(each.facts.size for each in parcels[receiver].examples)
             for start in range(0, len(value), _PIECE_BYTES):
                 is_last = start + _PIECE_BYTES >= len(value)
-                header = Header(self._sender, marks, receiver in urgent, examples, is_last)
+                header = MessageKey(self._sender, marks, receiver in urgent, examples, is_last)
                 piece = value[start : start + _PIECE_BYTES]
                 exchange.outgoing.append(SentMessage(receiver, to_bytes(header), piece))
 
@@ -212,7 +212,7 @@ class Inbox:
         lowest = map(self.watermark, range(len(self._times)))
         return [None if each == LIVE else each.round for each in lowest]
 
-    def _note(self, header: Header) -> None:
+    def _note(self, header: MessageKey) -> None:
         if header.sender == TRAINER:
             [self.trainer] = header.watermarks
         else:
@@ -253,9 +253,9 @@ def _lowest(times: Floats, rounds: Ints) -> Watermark:
     return Watermark(float(times.min()), int(rounds[has_backlog].min()))
 
 
-def _header_of(key: bytes) -> Header:
+def _header_of(key: bytes) -> MessageKey:
     try:
-        return msgspec.msgpack.decode(key, type=Header)
+        return msgspec.msgpack.decode(key, type=MessageKey)
     except msgspec.DecodeError:
         raise StreamlearnError(
             "The repartition topic holds a message that no worker sent. Nothing else may write "

@@ -10,7 +10,7 @@ function showStatus(text, tone) {
 function showTiles(view, rate) {
   const { summary, verdict } = view;
   const [metric, shown] = METRICS[verdict.metric] ?? [];
-  const everywhere = view.partitions.length ? ", this worker" : "";
+  const everywhere = view.scope ? ", this worker" : view.partitions.length ? ", all partitions" : "";
   const tiles = [
     ["Records", summary.read, count],
     [`Recent ${metric}`, verdict.metric && summary.recent[0].value, shown],
