@@ -20,7 +20,7 @@ _FEWEST_AHEAD = 50
 _READ_FOR_EACH_AHEAD = 20
 # A label reaches its windows a round late. Theirs are short rounds, for all partitions together.
 _AHEAD_OF_LABEL_WINDOWS = 2000
-_ROUNDS_IN_A_WAIT = 14
+_ROUNDS_IN_A_WAIT = 28
 _SECONDS_TO_HEAR_FROM_OTHERS = 1.0
 _MOST_SECONDS_BEHIND = 20.0
 _THINNEST = 1024
