@@ -348,7 +348,7 @@ class _KafkaPythonMember:
     def assignment(self) -> set[int]:
         # A join that ends between two polls starts again, so this thread does little but poll.
         self._consumer.pause(*self._consumer.assignment())
-        self._consumer.poll(100, 1)
+        self._consumer.poll(500, 1)
         return {part.partition for part in self._consumer.assignment()}
 
     def close(self) -> None:
