@@ -13,7 +13,7 @@ from streamlearn.config.settings import Settings
 from streamlearn.expressions.expression import Expression
 from streamlearn.pipeline.answers import PUBLISHED
 from streamlearn.pipeline.decide.tallies import Case, DecideSnapshot, DecideState, Tallies
-from streamlearn.pipeline.derive import Additions, carried_notes, draws_of
+from streamlearn.pipeline.derive import Additions, carried_notes, draws_of, no_notes
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.schedule import Notes
 from streamlearn.pipeline.score import Scores
@@ -91,8 +91,7 @@ class DecideStage:
         """Before the other stages: deals with the labels of events whose outcomes are hidden."""
         if not steps.scored_steps.size:
             return steps
-        no_notes = Strings(np.zeros(0, np.uint8), np.zeros(steps.size + 1, np.int64))
-        noted = self._noted(no_notes, steps)
+        noted = self._noted(no_notes(steps), steps)
         is_hidden = noted["weight"] == 0
         is_supervised = self._settings.task.is_supervised
         if not self._settings.label.join:

@@ -127,6 +127,11 @@ def _carried(
     return out[:at], out_offsets
 
 
+def no_notes(steps: Steps) -> Strings:
+    """For `carried_notes`, where only those of recalled events are wanted."""
+    return Strings(np.zeros(0, np.uint8), np.zeros(steps.size + 1, np.int64))
+
+
 def carried_notes(notes: Strings, steps: Steps, column: int) -> Strings:
     """For each step, the note that was made when its event was predicted. Empty if none was."""
     if notes.offsets.size != steps.row.size + 1:

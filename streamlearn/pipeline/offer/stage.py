@@ -18,7 +18,14 @@ from streamlearn.config.bandit import ACTION, Bandit, is_of_action
 from streamlearn.config.deployment import Deployment
 from streamlearn.expressions.expression import Expression
 from streamlearn.pipeline.answers import PROBABILITY, REWARD, answer_keys, answer_layout
-from streamlearn.pipeline.derive import Additions, DeriveStage, Given, carried_notes, draws_of
+from streamlearn.pipeline.derive import (
+    Additions,
+    DeriveStage,
+    Given,
+    carried_notes,
+    draws_of,
+    no_notes,
+)
 from streamlearn.pipeline.offer.listing import Lister, Listing
 from streamlearn.pipeline.offer.offers import (
     OfferLayout,
@@ -155,8 +162,7 @@ class OfferStage:
         ]
 
     def _recalled_names(self, rows: Rows, steps: Steps) -> ActionNames:
-        no_notes = Strings(np.zeros(0, np.uint8), np.zeros(steps.size + 1, np.int64))
-        notes = carried_notes(no_notes, steps, rows.columns.derived[_NAME_NOTE])
+        notes = carried_notes(no_notes(steps), steps, rows.columns.derived[_NAME_NOTE])
         noted = np.flatnonzero(np.diff(notes.offsets))
         starts, ends = notes.offsets[noted], notes.offsets[noted + 1]
         codes, kinds, texts = intern(

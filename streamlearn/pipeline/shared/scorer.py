@@ -8,7 +8,7 @@ from streamlearn.columnar.as_bytes import from_bytes, to_bytes
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.sharing import TRAINER
-from streamlearn.pipeline.derive import Additions, carried_notes
+from streamlearn.pipeline.derive import Additions, carried_notes, no_notes
 from streamlearn.pipeline.encode import EncodeStage
 from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.pipeline.read import Rows
@@ -208,11 +208,10 @@ class Scorer:
             is_known if steps.is_withheld is None else is_known & ~steps.is_withheld
         )
         made = {note.column: note.texts for note in notes}
-        no_notes = Strings(np.zeros(0, np.uint8), np.zeros(steps.size + 1, np.int64))
 
         def carried(name: str) -> Strings:
             column = rows.columns.derived[name]
-            return carried_notes(made.get(column, no_notes), steps, column)
+            return carried_notes(made.get(column, no_notes(steps)), steps, column)
 
         for stage in derive.stops_that_learn if known.size else ():
             partitions = _partitions_in(carried(partition_note(stage)))[known]
