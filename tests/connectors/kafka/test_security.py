@@ -106,8 +106,10 @@ def test_the_listed_permissions_are_enough(own_broker, tmp_path, client, is_shar
     stack.assert_exactly_once(200, range(3) if is_shared else (None,))
 
 
-def test_the_permissions_that_validate_prints_are_enough_for_shared_workers(own_broker, tmp_path):
-    stack, rows = Stack.shared(own_broker, tmp_path, 1), Stack.payments(900)
+def test_the_permissions_that_validate_prints_are_enough_for_shared_workers(
+    own_broker, tmp_path, client
+):
+    stack, rows = Stack.shared(own_broker, tmp_path, 1, client=client), Stack.payments(900)
     secure(stack, "SASL_SSL", username=LIMITED_USER, password=PASSWORD)
     stack.send(rows)
     allow(own_broker, "TOPIC", stack.input, "READ", "DESCRIBE")
