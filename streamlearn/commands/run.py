@@ -60,7 +60,7 @@ def execute(deployment: Deployment, options: RunOptions, statuses: Statuses) -> 
     check_targets(deployment)
     began = time.perf_counter()
     has_partitions = settings.scale != "single"
-    is_shared = has_partitions or settings.standby
+    is_shared = settings.runs_as_copies
     checkpoints = (
         Checkpoints.of(settings.state, is_shared, settings.standby) if settings.state else None
     )

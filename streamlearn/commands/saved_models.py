@@ -26,12 +26,16 @@ from streamlearn.state.saved import Checkpoint, opened
 log = logging.getLogger("streamlearn")
 
 
-def saved_checkpoints(deployment: Deployment) -> dict[int | None, Checkpoints]:
-    """With several workers, each partition's. None is empty."""
+def _root(deployment: Deployment) -> Checkpoints:
     settings = deployment.settings
     if settings.state is None:
         raise ConfigError("The config saves no model. Add `state: {path: state}`, and run it.")
-    root = Checkpoints.of(settings.state, settings.scale != "single" or settings.standby)
+    return Checkpoints.of(settings.state, settings.runs_as_copies)
+
+
+def saved_checkpoints(deployment: Deployment) -> dict[int | None, Checkpoints]:
+    """With several workers, each partition's. None is empty."""
+    root = _root(deployment)
     by_partition: dict[int | None, Checkpoints] = {None: root} if root.names() else {}
     by_partition.update(root.partitions().items())
     if not by_partition:
@@ -54,14 +58,8 @@ def saved_pipelines(deployment: Deployment) -> dict[int | None, Pipeline]:
     return pipelines
 
 
-def _shared_root(deployment: Deployment) -> Checkpoints:
-    saved_checkpoints(deployment)
-    assert deployment.settings.state
-    return Checkpoints.of(deployment.settings.state, is_shared=True)
-
-
 def _of_the_trainer(deployment: Deployment) -> Pipeline:
-    root = _shared_root(deployment)
+    root = _root(deployment)
     saved = shared.newest_of(root, TRAINER, deployment)
     trainer = Trainer(deployment, (), Sharing(Trainer.partitions_in(saved.pipeline)))
     compatibility.restore(saved, trainer, root.location)
@@ -71,8 +69,11 @@ def _of_the_trainer(deployment: Deployment) -> Pipeline:
 def saved_pipeline(deployment: Deployment, partition: int | None) -> Pipeline:
     """One that can predict."""
     if deployment.settings.scale == "shared" and partition is None:
-        root, pipeline = _shared_root(deployment), Pipeline(deployment, ("predictions",))
-        compatibility.restore(shared.whole_of(root, deployment), pipeline, root.location)
+        root, pipeline = _root(deployment), Pipeline(deployment, ("predictions",))
+        whole = shared.with_partitions(
+            shared.newest_of(root, TRAINER, deployment), root, deployment
+        )
+        compatibility.restore(whole, pipeline, root.location)
         return pipeline
     pipelines = saved_pipelines(deployment)
     if partition not in pipelines:

@@ -94,7 +94,7 @@ def connection_options(deployment: Deployment) -> JsonObject:
 def kafka_needs(deployment: Deployment) -> list[str]:
     """What several workers make in Kafka for themselves, and the permissions that they need."""
     settings, source = deployment.settings, deployment.sources()["source"][1]
-    if not isinstance(source, KafkaSource) or (settings.scale == "single" and not settings.standby):
+    if not isinstance(source, KafkaSource) or not settings.runs_as_copies:
         return []
     group, is_shared = source.group, settings.scale == "shared"
     journal = (settings.state and settings.state.journal) or f"{group}.journal"

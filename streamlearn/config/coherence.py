@@ -120,7 +120,7 @@ def of_delivery(settings: Settings, trials: Trials) -> Problems:
             yield LABEL_SOURCE, problem
     if getattr(source, "order", None) == "time" and settings.time is None:
         yield ("source", "order"), "needs a top-level `time` field to sort by."
-    if settings.scale != "single" or settings.standby:
+    if settings.runs_as_copies:
         yield from _of_workers(settings, source, sinks)
     elif settings.guarantee == "exactly_once" and (problem := why_not_exact(settings, trials)):
         yield ("guarantee",), f"exactly_once is out of reach, because {problem}."

@@ -331,6 +331,11 @@ class Settings(Section):
         return self.label.positive is not None or not self.task.is_supervised
 
     @property
+    def runs_as_copies(self) -> bool:
+        """Whether several processes may have this config, and so share its state."""
+        return self.scale != "single" or self.standby
+
+    @property
     def takes_posts(self) -> bool:
         return self.http is not None and self.http.ingest
 

@@ -1,12 +1,10 @@
 """The loop: read, process, write, commit, checkpoint."""
 
-import collections
 import contextlib
 import functools
 import logging
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from streamlearn.aliases import State
@@ -24,6 +22,7 @@ from streamlearn.pipeline.shared import SharedPartition, Trainer
 from streamlearn.pipeline.sizing import Sizing
 from streamlearn.runtime.backfilling import fill_new_transforms
 from streamlearn.runtime.checkpointer import Checkpointer, Outdated
+from streamlearn.runtime.following import Following
 from streamlearn.runtime.looking_ahead import look_ahead
 from streamlearn.runtime.merged_source import MergedSource
 from streamlearn.runtime.posted_records import PostedRecords
@@ -39,7 +38,6 @@ from streamlearn.values.event_times import EventTimes
 
 log = logging.getLogger("streamlearn")
 _RETRY_SECONDS = 1.0
-_IDLE_SECONDS = 0.05
 _ASKED_LATELY_SECONDS = 5.0
 _FIRST = 512
 _FEWEST = 128
@@ -95,8 +93,7 @@ def run_pipeline(
         except Outdated:
             log.info("There is a checkpoint that the journal does not lead to. Loading it.")
         except Disconnected as error:
-            is_one_of_several = partition is not None or settings.standby
-            has_started = status.read_at_start is not None or is_one_of_several
+            has_started = status.read_at_start is not None or settings.runs_as_copies
             if not has_started or checkpoints is None:
                 raise
             status.phase = f"disconnected: {error}"
@@ -144,8 +141,7 @@ class _Run:
         self._sinks = OpenSinks(deployment, source, status, context)
         # The journal is also what keeps the answers to posted records final.
         keeps_answers = context.takes_posts and deployment.guarantee == "exactly_once"
-        fences_others = context.partition is not None or settings.standby
-        transactional = bool(self._sinks.in_transaction) or fences_others or keeps_answers
+        transactional = bool(self._sinks.in_transaction) or settings.runs_as_copies or keeps_answers
         reads_times = settings.time or settings.reads_times or context.sharing
         self._context = replace(
             context,
@@ -177,21 +173,25 @@ class _Run:
         if self._posted_records:
             self._posted_records.pipeline = pipeline
 
+    def _table_feed(self, saved: State | None, keeps_sources: bool) -> TableFeed | None:
+        """For the present pipeline's tables, from where they stand in that state."""
+        if not (self._pipeline.deployment.tables and self._pipeline.reads_input):
+            return None
+        tables = TableFeed(self._pipeline, self._context, self._times, self._status.exclusive)
+        if saved:
+            tables.set_state(saved, keeps_sources)
+        return tables
+
     def _feed_the_tables(self, saved: State | None) -> None:
-        """Those of the present pipeline, from where they stand in that state."""
         self._close_tables()
         self._tables = self._saver.tables = None
-        if self._pipeline.deployment.tables and self._pipeline.reads_input:
-            tables = TableFeed(self._pipeline, self._context, self._times, self._status.exclusive)
+        is_replaying = self._pipeline.deployment is not self._deployment
+        if tables := self._table_feed(saved, keeps_sources=is_replaying):
             tables.is_journalled = self._source.stores_table_rows()
             # A sink in a transaction cannot be cut back, and nor can an answer to a post.
             tables.is_replayed = self._source.replays and (
                 self._context.transactional or self._context.takes_posts
             )
-            if saved:
-                tables.set_state(
-                    saved, keeps_sources=self._pipeline.deployment is not self._deployment
-                )
             self._tables = self._saver.tables = tables
 
     def _close_tables(self) -> None:
@@ -220,54 +220,17 @@ class _Run:
                 raise
 
     def _follow(self, elected: threading.Event) -> None:
-        """Replays what the elected copy commits, in silence, until this one is elected."""
         self._status.stand_by()
-        saver = self._saver
-        self._has_followed = saver.position is not None and not self._cannot_replay
-        with contextlib.ExitStack() as stack:
-            chunks: Iterator[Chunk] = self._while_idle()
-            if self._has_followed:
-                chunks = self._committed_elsewhere(stack)
-            looked = 0.0
-            while not (elected.is_set() or self._options.stopping.is_set()):
-                chunk = next(chunks)
-                # Table rows may follow from a checkpoint.
-                if time.monotonic() - looked > _RETRY_SECONDS or chunk.table_rows is not None:
-                    saver.follow()
-                    looked = time.monotonic()
-                if chunk.position is not None:
-                    self._replay_in_silence(chunk)
-            if self._tables:
-                self._saved_tables = self._tables.get_state()
+        following = Following(self._saver, self._context, elected)
+        self._has_followed = self._saver.position is not None and not self._cannot_replay
+        if self._has_followed:
+            assert isinstance(self._source.source, Followed)
+            tables = self._table_feed(self._saved_tables, keeps_sources=True)
+            self._saved_tables = following.replay(self._source.source, tables, self._posted_records)
+        else:
+            following.wait()
         if elected.is_set():
             log.info("This copy is elected, and takes over.")
-
-    def _while_idle(self) -> Iterator[Chunk]:
-        while True:
-            self._options.stopping.wait(_IDLE_SECONDS)
-            yield Chunk.of([])
-
-    def _committed_elsewhere(self, stack: contextlib.ExitStack) -> Iterator[Chunk]:
-        assert isinstance(self._source.source, Followed)
-        self._pipeline.open()
-        follower = stack.enter_context(contextlib.closing(self._source.source.follower()))
-        follower.open(self._context, self._saver.position)
-        if self._pipeline.deployment.tables:
-            self._tables = TableFeed(self._pipeline, self._context, self._times)
-            stack.callback(self._tables.close)
-            if self._saved_tables:
-                self._tables.set_state(self._saved_tables, keeps_sources=True)
-        return iter(lambda: follower.read(0, 0), None)
-
-    def _replay_in_silence(self, chunk: Chunk) -> None:
-        if self._tables:
-            self._tables.replay(chunk)
-            self._tables.take_dead_letters()
-        if chunk:
-            collections.deque((self._posted_records or self._pipeline).process(chunk), maxlen=0)
-        if self._posted_records:
-            self._posted_records.release(lambda: None, lambda replies: None)
-        self._saver.position = chunk.position
 
     def _loop(self, warnings: ConfigWarnings) -> None:
         batch = self._deployment.settings.batch

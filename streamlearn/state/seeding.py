@@ -66,21 +66,27 @@ def seed(pipeline: Pipeline, place: StatePlace) -> None:
 
 
 def _of_a_shared_deployment(root: Checkpoints, pipeline: Pipeline) -> Checkpoint:
-    """A partition goes on from its own, if there are as many as before. Keys then stay put."""
+    """With a multiple of the partitions, each finds all of its keys in one of the old ones."""
     deployment = pipeline.deployment
     saved = shared.newest_of(root, TRAINER, deployment)
     count = Trainer.partitions_in(saved.pipeline)
-    if isinstance(pipeline, Trainer):
-        return saved
-    if isinstance(pipeline, SharedPartition) and pipeline.sharing.partitions == count:
+    if not isinstance(pipeline, SharedPartition | Trainer):
+        log.warning(
+            "--from-state leaves behind the windows by key and the events that wait for labels, "
+            "which are spread over %d partitions. Only `scale: shared` can take them.",
+            count,
+        )
+        return shared.with_partitions(saved, root, deployment)
+    if pipeline.sharing.partitions % count:
+        raise ConfigError(
+            f"--from-state: the windows and the waiting events in {root.location} are spread over "
+            f"{count} partitions, and cannot be shared out among {pipeline.sharing.partitions}. "
+            f"Use a new group, and create its repartition topic with a multiple of {count} "
+            "partitions, and one more for the trainer."
+        )
+    if isinstance(pipeline, SharedPartition):
         assert pipeline.partition is not None
-        own = shared.newest_of(root, pipeline.partition, deployment).pipeline
+        own = shared.newest_of(root, pipeline.partition % count, deployment).pipeline
         saved.pipeline.take_from_partitions([own])
         saved.pipeline.derive, saved.pipeline.schedule = own.derive, own.schedule
-        return saved
-    log.warning(
-        "--from-state leaves behind the windows by key and the events that wait for labels: they "
-        "are spread over %d partitions.",
-        count,
-    )
-    return shared.whole_of(root, deployment)
+    return saved

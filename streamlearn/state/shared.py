@@ -24,9 +24,9 @@ def newest_of(root: Checkpoints, partition: int, deployment: Deployment) -> Chec
     return saved
 
 
-def whole_of(root: Checkpoints, deployment: Deployment) -> Checkpoint:
+def with_partitions(trainer: Checkpoint, root: Checkpoints, deployment: Deployment) -> Checkpoint:
     """The trainer's model, with every partition's windows. The waiting events are left out."""
-    whole = newest_of(root, TRAINER, deployment)
-    numbers = range(Trainer.partitions_in(whole.pipeline))
-    whole.pipeline.take_from_partitions([newest_of(root, n, deployment).pipeline for n in numbers])
-    return whole
+    numbers = range(Trainer.partitions_in(trainer.pipeline))
+    partitions = [newest_of(root, number, deployment).pipeline for number in numbers]
+    trainer.pipeline.take_from_partitions(partitions)
+    return trainer

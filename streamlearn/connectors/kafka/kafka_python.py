@@ -33,6 +33,7 @@ from streamlearn.connectors.kafka.messages import Message, Messages
 from streamlearn.connectors.kafka.record_codec import decode_headers, encode_headers, write_records
 
 _REQUEST_MS = REQUEST_SECONDS * 1000
+_MEMBER_POLL_MS = 500
 
 
 def _offsets(
@@ -348,7 +349,10 @@ class _KafkaPythonMember:
     def assignment(self) -> set[int]:
         # A join that ends between two polls starts again, so this thread does little but poll.
         self._consumer.pause(*self._consumer.assignment())
-        self._consumer.poll(500, 1)
+        self._consumer.poll(_MEMBER_POLL_MS, 1)
+        # kafka-python forgets a join that new metadata began, if the poll ends in the middle of it.
+        if (coordinator := self._consumer._coordinator).rejoining:
+            coordinator.request_rejoin()
         return {part.partition for part in self._consumer.assignment()}
 
     def close(self) -> None:

@@ -49,10 +49,7 @@ class Filter:
         verdict = self._where.evaluate(fields, len(chunk)).numbers()
         is_out = ~(np.abs(verdict) > 0)
         is_out[list(records.faults)] = False
-        if self._settings.label.join:
-            labels = Fields(records, np.arange(len(chunk)), dates, self._words)
-            is_out &= labels(self._settings.label.column).entries < 0
-            is_out &= True if chunk.is_label is None else ~chunk.is_label
+        is_out &= ~self._are_label_records(chunk, dates)
         faults = {}
         for name, field in fields.used.items():
             for row, fault in field.faults.items():
@@ -65,13 +62,19 @@ class Filter:
             chunk, records=replace(records, skipped=skipped, faults=records.faults | faults)
         )
 
+    def _are_label_records(self, chunk: Chunk, dates: DateFormats) -> Flags:
+        if not self._settings.label.join:
+            return np.zeros(len(chunk), np.bool_)
+        fields = Fields(chunk.records, np.arange(len(chunk)), dates, self._words)
+        has_label: Flags = fields(self._settings.label.column).entries >= 0
+        return has_label if chunk.is_label is None else has_label | chunk.is_label
+
     def _with_withdrawals(self, chunk: Chunk, withdraw: Expression, dates: DateFormats) -> Chunk:
         """They lose their labels, so that a word such as `reversed` becomes no class."""
         records = chunk.records
         label = self._settings.label.column
         fields = Fields(records, np.arange(len(chunk)), dates, self._words)
-        is_label: Flags = fields(label).entries >= 0
-        is_label = is_label if chunk.is_label is None else is_label | chunk.is_label
+        is_label = self._are_label_records(chunk, dates)
         is_withdrawal = is_label & (np.abs(withdraw.evaluate(fields, len(chunk)).numbers()) > 0)
         if not is_withdrawal.any():
             return chunk
@@ -85,16 +88,16 @@ class Filter:
             is_withdrawal=is_withdrawal,
         )
 
-    def note_fields(self, chunk: Chunk, read_before: int) -> None:
+    def note_fields(self, chunk: Chunk, dates: DateFormats, read_before: int) -> None:
         """Looks at the first so many events, wherever the chunks are cut."""
         if not self._unseen:
             return
         self._is_new_stream &= read_before == self._looked_at
         self._looked_at += len(chunk)
-        events = (
-            np.arange(len(chunk)) if chunk.is_label is None else np.flatnonzero(~chunk.is_label)
-        )
+        events = np.flatnonzero(~self._are_label_records(chunk, dates))
         events = events[: _ENOUGH_RECORDS - self._events_looked_at]
+        if not events.size:
+            return
         self._events_looked_at += len(events)
         records = chunk.records if len(events) == len(chunk) else chunk.records.take(events)
         self._seen |= {fold(name): name for name in records.fields}

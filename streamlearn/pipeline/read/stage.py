@@ -98,8 +98,8 @@ class ReadStage:
     def run(self, chunk: Chunk, counts: Counts) -> Iterator[Rows]:
         """Consecutive parts of the chunk. Use each before asking for the next."""
         chunk = self._actions.opened(chunk) if self._actions else chunk
-        self.filter.note_fields(chunk, counts.read)
         dates = self.reader.columns.dates
+        self.filter.note_fields(chunk, dates, counts.read)
         dates.note(chunk.records, self._needed_fields)
         for rows in self.reader.read(self.filter.apply(chunk, dates)):
             rows = self._actions.read(rows) if self._actions else rows
@@ -160,7 +160,8 @@ class ReadStage:
         """Raises ConfigError if an input that starts so lacks a field that the config reads."""
         read = 0
         for chunk in chunks:
-            self.filter.note_fields(self._actions.opened(chunk) if self._actions else chunk, read)
+            opened = self._actions.opened(chunk) if self._actions else chunk
+            self.filter.note_fields(opened, self.reader.columns.dates, read)
             read += len(chunk)
         self.filter.finish(read)
 

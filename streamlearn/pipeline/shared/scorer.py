@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Flags, Floats, Ints
+from streamlearn.columnar.arrays import Array, Flags, Floats
 from streamlearn.columnar.as_bytes import from_bytes, to_bytes
 from streamlearn.columnar.steps import Counts, Steps
 from streamlearn.columnar.strings import Strings
@@ -14,7 +14,7 @@ from streamlearn.pipeline.pipeline import Outputs, Pipeline
 from streamlearn.pipeline.read import Rows
 from streamlearn.pipeline.schedule import Notes, Packer
 from streamlearn.pipeline.score import Scores
-from streamlearn.pipeline.shared.columns import partition_note
+from streamlearn.pipeline.shared.columns import PLACE, partition_note
 from streamlearn.pipeline.shared.messages import (
     EXAMPLE,
     LIVE,
@@ -29,7 +29,6 @@ from streamlearn.pipeline.shared.sent_records import AT_ONCE, SentRecords
 
 _MOST_IN_A_SAMPLE = 1000
 _MOST_LABEL_TIMES = 10_000
-_EVERYWHERE = -1
 
 
 class ScorerState(msgspec.Struct):
@@ -214,10 +213,10 @@ class Scorer:
             return carried_notes(made.get(column, no_notes(steps)), steps, column)
 
         for stage in derive.stops_that_learn if known.size else ():
-            partitions = _partitions_in(carried(partition_note(stage)))[known]
+            places = _places_in(carried(partition_note(derive.stops[stage])))[known]
             by_name = {name: carried(name) for name in derive.note_names(stage)}
             for partition in range(self._partitions):
-                its = known[(partitions == partition) | (partitions == _EVERYWHERE)]
+                its = known[partition % places["among"] == places["partition"]]
                 if its.size:
                     texts = {name: each.take(its) for name, each in by_name.items()}
                     labels = KnownLabels(steps.labels[its], steps.times[its], texts)
@@ -237,8 +236,9 @@ class Scorer:
         self._unread = from_bytes(state.unread, list[SentRecords])
 
 
-def _partitions_in(notes: Strings) -> Ints:
-    """An event from the process that seeded this one has none, and every window has its key."""
-    partitions = np.full(len(notes), _EVERYWHERE)
-    partitions[np.diff(notes.offsets) > 0] = notes.data.view("<u2")
-    return partitions
+def _places_in(notes: Strings) -> Array:
+    """An event from the one process that seeded this deployment has none, and was in all."""
+    places = np.empty(len(notes), PLACE)
+    places[:] = 0, 1
+    places[np.diff(notes.offsets) > 0] = notes.data.view(PLACE)
+    return places

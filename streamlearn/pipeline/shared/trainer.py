@@ -69,7 +69,7 @@ class Trainer(Pipeline):
     ) -> None:
         super().__init__(deployment, {"metrics"} & set(wanted), TRAINER, parts)
         self.score.partition = None
-        self._sharing = sharing
+        self.sharing = sharing
         self._inbox = Inbox(1, sharing.partitions)
         self._outbox = Outbox(TRAINER)
         self._pace = TrainerPace()
@@ -93,7 +93,7 @@ class Trainer(Pipeline):
         preview = self._inbox.preview(unread)
         if preview.is_due or self._is_version_awaited() or self._finished() != self._announced_end:
             return Plan(0, self._pace.one_in(unread, preview.examples, self._inbox.watermark(0)))
-        return Plan(is_end=True) if self._sharing.is_reached_by(self._announced_end) else None
+        return Plan(is_end=True) if self.sharing.is_reached_by(self._announced_end) else None
 
     def process(
         self, chunk: Chunk, repeats: frozenset[int] = frozenset(), is_last: bool = False
@@ -202,7 +202,7 @@ class Trainer(Pipeline):
         self._announced_end = finished
         is_awaited = has_ended or self._is_version_awaited()
         version = self._next_version() if self._is_version_due(has_ended) else None
-        partitions = range(self._sharing.partitions)
+        partitions = range(self.sharing.partitions)
         for partition in partitions if version or has_ended else ():
             parcel = self._outbox.parcels[partition]
             parcel.version, parcel.finished = version, finished

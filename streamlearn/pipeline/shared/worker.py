@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject, State
-from streamlearn.columnar.arrays import Floats, Ints
+from streamlearn.columnar.arrays import Flags, Floats, Ints
 from streamlearn.columnar.as_bytes import from_bytes, to_bytes
 from streamlearn.columnar.blobs import Blobs
 from streamlearn.columnar.steps import Steps
@@ -26,7 +26,7 @@ from streamlearn.pipeline.pipeline import LearnedState, Outputs, Pipeline, Pipel
 from streamlearn.pipeline.read import ReadStage, ReadState, Rows
 from streamlearn.pipeline.recent_digests import digests_of
 from streamlearn.pipeline.schedule import Waiting
-from streamlearn.pipeline.shared.columns import declare_shared, partition_note
+from streamlearn.pipeline.shared.columns import PLACE, declare_shared, partition_note
 from streamlearn.pipeline.shared.messages import (
     LIVE,
     Inbox,
@@ -40,6 +40,7 @@ from streamlearn.pipeline.shared.messages import (
 from streamlearn.pipeline.shared.pace import InputPace
 from streamlearn.pipeline.shared.scorer import Scorer, ScorerState
 from streamlearn.pipeline.shared.sent_records import AT_ONCE, SentColumn, SentRecords, due_and_held
+from streamlearn.pipeline.shared.trainer import Trainer
 from streamlearn.toolkit.clock import DAY, Clock
 
 _LABEL_TIMES_SENT = 64
@@ -226,9 +227,11 @@ class SharedPartition(Pipeline):
         times = events.facts["time"].copy()
         steps = Steps.of_events(self.counts, np.arange(len(events)), times)
         if stage in self.derive.stops_that_learn:
-            here = np.full(len(events), self._number, "<u2").view(np.uint8)
-            note = Blobs.of(Strings(here, 2 * np.arange(len(events) + 1)))
-            events = events.with_more({}, {partition_note(stage): note})
+            here = np.empty(len(events), PLACE)
+            here[:] = self._number, self.sharing.partitions
+            offsets = PLACE.itemsize * np.arange(len(events) + 1)
+            note = Blobs.of(Strings(here.view(np.uint8), offsets))
+            events = events.with_more({}, {partition_note(self.derive.stops[stage]): note})
             if self.schedule.waits:
                 lateness = np.fmax(self._clocks[stage].advance(times).now - times, 0.0)
                 steps = msgspec.structs.replace(steps, lateness=lateness)
@@ -323,19 +326,22 @@ class SharedPartition(Pipeline):
         self._scorer.set_state(own.scorer)
 
     def take_over_waiting(self, state: PipelineState) -> None:
-        """Of one process's events, it keeps its share. Their labels go to every window."""
-        self.derive.forget_partitioned()
+        """It keeps its share of the events of one process, or of one of fewer partitions."""
         self.derive.leave_unfilled()
         if self.schedule.waits is None:
             return
         self.schedule.seed(state.schedule)
 
-        def scorers_of(waiting: Waiting) -> Ints:
-            by_count = waiting.counts % self.sharing.partitions
-            return self._scorers_of(waiting.ids) if self.schedule.join else by_count
+        before = 1 if state.shared is None else Trainer.partitions_in(state)
+        heirs = self.sharing.partitions // before
 
-        if state.shared is None:
-            self.schedule.waits.keep_only(lambda waiting: scorers_of(waiting) == self._number)
+        def is_kept(waiting: Waiting) -> Flags:
+            if self.schedule.join:
+                return np.equal(self._scorers_of(waiting.ids), self._number)
+            return np.equal(waiting.counts % heirs, self._number // before)
+
+        if heirs > 1:
+            self.schedule.waits.keep_only(is_kept)
 
     def take_back(self, learned: LearnedState) -> None:
         """Only its windows over labels. The model comes from the trainer."""

@@ -1,8 +1,11 @@
 """On a real broker: what the rest of the connector relies on from either client library."""
 
+import contextlib
+import functools
 from types import SimpleNamespace
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 from kafka import TopicPartition
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
@@ -15,7 +18,7 @@ from streamlearn.connectors.kafka.connection import Connection
 from streamlearn.connectors.kafka.libraries import client_for
 from streamlearn.contracts.errors import Disconnected
 from tests.connectors.kafka.stack import CLIENTS, Stack
-from tests.support import events
+from tests.support import events, wait_for
 
 
 @CLIENTS
@@ -30,6 +33,21 @@ def test_being_fenced_with_records_in_flight_is_a_disconnection(kafka, client):
     old.close()
     new.close()
     assert len(kafka.read(topic)) == 50
+
+
+@pytest.mark.parametrize("is_sticky", [False, True])
+def test_a_join_that_outlasts_a_poll_is_not_forgotten(kafka, monkeypatch, is_sticky):
+    monkeypatch.setattr(kafka_python, "_MEMBER_POLL_MS", 1)
+    topic, client = kafka.topic(), client_for(Connection.of(kafka.address, "kafka-python", None))
+
+    def has(count):
+        member._consumer._cluster.request_update()
+        return member.assignment() == set(range(count))
+
+    with contextlib.closing(client.member(topic, topic, 10, is_sticky)) as member:
+        for count in range(1, 5):
+            wait_for(functools.partial(has, count), 30, pause=0)
+            kafka.admin.create_partitions([NewPartitions(topic, count + 1)])[topic].result(30)
 
 
 def test_whole_batches_are_the_default(kafka, tmp_path, monkeypatch):

@@ -157,26 +157,49 @@ def test_one_process_seeds_it_and_the_commands_work_on_it(kafka, tmp_path):
     stack.send([row | {"y": "fraud"} for row in rows[3000:]])
     assert stack.run_to_end()["published"]["accuracy"] < 0.9
     assert "trainer-" in cli("rollback", stack.config, "--to", good["id"]).stdout
-    stack.run_to_end()
+    learned = stack.run_to_end()["learned"]
     assert cli("export", stack.config, "--to", tmp_path / "back.model").returncode == 0
     asked = [row | {"t": rows[3000]["t"]} for row in rows[3000:3050]]
     back = streamlearn.load(tmp_path / "back.model").predict(asked)
     assert [p["prediction"] for p in back] == [row["y"] for row in asked]
 
-    later = Stack.shared(kafka, tmp_path / "later", 2)
+    later = Stack.shared(kafka, tmp_path / "later", 4)
     more = Stack.payments(4100)[4000:]
     later.send(more)
     seeded = later.run_to_end(from_state=tmp_path / "state")
-    assert seeded["waiting"] > 590
-    first = min(later.published(), key=lambda p: p["id"])
-    assert first["fields"][name] == stack.alone(rows + more)[4000]["fields"][name]
+    assert seeded["waiting"] > 590 and seeded["learned"] + seeded["waiting"] == 4100
+    published = sorted(later.published(), key=lambda p: p["id"])
+    unbroken = stack.alone(rows + more)[4000:]
+    assert [p["fields"][name] for p in published] == [p["fields"][name] for p in unbroken]
+    with pytest.raises(ConfigError, match="a multiple of 2"):
+        Stack.shared(kafka, tmp_path / "odd", 3).run_to_end(from_state=tmp_path / "state")
     single = run(more, **own, learners=["linear"], from_state=tmp_path / "state")
-    assert single.predictions[0]["learned"] == seeded["learned"] - 100 > 2000
+    assert single.predictions[0]["learned"] == learned > 2000
 
     stack.settings["transforms"].pop()
     with pytest.raises(ConfigError, match="transforms was"):
         stack.run_to_end()
     assert stack.run_to_end(fresh=True)["predicted"] == 2000
+
+
+def test_waiting_events_get_their_labels_among_twice_the_partitions(kafka, tmp_path):
+    rows = [row | {"y": "ok"} for row in Stack.payments(700)]
+    events = [{key: value for key, value in row.items() if key != "y"} for row in rows]
+    label = {"column": "y", "positive": "fraud", "classes": ["ok", "fraud"], "join": {"wait": "1h"}}
+    window = {"type": "window", "key": "shop", "of": "label", "over": "2h", "stats": "count"}
+    settings = {"label": label, "transforms": [window], "features": {}}
+    before = Stack.shared(kafka, tmp_path / "before", 2, **settings)
+    before.send(events[:600])
+    assert before.run_to_end()["waiting"] == 600
+    after = Stack.shared(kafka, tmp_path / "after", 4, **settings)
+    after.send([{"id": row["id"], "t": rows[600]["t"], "y": "ok"} for row in rows[:600]])
+    summary = after.run_to_end(from_state=tmp_path / "before/state")
+    assert (summary["join"]["matched"], summary["waiting"]) == (600, 0)
+    after.send(events[601:])
+    after.run_to_end()
+    shops = [row["shop"] for row in rows[:600]]
+    counts = {p["id"]: p["fields"]["shop_label_count_2h"] for p in after.published()}
+    assert counts == {row["id"]: shops.count(row["shop"]) for row in rows[601:]}
 
 
 def test_a_trainer_that_is_behind_samples_the_common_class(kafka, tmp_path, monkeypatch, caplog):

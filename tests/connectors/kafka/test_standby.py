@@ -8,6 +8,7 @@ import httpx
 from tests.broker.server import free_port
 from tests.connectors.kafka.stack import CLIENTS, Stack
 from tests.support import cli, events, wait_for
+from tests.tables.test_on_kafka import produce, sizes, with_shops
 
 
 def copy_of(stack, start, *options):
@@ -16,6 +17,7 @@ def copy_of(stack, start, *options):
     process = start("run", stack.config, "--set", f"http.port={port}", *options)
     wait_for(lambda: "Dashboard" in process.log())
     process.get = lambda path: httpx.get(f"http://127.0.0.1:{port}/{path}")
+    process.post = lambda record: httpx.post(f"http://127.0.0.1:{port}/events", json=record)
     process.reason = lambda: process.get("ready").json()["reason"]
     wait_for(lambda: (process.reason() or "standby").startswith("standby"))
     return process
@@ -76,3 +78,27 @@ def test_a_standby_follows_a_rollback_and_brings_its_own_config(kafka, tmp_path,
     assert sum(right[1960:2000]) < 15 and sum(right[2000:2040]) > 33
     assert ["explain" in own for own in published] == [False] * 2000 + [True] * 400
     assert "Rolled back" not in new.log()
+
+
+def test_a_standby_keeps_up_with_tables_and_posted_records(kafka, tmp_path, start):
+    stack, topic = with_shops(kafka, tmp_path)
+    stack.settings |= {"standby": True, "http": {"ingest": True}}
+    stack.settings["source"]["session_timeout"] = "3s"
+    stack.settings["state"]["every"] = "1h"
+    first = copy_of(stack, start)
+    wait_for(lambda: first.reason() is None)
+    second = copy_of(stack, start)
+    for number, size in enumerate((1.5, 20)):
+        produce(kafka, topic, [("a", {"name": "a", "size": size})])
+        stack.send([{"id": number, "shop": "a", "y": number}])
+        stack.wait_for_output(number + 1)
+    posted = {"id": 2, "shop": "a", "y": 1}
+    answer = first.post(posted).json()
+    assert second.post(posted).status_code == 503
+    first.kill()
+    wait_for(lambda: second.reason() is None)
+    assert second.post(posted).json() == answer
+    stack.send([{"id": 3, "shop": "a", "y": 0}])
+    stack.wait_for_output(4)
+    assert sizes(stack) == [1.5, 20, 20, 20]
+    assert [p["learned"] for p in stack.published()] == [0, 1, 2, 3]
