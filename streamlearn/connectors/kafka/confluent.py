@@ -5,8 +5,8 @@ import logging
 import struct
 import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import confluent_kafka as kafka
 from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
@@ -31,7 +31,11 @@ _ELECTING = (
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.NOT_COORDINATOR,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
 )
+Asked = TypeVar("Asked")
+Answer = TypeVar("Answer")
 
 
 def _security_options(security: Security) -> JsonObject:
@@ -221,7 +225,7 @@ class _ConfluentConsumer:
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         query = self._consumer.get_watermark_offsets
         return {
-            partition: query(TopicPartition(*partition), REQUEST_SECONDS)
+            partition: _once_elected(query, TopicPartition(*partition), REQUEST_SECONDS)
             for partition in partitions
         }
 
@@ -233,16 +237,7 @@ class _ConfluentConsumer:
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, str]]:
         parts = [TopicPartition(*partition) for partition in partitions]
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while True:
-            try:
-                committed = self._consumer.committed(parts, 3 * REQUEST_SECONDS)
-                break
-            except KafkaException as error:
-                # A new cluster is still electing the group's coordinator.
-                if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+        committed = _once_elected(self._consumer.committed, parts, 3 * REQUEST_SECONDS)
         return {(p.topic, p.partition): (p.offset, _note_of(p)) for p in committed if p.offset >= 0}
 
     def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
@@ -302,6 +297,20 @@ class _ConfluentConsumer:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+def _once_elected(
+    request: Callable[[Asked, float], Answer], asked: Asked, seconds: float
+) -> Answer:
+    """A new group may have no coordinator yet, and a new topic no leader."""
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while True:
+        try:
+            return request(asked, seconds)
+        except KafkaException as error:
+            if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 class _ConfluentProducer:
