@@ -29,6 +29,7 @@ from tests.support import wait_for
 from tests.transforms import handbook
 
 _PARTITIONS = 8
+_CORES = 2
 _LOWEST_PRECISION = 0.61
 _MOST_CPU = 3
 _SIDE_BY_SIDE = 10
@@ -103,31 +104,39 @@ def _side_by_side(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
+def _seconds_by_role(config: Row) -> dict[str, float]:
+    command = [sys.executable, str(PEERS / "timed_roles.py"), "run", _file_of(config)]
+    printed = subprocess.run(command, capture_output=True, check=True).stdout
+    seconds: dict[str, float] = json.loads(printed)
+    whole = seconds.pop("all")
+    rest = {"Kafka's clients, and parsing and packing messages": whole - sum(seconds.values())}
+    return dict(sorted(seconds.items())) | rest | {"the sum": whole}
+
+
 def roles(folder: Path) -> None:
-    """On the cards' first two weeks, at ten times their rate."""
+    """On the cards' first two weeks, at ten times their rate. Fewer partitions get larger batches."""
     warm_up()
-    seconds = {}
     with cluster_in(folder) as cluster:
         inputs = _inputs(folder)
         end = str(pd.Timestamp(inputs[0][0]["time"]) + pd.Timedelta(days=14))
         inputs = [_side_by_side([row for row in rows if row["time"] < end]) for rows in inputs]
         topics = [_topic_of(cluster, rows, _PARTITIONS) for rows in inputs]
-        for scale in ("single", "shared"):
-            config = _file_of(_job(folder, cluster, topics, scale=scale))
-            printed = subprocess.check_output([sys.executable, PEERS / "timed_roles.py", config])
-            seconds[scale] = json.loads(printed)
-    single, shared = seconds["single"]["all"], seconds["shared"].pop("all")
-    rest = {"Kafka's clients, and packing messages": shared - sum(seconds["shared"].values())}
-    costs = seconds["shared"] | rest | {"all roles": shared, "a single process": single}
-    show(
-        (f"{len(inputs[0]):,} payments", "CPU microseconds an event", "Single process = 1"),
-        (
-            (role, f"{1e6 * cost / len(inputs[0]):.1f}", f"{cost / single:.2f}")
-            for role, cost in costs.items()
-        ),
-    )
-    if shared > _MOST_CPU * single:
-        sys.exit(f"The roles take over {_MOST_CPU} times a single process's CPU.")
+        single = _seconds_by_role(_job(folder, cluster, topics))["the sum"]
+        shared = {}
+        for partitions in (_CORES, _PARTITIONS):
+            config = _job(folder, cluster, topics, scale="shared")
+            cluster.topic(partitions + 1, f"{config['source']['group']}.repartition")
+            shared[f"{partitions} partitions"] = _seconds_by_role(config)
+    each = list(shared.values())
+    microseconds = 1e6 / len(inputs[0])
+    rows = [[role, *(f"{own[role] * microseconds:.1f}" for own in each)] for role in each[0]]
+    rows.append(["a single process", *[f"{single * microseconds:.1f}"] * len(each)])
+    rows.append(["the sum, single = 1", *(f"{own['the sum'] / single:.2f}" for own in each)])
+    show((f"CPU microseconds an event, of {len(inputs[0]):,}", *shared), rows)
+    if each[0]["the sum"] > _MOST_CPU * single:
+        sys.exit(
+            f"With a partition a core, the roles take over {_MOST_CPU} times one process's CPU."
+        )
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
-"""Runs a config, and prints the CPU seconds that each role of `scale: shared` took."""
+"""Runs the command, and prints the CPU seconds that each role of `scale: shared` took."""
 
 import collections
+import contextlib
 import inspect
 import json
 import sys
@@ -8,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import streamlearn
+from streamlearn import cli
 from streamlearn.pipeline.shared import SharedPartition, Trainer
 from streamlearn.pipeline.shared.scorer import Scorer
 
@@ -36,5 +37,6 @@ def timed(role: str, method: Callable[..., Any]) -> Callable[..., Any]:
 for role, methods in ROLES.items():
     for owner, name in methods:
         setattr(owner, name, timed(role, getattr(owner, name)))
-streamlearn.run(sys.argv[1])
+with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
+    cli.main()
 print(json.dumps(seconds | {"all": time.process_time()}))
