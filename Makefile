@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# MkDocs will not build inside the folder that it reads, which is this one.
+SITE ?= $(or $(TMPDIR),/tmp)/streamlearn-site
 # Bytecode is written on first import, which is quicker than pip compiling every module.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test soak lint docs bench
+.PHONY: demo test soak lint docs site bench
 
 demo: .venv/installed
 	$(BIN)/streamlearn run configs/quickstart.yaml --report out/report.html
@@ -25,6 +27,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/python -m docs.generate
+
+site: .venv/installed-dev
+	$(BIN)/mkdocs build --config-file docs/mkdocs.yml --site-dir $(SITE)
 
 # Quix Streams pins other versions of our dependencies, so it gets an environment of its own.
 bench: .venv/installed-dev

@@ -114,7 +114,7 @@ def _seconds_by_role(config: Row) -> dict[str, float]:
 
 
 def roles(folder: Path) -> None:
-    """On the cards' first two weeks, at ten times their rate. Fewer partitions get larger batches."""
+    """On the cards' first two weeks at ten times their rate. Few partitions get large batches."""
     warm_up()
     with cluster_in(folder) as cluster:
         inputs = _inputs(folder)

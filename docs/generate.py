@@ -1,7 +1,8 @@
 """Writes config.md and commands.md from the options themselves: `make docs`."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from streamlearn.config.loader import registry_of
 from streamlearn.config.settings import LearnerOptions, PredictionOptions, Settings
 
 _NOTICE = "<!-- Written by `make docs`. Change the source's descriptions, not this file. -->"
+_SHARED_BY_KAFKA = ("security", "registry")
+_FEWEST_COMMANDS_SHARING = 3
+_COMMAND_HEADINGS = ["Option", "Default", "Meaning"]
 _CONFIG_RULES = """\
 A config is one YAML file. `streamlearn init DATA --label COLUMN` writes a first one,
 `streamlearn validate CONFIG` lists every mistake in it, and `streamlearn schema` prints a JSON
@@ -31,7 +35,7 @@ done or cleanly stopped, 1 for a failure while running or a finished run that re
 of its records, and 2 for a wrong command or config."""
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> str:
+def _table(headings: list[str], rows: Sequence[Sequence[str]]) -> str:
     lines = (headings, ["---"] * len(headings), *rows)
     return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in lines)
 
@@ -42,6 +46,8 @@ def _option_rows(options: Schema, required: Collection[str], prefix: str) -> Ite
         shown = "" if default in (None, {}, []) else f"`{json.dumps(default).strip(chr(34))}`"
         shown = "required" if name in required else shown
         yield [f"`{prefix}{name}`", type_name(option), shown, option["description"]]
+        if f"{prefix}{name}" in _SHARED_BY_KAFKA:
+            continue
         inners = [("", inner) for inner in (option, *option.get("anyOf", ()))]
         inners += [("[]", option.get("items")), (".NAME", option.get("additionalProperties"))]
         for step, inner in inners:
@@ -53,6 +59,12 @@ def _options(options: Schema, required: Collection[str] = ()) -> str:
     return _table(["Key", "Type", "Default", "Meaning"], list(_option_rows(options, required, "")))
 
 
+def _section(name: str, option: Schema) -> str:
+    [inner] = [each for each in (option, *option.get("anyOf", ())) if "properties" in each]
+    table = _options(inner["properties"], inner.get("required", ()))
+    return f"## `{name}` of a Kafka source or sink\n\n{table}"
+
+
 def _config_page() -> Iterator[str]:
     yield from ("# Config reference", _NOTICE, _CONFIG_RULES)
     for heading, model in (
@@ -62,7 +74,7 @@ def _config_page() -> Iterator[str]:
     ):
         schema = section_schema(model)
         yield from (f"## {heading}", _options(schema["properties"], schema.get("required", ())))
-    formats = []
+    formats, shared = [], []
     for entry in entries(registry_of(None)):
         if entry.kind == "format":
             formats.append([f"`{entry.name}`", entry.summary])
@@ -71,27 +83,38 @@ def _config_page() -> Iterator[str]:
         variant += " (the default)" * bool(entry.variant and entry.is_default_variant)
         yield f"## {entry.kind.capitalize()} `{entry.name}`{variant}"
         yield from (entry.summary, _options(entry.options, entry.required))
+        if (entry.kind, entry.name) == ("source", "kafka"):
+            shared = [_section(name, entry.options[name]) for name in _SHARED_BY_KAFKA]
+    yield from shared
     yield from ("## Formats", _table(["Name", "Holds"], formats))
 
 
 def _commands_page() -> Iterator[str]:
     yield from ("# Commands", _NOTICE, _COMMAND_RULES)
     group: Any = typer.main.get_command(app)
+    rows = {name: _command_rows(command) for name, command in group.commands.items()}
+    counts = Counter(row for own in rows.values() for row in own)
+    common = [row for row, count in counts.items() if count >= _FEWEST_COMMANDS_SHARING]
     for name, command in group.commands.items():
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         yield "## " + " ".join([name, *(p.metavar or p.name.upper() for p in arguments)])
-        yield command.help
-        rows = [
-            [
-                ", ".join(f"`{flag}`" for flag in (*p.opts, *p.secondary_opts)),
-                "required" if p.required else _shown_default(p.default),
-                p.help,
-            ]
-            for p in command.params
-            if p not in arguments
-        ]
-        if rows:
-            yield _table(["Option", "Default", "Meaning"], rows)
+        also = ", ".join(row[0] for row in rows[name] if row in common)
+        yield command.help + f" It takes {also}." * bool(also)
+        if own := [row for row in rows[name] if row not in common]:
+            yield _table(_COMMAND_HEADINGS, own)
+    yield from ("## Options of several commands", _table(_COMMAND_HEADINGS, common))
+
+
+def _command_rows(command: Any) -> list[tuple[str, str, str]]:
+    return [
+        (
+            ", ".join(f"`{flag}`" for flag in (*p.opts, *p.secondary_opts)),
+            "required" if p.required else _shown_default(p.default),
+            p.help,
+        )
+        for p in command.params
+        if p.param_type_name != "argument"
+    ]
 
 
 def _shown_default(value: object) -> str:

@@ -73,7 +73,7 @@ if TYPE_CHECKING:
     from streamlearn.toolkit.clock import Clock as Clock
     from streamlearn.toolkit.scaler import Scaler as Scaler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "aliases": ["State", "X", "Y"],

@@ -8,6 +8,7 @@ import sys
 from tests.broker.services import SchemaRegistry
 from tests.connectors.kafka.serializers import serialized
 from tests.connectors.kafka.topics import raw_output, send, stack_of
+from tests.docs import tutorial
 from tests.support import ROOT, events, file_sinks, read_jsonl, write_config, write_csv
 
 
@@ -61,7 +62,7 @@ def as_an_image(*folders):
     return ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
 
 
-def test_a_wheel_from_a_git_url_runs_files_a_new_plugin_and_kafka_as_an_image(kafka, tmp_path):
+def test_a_wheel_from_a_git_url_runs_the_tutorial_a_plugin_and_kafka_as_an_image(kafka, tmp_path):
     """One test, since each new environment must install everything again."""
     shell(tmp_path, sys.executable, "-m", "venv", "env")
     pip, command, pytest = (tmp_path / "env/bin" / n for n in ("pip", "streamlearn", "pytest"))
@@ -72,6 +73,10 @@ def test_a_wheel_from_a_git_url_runs_files_a_new_plugin_and_kafka_as_an_image(ka
     assert any(tmp_path.glob("env/lib/*/site-packages/streamlearn/py.typed"))
     image, extras, last_step = dockerfile()
     image["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
+    (reader := tmp_path / "tutorial").mkdir()
+    assert "% done" in tutorial.follow(reader, command.parent, kafka.address, **image)
+    needed = kernels_compiled_in(tmp_path / "kernels")
+    assert not [name for name in needed if name.startswith(("balanced_kernels.", "avro_"))]
     shell(tmp_path, command, *last_step, **image)
     assert kernels_in_the_source() - kernels_compiled_in(tmp_path / "kernels") == set()
 

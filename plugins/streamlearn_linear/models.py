@@ -163,7 +163,7 @@ def _describe(weights: Weights, classes: Sequence[Hashable], top: int) -> Descri
             Finding(names[row], sides[column if len(sides) > 2 else mean > 0], abs(mean))
         )
     pairs = f" and {weights.pair_count:,} pairs" if weights.pair_count else ""
-    return Description(f"{count:,} features{pairs}", findings)
+    return Description(f"{count:,} feature{'s' * (count != 1)}{pairs}", findings)
 
 
 def _centred(names: Sequence[str], table: Array) -> Array:

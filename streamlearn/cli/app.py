@@ -287,9 +287,9 @@ def schema(config: WithPlugins = None) -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile the fast paths now, so that no run has to. For building images."""
-    from streamlearn.commands.compile import warm_up
+    from streamlearn.cli.terminal_run import compile_in_terminal
 
-    warm_up()
+    compile_in_terminal()
 
 
 @app.command("new-plugin")

@@ -1,14 +1,14 @@
 """A run in a terminal: signals, progress and the closing figures."""
 
-import contextlib
 import json
 import logging
 import signal
 import sys
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 
+from streamlearn.cli.progress import showing_progress
+from streamlearn.commands.compile import WarmUp, on_both_cores
 from streamlearn.commands.run import execute, seed_place
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.own_files import check_targets
@@ -36,9 +36,13 @@ def run_in_terminal(
     outputs = [factory.options.get("path") for factory in deployment.sinks.values()]
     uses_stdout = "-" in (*outputs, str(summary_path))
     check_targets(deployment, summary_path, report_path, config=config_path)
-    _stop_on_signals(options.stopping)
-    shows_progress = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
-    with _progress(statuses) if shows_progress else contextlib.nullcontext():
+    has_bar = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
+    warm_up = WarmUp.of(deployment)
+    with on_both_cores(warm_up) as compilation, showing_progress(statuses, compilation, has_bar):
+        if deployment.settings.takes_posts:
+            # The first request would time out if it had to compile.
+            warm_up.backwards().run()
+        _stop_on_signals(options.stopping)
         summary = execute(deployment, options, statuses)
     if summary_path:
         _write(summary_path, json.dumps(summary, indent=2) + "\n")
@@ -59,6 +63,13 @@ def run_in_terminal(
     if report_path:
         log.info("The report is in %s", report_path)
     _fail_if_many_were_rejected(statuses)
+
+
+def compile_in_terminal() -> None:
+    warm_up, has_bar = WarmUp.of_everything(), sys.stderr.isatty()
+    with on_both_cores(warm_up) as compilation, showing_progress(Statuses(), compilation, has_bar):
+        warm_up.backwards().run()
+    log.info("The fast paths are compiled.")
 
 
 def _fail_if_many_were_rejected(statuses: Statuses) -> None:
@@ -96,34 +107,3 @@ def _stop_on_signals(stopping: threading.Event) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-
-
-@contextlib.contextmanager
-def _progress(statuses: Statuses) -> Iterator[None]:
-    from rich import progress
-    from rich.console import Console
-
-    columns = progress.SpinnerColumn(), progress.BarColumn(), progress.TaskProgressColumn()
-    details = progress.TextColumn("{task.description}", markup=False), progress.TimeElapsedColumn()
-    bar = progress.Progress(
-        *columns, *details, console=Console(stderr=True), transient=True, redirect_stdout=False
-    )
-    task = bar.add_task("starting", total=None)
-    done = threading.Event()
-
-    def refresh() -> None:
-        while not done.wait(0.1):
-            running = list(statuses.values())
-            read = sum(
-                s.pipeline.counts.read for s in running if s.pipeline and s.pipeline.reads_input
-            )
-            share = running[0].source.progress() if running and running[0].source else None
-            total = None if share is None else 1
-            bar.update(task, description=f"{read:,} records", completed=share or 0, total=total)
-
-    with bar:
-        threading.Thread(target=refresh, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()

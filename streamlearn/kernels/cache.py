@@ -1,20 +1,26 @@
-"""Loads compiled kernels from disk, and says so when they have to be compiled instead."""
+"""Keeps compiled kernels on disk, where processes that start together share the compiling."""
 
+import contextlib
 import functools
 import glob
 import hashlib
+import itertools
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import caching, event
+from numba.core import caching
 from numba.core.compiler import CompileResult, compile_result
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import _nrt_python
 
+from streamlearn.kernels import compiling
+
 log = logging.getLogger("streamlearn")
+# No kernel takes so long, so the process that has claimed it has failed or is frozen.
+_LONGEST_CLAIM_SECONDS = 60
 _quick_packages = {"streamlearn"}
 
 
@@ -146,6 +152,14 @@ class _Index(caching.IndexDataCacheFile):  # type: ignore[misc]
         except (AttributeError, ImportError):
             return {}
 
+    def save(self, key: object, compiled: object) -> None:
+        """numba writes the index first, which until the code follows names a stale file."""
+        names: Any = self._load_index()
+        unused = (n for n in map(self._data_name, itertools.count(1)) if n not in names.values())
+        name = names.get(key) or next(unused)
+        self._save_data(name, compiled)
+        self._save_index(names | {key: name})
+
 
 class _FunctionCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _KernelStorage
@@ -156,6 +170,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
+        self._claim = contextlib.ExitStack()
         # Now, so that it is of the source that was imported.
         _digest_of(function.__code__.co_filename)
 
@@ -169,12 +184,37 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return cache
 
     def save_overload(self, signature: object, compiled: object) -> None:
-        try:
-            self._on_disk.save_overload(signature, compiled)
-        except OSError:
-            _say_that_nothing_is_saved()
+        with self._claim:
+            try:
+                self._on_disk.save_overload(signature, compiled)
+            except OSError:
+                _say_that_nothing_is_saved()
+        compiling.note_end()
 
     def load_overload(self, signature: object, context: object) -> object:
+        """None makes numba compile it. Another process that needs it then waits for this one."""
+        if compiled := self._load(signature, context):
+            return compiled
+        self._claim.close()
+        can_be_saved = self._take_the_claim()
+        if compiled := self._load(signature, context):
+            self._claim.close()
+            return compiled
+        compiling.note_start(self._function.__module__, can_be_saved)
+        return None
+
+    def _take_the_claim(self) -> bool:
+        import filelock
+
+        path = Path(self._on_disk.cache_path, f"{self._on_disk._impl.filename_base}.lock")
+        try:
+            lock = filelock.FileLock(path, _LONGEST_CLAIM_SECONDS, thread_local=False)
+            self._claim.enter_context(lock.acquire())
+        except OSError:
+            return False
+        return True
+
+    def _load(self, signature: object, context: object) -> object:
         if not Path(self._on_disk.cache_path).is_dir():
             return None
         if self._function.__module__.partition(".")[0] not in _quick_packages:
@@ -182,18 +222,3 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         _link_the_allocator()
         with self._on_disk._guard_against_spurious_io_errors():
             return self._on_disk._load_overload(signature, context)
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    is_given = False
-
-    def on_start(self, _: object) -> None:
-        if not self.is_given:
-            self.is_given = True
-            log.info("Compiling the fast paths for this machine. Later runs reuse the result.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())

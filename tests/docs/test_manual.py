@@ -124,7 +124,7 @@ def test_the_history_page(checkout):
 
 def test_the_fraud_deployment(kafka, checkout):
     kafka.topic(3, "payment-scores")
-    assert "expired" in follow("docs/late-labels.md", checkout, BROKERS=kafka.address)
+    assert "expired" in follow("docs/joins.md", checkout, BROKERS=kafka.address)
     history = (checkout / "configs/fraud/data/history.csv").read_text().splitlines()
     assert 0.002 < sum(line.endswith(",fraud") for line in history) / len(history) < 0.004
     frauds = {chargeback["payment"] for chargeback in kafka.values("chargebacks")}

@@ -99,7 +99,7 @@ def accuracy(predictions):
 
 def test_the_runbook(tmp_path):
     """Runs the commands of the operations page, in their order."""
-    page = (ROOT / "docs/operations.md").read_text().partition("## After bad labels")[2]
+    page = (ROOT / "docs/recovery.md").read_text().partition("## After bad labels")[2]
     commands = re.findall(
         r"^streamlearn (.*?)(?: +#.*)?$", page.partition("\n## ")[0], re.MULTILINE
     )
