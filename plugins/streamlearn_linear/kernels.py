@@ -386,17 +386,21 @@ def _cross(rows: LinearRows, event: int, action: int, scratch: RowScratch, count
 
 @lean_kernel
 def _estimate(
-    rows: LinearRows, event: int, action: int, model: LinearModel, room: int, score: float
+    rows: LinearRows, event: int, action: int, model: LinearModel, digests: Array, score: float
 ) -> float:
-    """Adds an action's own part to its event's score, and that of up to `room` of their pairs."""
+    """Adds an action's own part to its event's score, and that of their pairs.
+
+    `digests` is the room that is left for pairs, and starts with those of the event's features.
+    """
+    room = len(digests)
+    values = rows.values[rows.indptr[event] : rows.indptr[event + 1]]
     for other_cell in range(np.uint64(rows.indptr[action]), np.uint64(rows.indptr[action + 1])):
         feature = rows.features[np.uint32(rows.indices[other_cell])]
         weight = model.weights[0, np.uint32(feature["row"]), MEAN]
-        first = rows.indptr[event]
-        count = min(rows.indptr[event + 1] - first, room)
-        for cell in range(np.uint64(first), np.uint64(first + count)):
-            digest = rows.features[np.uint32(rows.indices[cell])]["digest"] * feature["digest"]
-            weight += model.pairs[np.uint64(_place(model, digest, 0)), MEAN] * rows.values[cell]
+        count = min(len(values), room)
+        for cell in range(np.uint64(count)):
+            place = np.uint64(_place(model, digests[cell] * feature["digest"], 0))
+            weight += model.pairs[place, MEAN] * values[cell]
         room -= count
         score += weight * rows.values[other_cell]
     return score
@@ -421,10 +425,13 @@ def regress_actions(
         _score(rows, event, model, scratch, own_pairs, 0)
         score = scratch.scores[0] if model.running[0]["rows"] else np.nan
         estimates[event] = np.nan
+        digests = scratch.digests[own_pairs:]
+        features = rows.indices[rows.indptr[event] : rows.indptr[event + 1]]
+        for cell, feature in enumerate(features[: len(digests)]):
+            digests[cell] = rows.features[np.uint32(feature)]["digest"]
         for row in range(event + 1, actions.starts[step + 1]):
-            room = MOST_PAIRS - own_pairs
             estimates[row] = (
-                _estimate(rows, event, row, model, room, score) if rows.predict[row] else np.nan
+                _estimate(rows, event, row, model, digests, score) if rows.predict[row] else np.nan
             )
         action = choose(actions, step, estimates, rows.targets)
         drawn = actions.drawn[step]

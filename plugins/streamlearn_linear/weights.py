@@ -1,8 +1,11 @@
 """A linear model's weights, and the way a batch reaches them."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
+import mmap
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -67,7 +70,7 @@ class Weights:
         self._scaler = Scaler()
         self._model = kernels.LinearModel(
             np.zeros((1, _FIRST_ROW, 2)),
-            np.zeros((1 << bits if interactions else 1, 2)),
+            _no_pairs(bits if interactions else 0),
             np.zeros(1, kernels.RUNNING),
             is_regression,
             priors.bias,
@@ -127,7 +130,7 @@ class Weights:
         self._has_actions = True
         self._bound = None
         self._priors = priors
-        pairs = self._model.pairs if len(self._model.pairs) > 1 else np.zeros((1 << bits, 2))
+        pairs = self._model.pairs if len(self._model.pairs) > 1 else _no_pairs(bits)
         self._model = self._model._replace(
             pairs=pairs, pair_prior=priors.pair, drift=priors.drift, pair_drift=priors.drift
         )
@@ -236,7 +239,7 @@ class Weights:
         self._index = FeatureIndex(state["features"])
         self._scaler.set_state(state["scaler"])
         is_used = len(state["pairs"]["places"]) or len(self._model.pairs) > 1
-        pairs = np.zeros((1 << bits if is_used else 1, 2))
+        pairs = _no_pairs(bits if is_used else 0)
         pairs[state["pairs"]["places"]] = state["pairs"]["weights"]
         self._model = self._model._replace(
             weights=state["weights"].copy(), pairs=pairs, running=state["running"].copy()
@@ -259,3 +262,13 @@ def _digest(name: str) -> int:
     """Odd, so that the product of two is as good a digest."""
     digest = hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True) | 1
+
+
+def _no_pairs(bits: int) -> Array:
+    """Pairs lie all over the table, so on small pages each look-up would wait for its page."""
+    if sys.platform != "linux" or not bits:
+        return np.zeros((1 << bits, 2))
+    memory = mmap.mmap(-1, 16 << bits, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory).reshape(-1, 2)

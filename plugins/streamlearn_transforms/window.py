@@ -354,7 +354,8 @@ def _condition(text: str | None) -> Expression | None:
 
 
 def _digests(key: Iterable[Series], size: int) -> Array:
-    digests = np.zeros((size, 2), np.int64) + 1
+    digests = np.empty((size, 2), np.int64)
+    digests[...] = 1
     for part in key:
         mix_into(digests, part.digests())
     return digests

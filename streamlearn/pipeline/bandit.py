@@ -1,6 +1,7 @@
 """A bandit's stages, from the offer of its actions to its output."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +19,7 @@ from streamlearn.pipeline.offer import Offers, OfferStage
 from streamlearn.pipeline.output import Addressed, BanditOutputStage
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.score import BanditScoreStage, Scores
+from streamlearn.pipeline.two_cores import both
 
 _MOST_ROWS = 1 << 18
 """Of actions, at once. It bounds the memory."""
@@ -67,7 +69,8 @@ class BanditStages:
     def run(self, rows: Rows, steps: Steps, additions: Additions, encode: EncodeStage) -> Acted:
         offers = self.offer.run(rows, steps, additions)
         batches = encode.run(offers.rows, rows.columns)
-        choices = self.learn.choose(rows, offers, batches, self.score.champion_learners[0])
+        choose = partial(self.learn.choose, rows, offers, batches, self.score.champion_learners[0])
+        choices = both(choose, self.score.scoreboard.add_up_if_long, steps.row.size)
         scores = self.score.judge(rows, offers, choices)
         outputs = self.output.publish(rows, offers, choices, additions, scores)
         steps = choices.steps

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Array, Floats
-from streamlearn.kernels.decorators import lean_kernel
+from streamlearn.kernels.decorators import kernel, lean_kernel
 
 DAY = 86400.0
 LONGEST_BURST = 1000
@@ -114,10 +114,11 @@ def _believes_the_gap(span: float, memory: Array, paces: Array) -> bool:
     return False
 
 
-@lean_kernel
+@kernel
 def _advance(
-    times: Floats, span: float, memories: Array, paces: Array, doubted: Floats, now: Floats
-) -> None:
+    times: Floats, span: float, memories: Array, paces: Array, doubted: Floats
+) -> tuple[Floats, Floats]:
+    now, later = np.empty(len(times)), np.empty(len(times))
     memory = memories[0]
     for row in range(len(times)):
         if not np.isnan(times[row]):
@@ -133,6 +134,8 @@ def _advance(
                 for place in range(first + 1, count):
                     _take(doubted[place], span, memory, paces, doubted)
         now[row] = memory["latest"]
+        later[row] = np.fmax(times[row], now[row])
+    return now, later
 
 
 class Clock:
@@ -159,9 +162,7 @@ class Clock:
 
     def advance(self, times: Floats) -> Readings:
         """`times` is NaN for a record that has none."""
-        now = np.empty(times.size)
-        _advance(times, self._span, self._memory, self._paces, self._doubted, now)
-        return Readings(now, np.fmax(times, now))
+        return Readings(*_advance(times, self._span, self._memory, self._paces, self._doubted))
 
     def peek(self, times: Floats) -> Readings:
         """The readings for records that are only asked about. Changes nothing."""

@@ -5,7 +5,7 @@ import numpy as np
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Codes, Flags, Floats, Ints, grown
 from streamlearn.contracts.batch import Batch
-from streamlearn.kernels.decorators import kernel
+from streamlearn.kernels.decorators import kernel, lean_kernel
 
 _HUGE = 1e150
 _WIDEST_SCORE = 10.0
@@ -75,6 +75,14 @@ def _scaled(
     return values
 
 
+@lean_kernel
+def _highest(columns: Codes) -> int:
+    highest = -1
+    for column in columns:
+        highest = max(highest, column)
+    return highest
+
+
 class Scaler:
     """Turns each number into a standard score, by the rows that were learned before its own.
 
@@ -99,14 +107,14 @@ class Scaler:
         `is_sound` may have a flag for each row. It is cleared where a learned row has a number
         that lies over 1,000 deviations from its mean.
         """
-        highest = int(np.maximum.reduce(number_columns, initial=-1))
+        highest = _highest(number_columns)
         if highest < 0:
             return raw.values
         self._stats = grown(self._stats, highest + 1)
         return _scaled(raw, number_columns, raw.learn, self._stats, is_sound)
 
     def peek(self, raw: Batch, number_columns: Codes) -> Batch:
-        stats = grown(self._stats, int(number_columns.max(initial=-1)) + 1)
+        stats = grown(self._stats, _highest(number_columns) + 1)
         values = _scaled(raw, number_columns, np.zeros(len(raw), np.bool_), stats)
         return raw.changed(values=values, input="numeric", texts=dict)
 

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject, X, Y
-from streamlearn.columnar.arrays import NO_FLAGS, NO_FLOATS, NO_INTS, Ints
+from streamlearn.columnar.arrays import NO_FLAGS, NO_FLOATS, NO_INTS, Flags, Ints
 from streamlearn.columnar.coded import Coded
 from streamlearn.columnar.series import Series
 from streamlearn.columnar.steps import Steps
@@ -21,6 +21,7 @@ from streamlearn.config.deployment import Deployment, Factory
 from streamlearn.config.repartitions import key_of, repartitions
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.transform import BatchTransform, Derived, Events
+from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline import saved_model
 from streamlearn.pipeline.derive.cells import DerivedCells, carried_notes
 from streamlearn.pipeline.derive.ids import ID_NOTE, ids_of_steps
@@ -304,7 +305,7 @@ class DeriveStage:
     ) -> None:
         columns = rows.columns
         derived = additions.columns
-        event_rows = np.where(steps.is_predicted, steps.row, -1)
+        event_rows = _predicted_rows(steps.is_predicted, steps.row)
         fields = Fields(rows.chunk.records, event_rows, columns.dates, self._words)
         apply = functools.partial(
             self._apply, rows, steps, additions.tables, derived, given, only_predicts
@@ -377,7 +378,7 @@ class DeriveStage:
         columns = rows.columns
         transform = self.transforms[identity]
         use = self._table_of[identity]
-        is_known = steps.is_scored & self._settings.learn
+        is_known = steps.is_scored if self._settings.learn else np.zeros(steps.size, np.bool_)
 
         def column(name: str) -> Series:
             if name in earlier:
@@ -574,6 +575,15 @@ class DeriveStage:
             if identity in state:
                 _restore(self.transforms[identity], state[identity])
         self._note_what_is_given()
+
+
+@kernel
+def _predicted_rows(is_predicted: Flags, rows: Ints) -> Ints:
+    """-1 for a step that only takes in a label."""
+    predicted = np.empty(len(rows), np.int64)
+    for step, row in enumerate(rows):
+        predicted[step] = row if is_predicted[step] else -1
+    return predicted
 
 
 def _remembers(transform: Transform) -> bool:

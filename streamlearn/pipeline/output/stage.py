@@ -66,6 +66,18 @@ def _class_columns(
     return predictions, probabilities, spelled_labels
 
 
+@kernel
+def _learned_before(is_learned: Flags, steps: Ints, learned: int) -> Ints:
+    counts = np.empty(len(steps), np.int64)
+    counted = 0
+    for number, step in enumerate(steps):
+        while counted < step:
+            learned += is_learned[counted]
+            counted += 1
+        counts[number] = learned
+    return counts
+
+
 class OutputStage:
     """Has no state. `wanted` lists the sink roles whose output is worth making."""
 
@@ -146,7 +158,7 @@ class OutputStage:
             "id": published_ids(rows, steps, self._has_id),
             **self._answer_columns(published, steps.labels, shown, rows.classes),
             "learner": self._candidates.at(self._candidates.index[scores.champions[shown]]),
-            "learned": (steps.before.learned + steps.is_learned.cumsum() - steps.is_learned)[shown],
+            "learned": _learned_before(steps.is_learned, shown, steps.before.learned),
         }
         if self.model_version is not None:
             columns["model_version"] = np.full(shown.size, self.model_version)
@@ -222,7 +234,7 @@ class OutputStage:
         return {
             "prediction": spellings.at(predictions),
             "probability": probabilities,
-            "score": answers[2, steps] if classes.is_binary else np.full(steps.size, np.nan),
+            "score": answers[2][steps] if classes.is_binary else np.full(steps.size, np.nan),
             "label": spellings.at(spelled_labels),
         }
 

@@ -8,7 +8,7 @@ import numpy as np
 from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints
 from streamlearn.config.settings import Join
 from streamlearn.config.values import Span
-from streamlearn.kernels.decorators import kernel
+from streamlearn.kernels.decorators import kernel, lean_kernel
 from streamlearn.parts import PartFolder
 from streamlearn.pipeline.read import Rows
 from streamlearn.pipeline.recent_digests import RecentDigests, digests_of
@@ -41,6 +41,30 @@ def _advance(is_in_feed: Flags, times: Floats, now: Floats, wait: float, memory:
                 memory[_LATEST] = time
         out[row] = memory[_COMPLETE]
     return out
+
+
+@lean_kernel
+def _fill_in(
+    arrivals: Array,
+    is_label: Flags,
+    keys: Ints,
+    is_reused: Flags,
+    labels_reach: Floats,
+    events_reach: Floats,
+    wait: float,
+) -> None:
+    """`is_reused` has a flag for each event."""
+    events = 0
+    for place in range(len(arrivals)):
+        arrival = arrivals[place]
+        arrival["key"] = keys[place]
+        arrival["event_cutoff"] = labels_reach[place] - wait
+        arrival["label_cutoff"] = events_reach[place] - wait
+        if is_label[place]:
+            arrival["kind"] = LABEL
+        else:
+            arrival["is_reused"] = is_reused[events]
+            events += 1
 
 
 class FeedProgress:
@@ -125,14 +149,11 @@ class LabelJoin(Waits):
             events_reach = arrivals["count"].astype(np.float64)
             labels_reach = self._label_feed.advance(is_label, events_reach, events_reach)
         # With no `wait`, the count is only a bound on the disk, so it holds even with no labels.
-        arrivals["event_cutoff"] = (
-            labels_reach if self._join.wait else events_reach
-        ) - self.wait.amount
-        arrivals["label_cutoff"] = events_reach - self.wait.amount
+        ends_waits = labels_reach if self._join.wait else events_reach
         ids = Ids.of(rows.keys_of(rows.accepted))
-        arrivals["key"] = ids.keys
-        arrivals["kind"][is_label] = LABEL
-        arrivals["is_reused"][is_event] = self._recent_ids.add(digests_of(ids.texts)[is_event])
+        is_reused = self._recent_ids.add(digests_of(ids.texts)[is_event])
+        wait = float(self.wait.amount)
+        _fill_in(arrivals, is_label, ids.keys, is_reused, ends_waits, events_reach, wait)
         return ids
 
     def _final_cutoff(self) -> float:

@@ -1,7 +1,6 @@
 """What a join and a delay share: the clock, the waiting events, and the turns that come of them."""
 
 import abc
-import itertools
 import math
 from collections.abc import Callable, Iterator
 
@@ -13,6 +12,7 @@ from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Flags, Floats
 from streamlearn.columnar.steps import END_OF_INPUT
 from streamlearn.columnar.strings import NO_STRINGS, Strings
 from streamlearn.config.values import Span
+from streamlearn.kernels.decorators import lean_kernel
 from streamlearn.parts import PartFolder
 from streamlearn.pipeline.read import Rows
 from streamlearn.pipeline.recent_digests import RecentDigestsState
@@ -67,6 +67,34 @@ class Turn(msgspec.Struct, frozen=True):
     is_implied: Flags | None = None
 
 
+@lean_kernel
+def _fill_in(
+    arrivals: Array,
+    accepted: Ints,
+    labels: Floats,
+    is_event: Flags,
+    record_times: Floats,
+    now: Floats,
+    times: Floats,
+    event_count: int,
+) -> None:
+    """`labels` and `is_event` are by row, and the times by accepted row."""
+    for place, row in enumerate(accepted):
+        event_count += is_event[row]
+        arrival = arrivals[place]
+        arrival["row"], arrival["key"], arrival["count"] = row, NONE, event_count
+        arrival["label"], arrival["record_time"] = labels[row], record_times[place]
+        arrival["now"], arrival["time"] = now[place], times[place]
+
+
+@lean_kernel
+def _until_the_clock_goes_back(arrivals: Array, start: int) -> int:
+    for place in range(start + 1, len(arrivals)):
+        if arrivals[place]["now"] < arrivals[place - 1]["now"]:
+            return place
+    return len(arrivals)
+
+
 class Waits(abc.ABC):
     """A wait counts from the record's own time, or from the clock if the record is late.
 
@@ -118,13 +146,8 @@ class Waits(abc.ABC):
             self._events.date_undated(first)
             self._early.date_undated(first)
         arrivals = np.zeros(accepted.size, ARRIVAL)
-        arrivals["row"] = accepted
-        arrivals["key"] = NONE
-        arrivals["label"] = rows.labels[accepted]
-        arrivals["record_time"] = record_times
-        arrivals["now"] = now
-        arrivals["time"] = times
-        arrivals["count"] = self._event_count + rows.is_event[accepted].cumsum()
+        facts = rows.labels, rows.is_event, record_times, now, times
+        _fill_in(arrivals, accepted, *facts, self._event_count)
         self._event_count += rows.event_count
         return arrivals
 
@@ -135,10 +158,11 @@ class Waits(abc.ABC):
         arrivals = self._arrivals(rows)
         ids = self._complete(rows, arrivals)
         # Cutoffs must not fall within a turn, as they do where the clock goes back.
-        now = arrivals["now"]
-        starts = (1 + (now[1:] < now[:-1]).nonzero()[0]).tolist()
-        for start, stop in itertools.pairwise([0, *starts, now.size]):
-            yield from self._turns(rows, ids, arrivals[start:stop], stop == now.size)
+        start = 0
+        while start < arrivals.size:
+            stop = _until_the_clock_goes_back(arrivals, start)
+            yield from self._turns(rows, ids, arrivals[start:stop], stop == arrivals.size)
+            start = stop
 
     def last_turns(self, rows: Rows) -> Iterator[Turn]:
         """The input has ended for good. `rows` is empty."""

@@ -4,10 +4,11 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import Json
-from streamlearn.columnar.arrays import Floats
+from streamlearn.columnar.arrays import Floats, Ints
 from streamlearn.columnar.coded import Coded
 from streamlearn.columnar.steps import Steps
 from streamlearn.config.settings import Settings
+from streamlearn.kernels.decorators import kernel
 from streamlearn.pipeline.answers import PUBLISHED, Answers
 from streamlearn.pipeline.derive import published_ids
 from streamlearn.pipeline.read import Rows
@@ -32,6 +33,15 @@ class AlertLogState(msgspec.Struct):
     latest: list[Alert]
 
 
+@kernel
+def _lines(predicted: Floats, steps: Ints) -> Floats:
+    """Whether each is an alert, and whether it has an answer at all."""
+    lines = np.empty((2, len(steps)))
+    for number, step in enumerate(steps):
+        lines[0, number], lines[1, number] = predicted[step] == 1, predicted[step] >= 0
+    return lines
+
+
 class AlertLog:
     def __init__(self, settings: Settings) -> None:
         self._history = History(_LINES)
@@ -42,10 +52,7 @@ class AlertLog:
 
     def observe(self, rows: Rows, steps: Steps, published: Answers, times: Floats) -> None:
         shown = steps.predicted_steps
-        # Whether each is an alert, and whether it has an answer at all.
-        predicted = published.predicted[shown]
-        lines = np.empty((2, shown.size))
-        lines[0], lines[1] = predicted == 1, predicted >= 0
+        lines = _lines(published.predicted, shown)
         if self._lists and (places := np.flatnonzero(lines[0])[-_LISTED:]).size:
             ids = published_ids(rows, steps, self._has_id)
             listed = ids.at(ids.index[places]) if isinstance(ids, Coded) else ids[places]

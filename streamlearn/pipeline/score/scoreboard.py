@@ -59,6 +59,10 @@ class Scoreboard:
                 list(self._add_up(*self._backlog.take(), times, pauses=()))
         return self._cards
 
+    def add_up_if_long(self) -> None:
+        if self._backlog.size >= _LONGEST_BACKLOG:
+            self.cards()
+
     def _answer_cards(self) -> dict[str, AnswerCard]:
         """A bandit's are of another kind, and it replaces the methods that use these."""
         return cast(dict[str, AnswerCard], self._cards)

@@ -198,9 +198,9 @@ class ScoreStage:
             answers[start + 1 : start + 1 + layout.class_count] = response.answers.probabilities.T
         current = self.champion.current
         number = self.champion.candidates.index(current)
-        return Scores(
-            answers, layout, np.zeros(steps.row.size, np.int64) + number, {number: current}, None
-        )
+        champions = np.empty(steps.row.size, np.int64)
+        champions[:] = number
+        return Scores(answers, layout, champions, {number: current}, None)
 
     def _publish(
         self, scores: Scores, responses: Responses, is_event: Flags, has_changed: bool
