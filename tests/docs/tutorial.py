@@ -7,7 +7,7 @@ import subprocess
 from tests.support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.S | re.M)
-NUMBER = r"-?\d[\d,.]*(?:e-?\d+)?"
+NUMBER = r"-?\d+(?:[,.]\d+)*(?:e-?\d+)?"
 
 
 def pattern_of(shown):
