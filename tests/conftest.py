@@ -6,9 +6,11 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from streamlearn.cli import tune_process
 from tests import support
 from tests.broker import object_store, server
 
+tune_process()
 pytest.register_assert_rewrite("tests.state.released")
 hypothesis.settings.register_profile(
     "seeded",

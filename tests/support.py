@@ -19,6 +19,7 @@ import yaml
 import streamlearn
 from streamlearn.state.checkpoints import Checkpoints
 from streamlearn.testing import MemorySink, MemorySource
+from tests import forked
 
 ROOT = Path(__file__).parent.parent
 COMMAND = (sys.executable, "-m", "streamlearn")
@@ -56,6 +57,9 @@ def run(source, **config):
 
 
 def cli(*arguments, **options):
+    """An option other than `cwd` needs an interpreter of its own."""
+    if options.keys() <= {"cwd"}:
+        return forked.run(list(map(str, arguments)), 180, **options)
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
 

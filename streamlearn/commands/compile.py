@@ -17,14 +17,14 @@ from streamlearn.config.deployment import Deployment
 from streamlearn.kernels import compiling
 
 # About how many kernels each adds. They only scale the progress bar.
-_KERNELS_OF_LEARNERS = {"winnow": 6, "stump_boost": 15, "tree_boost": 30, "linear": 10}
+_KERNELS_OF_LEARNERS = {"winnow": 6, "stump_boost": 15, "tree_boost": 45, "linear": 9}
 _KERNELS_OF_JOBS = {
     "learners": 0,
-    "kafka": 12,
+    "kafka": 14,
     "avro": 8,
-    "transforms": 35,
-    "predictions": 65,
-    "late labels": 20,
+    "transforms": 75,
+    "predictions": 75,
+    "late labels": 45,
     "tables": 20,
     "bandits": 25,
     "the rest": 40,

@@ -20,14 +20,19 @@ def serve(tmp_path, start):
     return launch
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     browser_path = shutil.which("chromium") or shutil.which("google-chrome")
     if not browser_path:
         unavailable("needs chromium on the PATH")
     quiet = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
+        yield playwright.chromium.launch(executable_path=browser_path, args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page() as page:
         problems = []
         page.on("pageerror", lambda error: problems.append(error))
         page.expected_failures = False
