@@ -33,6 +33,7 @@ BENCHMARKS = {
     "event": reference.one_event,
     "files": files.compare,
     "startup": files.start_up,
+    "first-run": files.first_run,
     "learners": learners.speed,
     "trees": learners.trees,
     "accuracy": learners.accuracy,

@@ -1,6 +1,7 @@
 """Winnow from file to file, beside Vowpal Wabbit and river."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from benchmarks import generating, reference
 from benchmarks.generating import write
 from benchmarks.measuring import (
     PEERS,
+    STREAMLEARN,
     Command,
     medians,
     pipeline,
@@ -113,4 +115,30 @@ def start_up(folder: Path) -> None:
     show(
         ("To the first prediction", "Seconds", "Release = 1"),
         ((name, f"{each:.2f}", f"{each / seconds[release]:.2f}") for name, each in seconds.items()),
+    )
+
+
+def first_run(folder: Path) -> None:
+    """`make demo` with nothing compiled, as medians of three."""
+    config = Path(__file__).parent.parent / "configs/quickstart.yaml"
+    (folder / "configs").mkdir()
+    arguments = ["run", shutil.copy(config, folder / "configs"), "--report", folder / "report.html"]
+    programs = {
+        f"release {reference.RELEASE}": reference.release_command(),
+        "streamlearn": STREAMLEARN,
+    }
+    rounds = [
+        [
+            timed(["env", f"NUMBA_CACHE_DIR={folder}/{name} {number}", *program, *arguments])
+            for name, program in programs.items()
+        ]
+        for number in range(3)
+    ]
+    seconds = [sorted(costs)[1].seconds for costs in zip(*rounds, strict=True)]
+    show(
+        ("The first run", "Seconds", "Release = 1"),
+        (
+            (name, f"{each:.1f}", f"{each / seconds[0]:.2f}")
+            for name, each in zip(programs, seconds, strict=True)
+        ),
     )

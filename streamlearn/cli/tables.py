@@ -90,8 +90,11 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
     if (alerts := summary.get("alerts")) and alerts["events"]:
         share = percent(alerts["count"] / alerts["events"])
         threshold = score_in_words(alerts["threshold"])
+        # An earlier release did not count them.
+        is_of_all = alerts["events"] >= summary["predicted"]
+        events = "events" if is_of_all else f"the last {alerts['events']:,} events"
         console.print(
-            f"Alerts: {alerts['count']:,} ({share} of events), now from a score of {threshold}"
+            f"Alerts: {alerts['count']:,} ({share} of {events}), now from a score of {threshold}"
         )
     if "bandit" in summary:
         _show_actions(summary["bandit"], console)

@@ -45,7 +45,7 @@ def _learners(learners: list[str]) -> None:
 def _predictions(learners: list[str]) -> None:
     """It asks first, which reaches the output's kernels ahead of those that score."""
     label = {"column": "y", "classes": [0, 1], "positive": 1}
-    session = Session({"id": "id", "label": label, "learners": learners, "sinks": _EXPLAINED})
+    session = Session({"label": label, "learners": learners, "sinks": _EXPLAINED})
     session.predict(_ROWS[0])
     session.push(_ROWS)
     session.predict(_ROWS[0])

@@ -1,7 +1,7 @@
 """The one way that hot loops are compiled."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 import numba
@@ -40,7 +40,19 @@ def _compiled(function: F, counts_references: bool) -> F:
     )(function)
     if not numba.config.DISABLE_JIT:
         compiled._cache = KernelCache(function)
+        compiled.get_call_template = functools.partial(_for_any_value, compiled.get_call_template)
     return cast(F, compiled)
+
+
+def _for_any_value(
+    get_call_template: Callable[..., object], types: Sequence[object], by_name: object
+) -> object:
+    """numba would compile a kernel again for each constant that another one calls it with."""
+    constants = numba.types.IntegerLiteral, numba.types.BooleanLiteral
+    general = [
+        numba.types.unliteral(each) if isinstance(each, constants) else each for each in types
+    ]
+    return get_call_template(tuple(general), by_name)
 
 
 def inlined(function: F) -> F:

@@ -9,6 +9,7 @@ from streamlearn.text.wording import digits_to_tell_apart, percent, quote, round
 
 FEWEST_SCORED = 30
 # In standard errors. A live page looks again and again, so two would often be passed by chance.
+_PLENTY_OF_REWARDS = 1000
 _CLEAR_LEAD = 2.5
 _GUESSES = {
     "majority": "always guessing the commonest label",
@@ -117,6 +118,11 @@ def _judge_rewards(
             "The log cannot tell what this policy would earn, since it shows too little of what "
             f"that would choose. Its {published['scored']:,} rewards come to "
             f"{published['effective_rows']:,.0f} effective rows."
+        )
+    if first["value"] is None and published["can_tell"] and first["events"] >= _PLENTY_OF_REWARDS:
+        return Assessment(
+            f"The policy earns {_reward_in_words(published)}. It explores too little to tell what "
+            "another would have earned. For that, set `bandit.uniform`, such as to 0.05."
         )
     if first["value"] is None:
         return Assessment("There are too few rewards yet to tell how good the choices are.")

@@ -67,7 +67,7 @@ class ConfigWarnings:
         named |= dict.fromkeys(pipeline.deployment.extras.named_fields, "include")
         named |= pipeline.deployment.expectations().required
         # Labels may begin long after the events do.
-        if settings.label.join or not is_final:
+        if settings.label.join or pipeline.counts.scored or not is_final:
             named.pop(settings.label.column, None)
         present = {
             part

@@ -27,6 +27,8 @@ from streamlearn.text.folding import fold
 from streamlearn.values.event_times import EventTimes
 
 log = logging.getLogger("streamlearn")
+_READING = {"format", "unwrap", "key_format", "encoding", "delimiter", "quote", "escape"}
+"""The options of a source that change what its rows are."""
 
 # What is read ahead of the events is in every checkpoint, so that is kept short.
 _READ_AT_ONCE = {True: 2048, False: 32768}
@@ -131,7 +133,8 @@ class TableReader:
         identity = {}
         if (factory := config.source) and not config.is_posted:
             self.build = lambda: HostedSource(factory.build()).as_table()
-            identity = {"type": factory.type, **self.build().identity()}
+            reading = {key: factory.options[key] for key in _READING & factory.options.keys()}
+            identity = {"type": factory.type, **self.build().identity(), **reading}
         self.progress = TableProgress(msgspec.to_builtins(identity))
         self.held: list[PendingRows] = []
         self.is_behind = False

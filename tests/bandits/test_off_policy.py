@@ -96,6 +96,20 @@ def test_the_shops_thompson_log_tells_what_its_random_policy_earned(data):
     assert figures["logged"] == 0.0069 and figures["can_tell"]
 
 
+def test_a_policy_that_never_explores_is_told_why_it_cannot_be_compared():
+    rewarded = [
+        record
+        for row in visits(1500)
+        for record in (row | {"y": None}, {"id": row["id"], "y": row["id"] % 2})
+    ]
+    label = {"column": "y", "join": {"wait": 9}}
+    model = Knows(lambda x: x["action"] == x["taste"] + "x")
+    config = bandit(
+        {"actions": ["rx", "gx", "bx", *"1234567"], "explore": 0}, label=label, learners=[model]
+    )
+    assert "set `bandit.uniform`" in judge(run(rewarded, **config).summary).sentence
+
+
 def test_a_log_that_never_shows_what_the_policy_would_do_cannot_tell():
     log = [row | {"shown": "red", "chance": 0.999, "y": row["id"] % 2} for row in visits(2000)]
     log[7] |= {"shown": "blue", "chance": 0.001}

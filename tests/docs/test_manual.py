@@ -65,7 +65,9 @@ def test_links_python_and_configs(page, monkeypatch):
     assert not doctest.testfile(str(page), module_relative=False).failed
     monkeypatch.setenv("KAFKA_PASSWORD", "secret")
     rest = {"source": {"type": "file", "path": "e.csv"}, "label": "y", "learners": ["winnow"]}
-    for config in map(yaml.safe_load, blocks(page, "yaml")):
+    # A block that continues a file is checked when the tutorial is followed.
+    whole = [text for text in blocks(page, "yaml") if ", at its end\n" not in text]
+    for config in map(yaml.safe_load, whole):
         if not config.keys() & {"apiVersion", "spec", "plugins"}:
             load(rest | config)
 

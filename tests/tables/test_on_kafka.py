@@ -87,6 +87,22 @@ def test_a_replay_sees_the_rows_that_the_topic_has_lost(kafka, tmp_path, start):
     assert "no key" in letter["reason"]
 
 
+def test_a_row_may_say_that_it_is_deleted_and_a_corrected_source_is_read_again(
+    kafka, tmp_path, caplog
+):
+    stack, topic = with_shops(kafka, tmp_path)
+    wrapped = {"name": "b", "size": 2.5, "row": {"name": "b", "size": 7.5}}
+    rows = [{"name": "a", "size": 1.5}, {"name": "a", "__deleted": True}, wrapped]
+    produce(kafka, topic, [(row["name"], row) for row in rows])
+    stack.send([{"id": number, "shop": shop, "y": number} for number, shop in enumerate("ab")])
+    stack.run_to_end()
+    assert not kafka.values(stack.rejected)
+    stack.settings["tables"]["shops"]["source"]["unwrap"] = "row"
+    stack.send([{"id": 2, "shop": "b"}])
+    stack.run_to_end()
+    assert sizes(stack) == [None, 2.5, 7.5] and "No record so far" not in caplog.text
+
+
 def test_debeziums_updates_and_deletes(kafka, tmp_path):
     stack, topic = with_shops(kafka, tmp_path, unwrap="debezium")
     rows = {

@@ -110,7 +110,7 @@ class Decoder:
             records, owners = self._unwrapped(values, self._unwrapper)
         else:
             records = parse_each(self._format, values.data, values.starts, values.ends)
-            records = without_envelopes(records, self._expected)
+            records = without_envelopes(records, self._expected, bool(self._context.table_key))
             owners = np.arange(len(messages))
         tombstones = np.flatnonzero(values.lengths[owners] == NULL)
         if self._context.table_key and tombstones.size:

@@ -147,10 +147,11 @@ def envelope_in(fields: list[str]) -> str | None:
     )
 
 
-def without_envelopes(records: Records, expected: Expectations) -> Records:
+def without_envelopes(records: Records, expected: Expectations, is_a_table: bool) -> Records:
     """For a source with no `unwrap`. A config that reaches into the envelope is only warned."""
     for unwrap, sign, inside in _SIGNS:
-        if sign not in records.fields:
+        # Any table's row may say that it is deleted.
+        if sign not in records.fields or (is_a_table and sign == DELETED):
             continue
         advice = f"the message is in an envelope: set the source's `unwrap: {unwrap}`"
         if any(name.startswith(inside) for name in (*expected.required, *expected.known)):

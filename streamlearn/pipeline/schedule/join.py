@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints
+from streamlearn.columnar.arrays import NO_FLOATS, NO_INTS, Array, Codes, Flags, Floats, Ints
 from streamlearn.config.settings import Join
 from streamlearn.config.values import Span
 from streamlearn.kernels.decorators import kernel, lean_kernel
@@ -47,7 +47,7 @@ def _advance(is_in_feed: Flags, times: Floats, now: Floats, wait: float, memory:
 def _fill_in(
     arrivals: Array,
     is_label: Flags,
-    keys: Ints,
+    keys: Codes,
     is_reused: Flags,
     labels_reach: Floats,
     events_reach: Floats,
