@@ -14,7 +14,7 @@ import yaml
 import streamlearn
 from docs import generate
 from streamlearn.config.loader import load
-from tests.support import ROOT, read_jsonl, unavailable
+from tests.support import ROOT, read_jsonl, unavailable, write_config
 from tests.web.helpers import connect
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,7 +54,7 @@ def test_the_generated_pages_are_current():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_python_and_configs(page, monkeypatch):
+def test_links_python_and_configs(page, monkeypatch, tmp_path):
     text = page.read_text()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         path = page.parent / target if target else page
@@ -69,7 +69,7 @@ def test_links_python_and_configs(page, monkeypatch):
     whole = [text for text in blocks(page, "yaml") if ", at its end\n" not in text]
     for config in map(yaml.safe_load, whole):
         if not config.keys() & {"apiVersion", "spec", "plugins"}:
-            load(rest | config)
+            load(write_config(tmp_path, **rest | config))
 
 
 def test_the_readme(checkout):
