@@ -133,10 +133,8 @@ def roles(folder: Path) -> None:
     rows.append(["a single process", *[f"{single * microseconds:.1f}"] * len(each)])
     rows.append(["the sum, single = 1", *(f"{own['the sum'] / single:.2f}" for own in each)])
     show((f"CPU microseconds an event, of {len(inputs[0]):,}", *shared), rows)
-    if each[0]["the sum"] > _MOST_CPU * single:
-        sys.exit(
-            f"With a partition a core, the roles take over {_MOST_CPU} times one process's CPU."
-        )
+    if max(own["the sum"] for own in each) > _MOST_CPU * single:
+        sys.exit(f"The roles take over {_MOST_CPU} times a single process's CPU.")
 
 
 @contextlib.contextmanager

@@ -37,6 +37,8 @@ def timed(role: str, method: Callable[..., Any]) -> Callable[..., Any]:
 for role, methods in ROLES.items():
     for owner, name in methods:
         setattr(owner, name, timed(role, getattr(owner, name)))
-with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
-    cli.main()
-print(json.dumps(seconds | {"all": time.process_time()}))
+try:
+    with contextlib.redirect_stdout(sys.stderr):
+        cli.main()
+finally:
+    print(json.dumps(seconds | {"all": time.process_time()}))

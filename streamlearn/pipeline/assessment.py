@@ -8,8 +8,8 @@ from streamlearn.aliases import JsonObject
 from streamlearn.text.wording import digits_to_tell_apart, percent, quote, rounded
 
 FEWEST_SCORED = 30
-# In standard errors. A live page looks again and again, so two would often be passed by chance.
 _PLENTY_OF_REWARDS = 1000
+# In standard errors. A live page looks again and again, so two would often be passed by chance.
 _CLEAR_LEAD = 2.5
 _GUESSES = {
     "majority": "always guessing the commonest label",
