@@ -46,7 +46,9 @@ class _BoundInputs(NamedTuple):
     """What has been worked out for one list of features. It holds until the next refit."""
 
     named: Sequence[Feature]
-    slots: bytes
+    slots: Array
+    lacks_slots: bool
+    """Some features have never been learned, so any batch may give them a slot."""
     inputs: Array
     entries: Array
     has_terms: bool
@@ -57,6 +59,11 @@ class _BoundInputs(NamedTuple):
     scale: float
     leaves: Array
     scratch: predictor.TreeScratch
+
+    def holds_for(self, batch: Batch, window: SampledTrainingWindow) -> bool:
+        return self.named is batch.features and (
+            not self.lacks_slots or self.slots.tobytes() == window.slots(batch).tobytes()
+        )
 
 
 class Booster(Refitting):
@@ -154,10 +161,9 @@ class Booster(Refitting):
         return scaled
 
     def _follow(self, part: Batch) -> BatchResult:
-        slots = self.window.slots(part)
         bound = self._bound
-        if not (bound and bound.named is part.features and bound.slots == slots.tobytes()):
-            bound = self._bind(part.features, slots)
+        if not (bound and bound.holds_for(part, self.window)):
+            bound = self._bind(part.features, self.window.slots(part))
             self._bound = bound if isinstance(part.features, tuple) else None
         rows = predictor.TreeRows(
             part.indptr,
@@ -182,7 +188,7 @@ class Booster(Refitting):
             np.zeros(part.indices.size * part.explain),
         )
         predictor.follow(rows, self.inputs, self.forest, bound.leaves, bound.scratch, answers)
-        self.window.add(part, slots.take(part.indices), answers.errors)
+        self.window.add(part, bound.slots.take(part.indices), answers.errors)
         contributions = self._contributions(rows, bound, answers) if part.explain else None
         if self._shape.loss != LOG_LOSS:
             values = bound.centre + bound.scale * answers.outputs[:, 0]
@@ -218,7 +224,8 @@ class Booster(Refitting):
         ]
         return _BoundInputs(
             named=features,
-            slots=slots.tobytes(),
+            slots=slots,
+            lacks_slots=bool((slots < 0).any()),
             inputs=inputs,
             entries=np.where(numbers, -1, np.where(slots < 0, -2, slots + 1)).astype(np.int32),
             has_terms=not numbers.all(),

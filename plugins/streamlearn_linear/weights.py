@@ -39,7 +39,9 @@ class _BoundFeatures(NamedTuple):
     """What has been worked out for one list of features."""
 
     named: Sequence[Feature]
-    slots: bytes
+    slots: Array
+    lacks_slots: bool
+    """Some features have never been learned, so any batch may give them a slot."""
     width: int
     features: Array
     pairing: Array
@@ -49,9 +51,10 @@ class _BoundFeatures(NamedTuple):
     """Those that have not been learned, and so have no scale. None if there are none."""
     scratch: kernels.RowScratch
 
-    def holds_for(self, batch: Batch, slots: Array) -> bool:
-        is_as_wide = self.width == (len(batch.classes) or 1)
-        return self.named is batch.features and self.slots == slots.tobytes() and is_as_wide
+    def holds_for(self, batch: Batch, index: FeatureIndex) -> bool:
+        if self.named is not batch.features or self.width != (len(batch.classes) or 1):
+            return False
+        return not self.lacks_slots or self.slots.tobytes() == index.lookup(batch).tobytes()
 
 
 class Weights:
@@ -86,9 +89,8 @@ class Weights:
         actions: Actions | None = None,
     ) -> kernels.LinearAnswers:
         bound = self._bound
-        slots = self._index.lookup(batch)
-        if not (bound and bound.holds_for(batch, slots)):
-            bound = self._bind(batch, slots)
+        if not (bound and bound.holds_for(batch, self._index)):
+            bound = self._bind(batch, self._index.lookup(batch))
             self._bound = bound if isinstance(batch.features, tuple) else None
         values, learn = batch.values, batch.learn
         if bound.has_numbers and self._model.is_regression:
@@ -159,7 +161,8 @@ class Weights:
         )
         return _BoundFeatures(
             named=batch.features,
-            slots=slots.tobytes(),
+            slots=slots,
+            lacks_slots=bool((slots < 0).any()),
             width=width,
             features=features,
             pairing=pairing,

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from streamlearn_transforms.history import UNLIMITED, EventHistory
 from streamlearn_transforms.journal import HistoryLog
 from streamlearn_transforms.layout import WindowSteps
 from streamlearn_transforms.stats import Stat, WindowSpan
-from streamlearn_transforms.window_keys import mix_into, with_their_events
+from streamlearn_transforms.window_keys import keys_of, with_their_events
 
 log = logging.getLogger("streamlearn")
 
@@ -213,7 +213,7 @@ class Window(BatchTransform):
     def run(self, events: Events) -> dict[str, Series]:
         if events.table:
             return self._run_over_a_table(events, events.table)
-        keys = _digests(map(events.column, self._key), events.times.size)
+        keys = keys_of(map(events.column, self._key), events.times.size)
         times = events.times
         adds = events.learn if self._is_of_label else events.predict
         if self._where:
@@ -237,7 +237,7 @@ class Window(BatchTransform):
     def _reading(self, events: Events, now: Array) -> WindowSteps:
         """Steps that add nothing."""
         size = events.times.size
-        keys = _digests(map(events.column, self._key), size)
+        keys = keys_of(map(events.column, self._key), size)
         times = events.times
         values = np.zeros(size), np.zeros(size, np.int64)
         if events.table is None:
@@ -254,7 +254,7 @@ class Window(BatchTransform):
             self._note_start(rows.times if size and not rows.before[0] else now)
         is_chosen = self._chosen(rows.column, size) if self._where else np.ones(size, np.bool_)
         adding = WindowSteps(
-            _digests(rows.key, size),
+            keys_of(rows.key, size),
             *self._values(rows.column, np.zeros(size)),
             rows.times,
             now[rows.before] if table.has_times else rows.times,
@@ -351,11 +351,3 @@ def _condition(text: str | None) -> Expression | None:
     if condition and condition.type == "category":
         raise ValueError('`where` should be a condition, such as status == "paid"')
     return condition
-
-
-def _digests(key: Iterable[Series], size: int) -> Array:
-    digests = np.empty((size, 2), np.int64)
-    digests[...] = 1
-    for part in key:
-        mix_into(digests, part.digests())
-    return digests

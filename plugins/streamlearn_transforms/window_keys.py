@@ -1,19 +1,35 @@
 """The keys of a window's steps, and their way from an event to its label."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from streamlearn import Array, Events, Strings, kernel, lean_kernel
+from streamlearn import Array, Events, Series, Strings, kernel
 
 _WORD = 8
+_NO_KEYS = np.zeros((0, 2), np.int64)
 
 
-@lean_kernel
-def mix_into(keys: Array, part: Array) -> None:
+@kernel
+def _mixed(keys: Array, part: Array) -> Array:
     """A key is missing, with 0 for its second number, if any of its parts is."""
-    for row in range(len(keys)):
-        is_present = keys[row, 1] != 0 and part[row, 1] != 0
-        keys[row, 0] = keys[row, 0] * 0x2545F4914F6CDD1D + part[row, 0]
-        keys[row, 1] = (keys[row, 1] * 0x2545F4914F6CDD1D + part[row, 1]) | 1 if is_present else 0
+    mixed = np.empty((len(part), 2), np.int64)
+    for row in range(len(part)):
+        first, second = 1, 1
+        if len(keys):
+            first, second = keys[row, 0], keys[row, 1]
+        is_present = second != 0 and part[row, 1] != 0
+        mixed[row, 0] = first * 0x2545F4914F6CDD1D + part[row, 0]
+        mixed[row, 1] = (second * 0x2545F4914F6CDD1D + part[row, 1]) | 1 if is_present else 0
+    return mixed
+
+
+def keys_of(parts: Iterable[Series], size: int) -> Array:
+    """Two numbers for each step. With no parts, all steps share one key."""
+    keys = _NO_KEYS
+    for part in parts:
+        keys = _mixed(keys, part.digests())
+    return np.ones((size, 2), np.int64) if keys is _NO_KEYS else keys
 
 
 @kernel

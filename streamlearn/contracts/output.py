@@ -63,8 +63,6 @@ def _values_of(column: Column | Columns) -> list[Json]:
     match column:
         case Coded():
             return column.tolist()
-        case np.ndarray() if column.dtype.kind != "f":
-            return list(column.tolist())
         case np.ndarray():
             return [None if value != value else value for value in column.tolist()]
     return _dicts(column)

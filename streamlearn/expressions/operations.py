@@ -41,6 +41,7 @@ _EXACT_ON_WHOLE = {
     *(np.negative, np.positive, np.abs, np.equal),
     *ORDERINGS.values(),
 }
+_KEEPING_NAN = {np.add, np.subtract, np.multiply, np.divide}
 _LARGEST_KEPT_WHOLE = 10**40
 
 
@@ -50,8 +51,10 @@ def _missing_where_any_is(result: Array, *operands: Floats) -> Floats:
 
 def calculated(operation: Callable[..., Array], *operands: Series) -> Series:
     numbers = [operand.numbers() for operand in operands]
-    result = operation(*numbers) * 1.0
-    result[functools.reduce(np.logical_or, map(np.isnan, numbers), np.isinf(result))] = np.nan
+    result = operation(*numbers)
+    if operation not in _KEEPING_NAN:
+        result = _missing_where_any_is(result, *numbers)
+    result[np.isinf(result)] = np.nan
     large = _redo_exactly(operation, operands, result) if operation in _EXACT_ON_WHOLE else None
     return Series("number", result, large=large)
 

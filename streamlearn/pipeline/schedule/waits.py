@@ -206,10 +206,11 @@ class Waits(abc.ABC):
     def _due(self, arrivals: Array) -> tuple[Array, Array, int]:
         """The stored events and labels whose waits end, and for how many records that is all."""
         event_cutoffs, label_cutoffs = arrivals["event_cutoff"], arrivals["label_cutoff"]
-        events, events_complete_to = self._events.due(event_cutoffs[-1], MOST_DUE)
-        labels, labels_complete_to = self._early.due(label_cutoffs[-1], MOST_DUE)
+        event_cutoff, label_cutoff = float(event_cutoffs[-1]), float(label_cutoffs[-1])
+        events, events_complete_to = self._events.due(event_cutoff, MOST_DUE)
+        labels, labels_complete_to = self._early.due(label_cutoff, MOST_DUE)
         count = arrivals.size
-        if events_complete_to < event_cutoffs[-1] or labels_complete_to < label_cutoffs[-1]:
+        if events_complete_to < event_cutoff or labels_complete_to < label_cutoff:
             count = min(
                 int(event_cutoffs.searchsorted(events_complete_to, "right")),
                 int(label_cutoffs.searchsorted(labels_complete_to, "right")),
@@ -334,18 +335,18 @@ def _within_reach(store: DiskStore, due: Array, ids: Ids | None, most_beyond_roo
 
 def _write_back(store: DiskStore, stored: Array, entries: Array, arrivals: Array) -> Array:
     """Tells the store what became of its entries. Returns the arrivals that are left to wait."""
-    is_waiting = entries["is_waiting"]
     if stored.size:
-        places = stored["place"]
-        stays = is_waiting[: stored.size]
-        is_relabelled = entries["is_relabelled"][: stored.size] & stays
+        places, earlier = stored["place"], entries[: stored.size]
+        stays = earlier["is_waiting"]
+        is_relabelled = earlier["is_relabelled"] & stays
         if (relabelled := places[is_relabelled]).size:
-            store.relabel(relabelled, entries["label"][: stored.size][is_relabelled])
+            store.relabel(relabelled, earlier["label"][is_relabelled])
         if (gone := places[~stays]).size:
             store.remove(gone)
-    entered = is_waiting[stored.size :]
-    waiting: Array = arrivals.take(entries["record"][stored.size :][entered])
-    waiting["label"] = entries["label"][stored.size :][entered]
+        entries = entries[stored.size :]
+    entered = entries["is_waiting"]
+    waiting: Array = arrivals.take(entries["record"][entered])
+    waiting["label"] = entries["label"][entered]
     return waiting
 
 
