@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from streamlearn.kernels.decorators import inlined as inlined
     from streamlearn.kernels.decorators import kernel as kernel
     from streamlearn.kernels.decorators import lean_kernel as lean_kernel
+    from streamlearn.kernels.decorators import typed_once as typed_once
     from streamlearn.pipeline.encoder import Encoder as Encoder
     from streamlearn.text.durations import parse_duration as parse_duration
     from streamlearn.text.wording import rounded as rounded
@@ -119,7 +120,7 @@ _HOMES = {
     "toolkit.scaler": ["Scaler"],
     "pipeline.encoder": ["Encoder"],
     "kernels.cache": ["load_kernels_quickly"],
-    "kernels.decorators": ["inlined", "kernel", "lean_kernel"],
+    "kernels.decorators": ["inlined", "kernel", "lean_kernel", "typed_once"],
     "toolkit.clock": ["Clock"],
     "text.durations": ["parse_duration"],
     "text.wording": ["rounded"],

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn import Array, Batch, BatchResult, Feature, State
+from streamlearn import Array, Batch, BatchResult, Feature, State, typed_once
 from streamlearn_boost import explainer, predictor
 from streamlearn_boost.binner import bin_inputs
 from streamlearn_boost.grower import NODE, Growth, grow
@@ -57,8 +57,7 @@ class _BoundInputs(NamedTuple):
     reach: float
     centre: float
     scale: float
-    leaves: Array
-    scratch: predictor.TreeScratch
+    model: predictor.TreeModel
 
     def holds_for(self, batch: Batch, window: SampledTrainingWindow) -> bool:
         return self.named is batch.features and (
@@ -187,7 +186,7 @@ class Booster(Refitting):
             np.zeros((size * part.explain, bound.input_accounts.size)),
             np.zeros(part.indices.size * part.explain),
         )
-        predictor.follow(rows, self.inputs, self.forest, bound.leaves, bound.scratch, answers)
+        predictor.follow(rows, bound.model, answers)
         self.window.add(part, bound.slots.take(part.indices), answers.errors)
         contributions = self._contributions(rows, bound, answers) if part.explain else None
         if self._shape.loss != LOG_LOSS:
@@ -222,6 +221,8 @@ class Booster(Refitting):
             by_category.get(feature.column, -1) if feature.type == "category" else number
             for feature, number in zip(features, inputs.tolist(), strict=True)
         ]
+        leaves = self.forest.leaves.reshape(len(self.forest.leaves), -1)
+        scratch = predictor.scratch_for(self.inputs, self.forest)
         return _BoundInputs(
             named=features,
             slots=slots,
@@ -234,8 +235,7 @@ class Booster(Refitting):
             reach=self.window.reach,
             centre=float(self.forest.tuning["centre"][0]),
             scale=float(self.forest.tuning["scale"][0]),
-            leaves=self.forest.leaves.reshape(len(self.forest.leaves), -1),
-            scratch=predictor.scratch_for(self.inputs, self.forest),
+            model=typed_once(predictor.TreeModel(self.inputs, self.forest, leaves, scratch)),
         )
 
     def _contributions(
@@ -258,7 +258,7 @@ class Booster(Refitting):
             answers.nudges,
             answers.terms,
         )
-        explainer.explain(rows, self.inputs, self.forest, bound.scratch, credits)
+        explainer.explain(rows, bound.model, credits)
         return credits.by_cell
 
     def __getstate__(self) -> State:

@@ -8,7 +8,7 @@ import numpy as np
 from streamlearn import Array, inlined, kernel, lean_kernel
 from streamlearn_boost.extremes import place_of_largest
 from streamlearn_boost.inputs import Inputs
-from streamlearn_boost.predictor import BLOCK, Forest, TreeRows, TreeScratch, load_block
+from streamlearn_boost.predictor import BLOCK, Forest, TreeModel, TreeRows, TreeScratch, load_block
 
 _LARGEST = sys.float_info.max
 
@@ -136,9 +136,8 @@ def _explain_block(
 
 
 @lean_kernel
-def explain(
-    rows: TreeRows, inputs: Inputs, forest: Forest, scratch: TreeScratch, credits: Credits
-) -> None:
+def explain(rows: TreeRows, model: TreeModel, credits: Credits) -> None:
+    inputs, forest, _, scratch = model
     for column in range(len(forest.trees)):
         count = np.int64(0)
         for row in range(len(rows.learn)):

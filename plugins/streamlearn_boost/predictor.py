@@ -96,6 +96,14 @@ class TreeScratch(NamedTuple):
     """By node of one tree."""
 
 
+class TreeModel(NamedTuple):
+    inputs: Inputs
+    forest: Forest
+    leaves: Array
+    """A view of the forest's, with one row for each column."""
+    scratch: TreeScratch
+
+
 def scratch_for(inputs: Inputs, forest: Forest) -> TreeScratch:
     return TreeScratch(
         np.empty(BLOCK, np.int64),
@@ -295,18 +303,9 @@ def _credit_nudges(tree: Array, leaves: Array, leaf: int, moved: Array, by_input
 
 
 @lean_kernel
-def follow(
-    rows: TreeRows,
-    inputs: Inputs,
-    forest: Forest,
-    leaves: Array,
-    scratch: TreeScratch,
-    answers: TreeAnswers,
-) -> None:
-    """Predicts each row with the copy that has erred least of late, then steps every copy.
-
-    `leaves` is a view of the forest's, with one row for each column.
-    """
+def follow(rows: TreeRows, model: TreeModel, answers: TreeAnswers) -> None:
+    """Predicts each row with the copy that has erred least of late, then steps every copy."""
+    inputs, forest, leaves, scratch = model
     for first in range(0, len(rows.learn), BLOCK):
         count = min(BLOCK, len(rows.learn) - first)
         for place in range(count):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamlearn import Array, State
+from streamlearn import Array, State, typed_once
 from streamlearn_transforms import kernels, layout
 from streamlearn_transforms.layout import (
     BLOCK_SIZE,
@@ -14,6 +14,7 @@ from streamlearn_transforms.layout import (
     Slots,
     Trees,
     ValueCounts,
+    WindowArrays,
     WindowRules,
     WindowSteps,
 )
@@ -96,7 +97,7 @@ class EventHistory:
         """The statistics, with a row for each span and statistic, and a column for each step."""
         rules = self._rules
         out = np.empty((rules.lengths.size * rules.stats.size, steps.now.size))
-        out[...] = np.nan
+        out.fill(np.nan)
         if self._resolution:
             steps = steps._replace(
                 times=steps.times // self._resolution + _LATE_IN_A_PERIOD,
@@ -104,17 +105,7 @@ class EventHistory:
             )
         done = 0
         while True:
-            done = kernels.run(
-                self._trees,
-                self._keys,
-                self._counts,
-                rules,
-                steps,
-                done,
-                self._stack,
-                self._total,
-                out,
-            )
+            done = kernels.run(self._arrays, steps, done, out)
             if done == kernels.ALL_DONE:
                 return out
             head = self._trees.head[0]
@@ -176,6 +167,11 @@ class EventHistory:
             resized(spreads, room * self._has_spreads),
             resized(identities, room * self._has_identities),
             resized(merged, room * bool(self._resolution)),
+        )
+        self._arrays = typed_once(
+            WindowArrays(
+                self._trees, self._keys, self._counts, self._rules, self._stack, self._total
+            )
         )
 
     @property

@@ -19,6 +19,7 @@ from streamlearn_transforms.layout import (
     Slots,
     Trees,
     ValueCounts,
+    WindowArrays,
     WindowRules,
     WindowSteps,
 )
@@ -150,18 +151,9 @@ def _add(
 
 
 @lean_kernel
-def run(
-    trees: Trees,
-    keys: Slots,
-    counts: ValueCounts,
-    rules: WindowRules,
-    steps: WindowSteps,
-    start: int,
-    stack: Array,
-    totals: Array,
-    out: Array,
-) -> int:
+def run(window: WindowArrays, steps: WindowSteps, start: int, out: Array) -> int:
     """Returns the first step that it has not taken, because it needs room or a sweep first."""
+    trees, keys, counts, rules, stack, totals = window
     head = trees.head[0]
     for step in range(start, len(steps.now)):
         if not steps.keys[step, 1] or not (steps.reads[step] or steps.adds[step]):

@@ -111,6 +111,18 @@ class WindowRules(NamedTuple):
     max_events: int
 
 
+class WindowArrays(NamedTuple):
+    """All that a window's steps read and change."""
+
+    trees: Trees
+    keys: Slots
+    counts: ValueCounts
+    rules: WindowRules
+    stack: Array
+    """Room to work in, as the next is."""
+    totals: Array
+
+
 class WindowSteps(NamedTuple):
     keys: Array
     values: Array

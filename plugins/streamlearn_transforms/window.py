@@ -279,17 +279,16 @@ class Window(BatchTransform):
 
     def _values(self, column: Column, labels: Array) -> tuple[Array, Array]:
         """As numbers, and as identities."""
-        values = np.zeros(labels.size)
         identities = np.zeros(labels.size, np.int64)
         if self._of:
             of = Series("number", labels) if self._is_of_label else column(self._of)
             if self._needs_values:
                 identities = of.digests()[:, 0].copy()
             if self._needs_numbers:
-                values = of.numbers()
-            elif not self._is_of_label:
-                values = np.where(of.coded()[1] < 0, np.nan, 0.0)
-        return values, identities
+                return of.numbers(), identities
+            if not self._is_of_label:
+                return np.where(of.coded()[1] < 0, np.nan, 0.0), identities
+        return np.zeros(labels.size), identities
 
     def _columns(self, steps: WindowSteps, is_kept: bool) -> dict[str, Series]:
         columns: dict[str, Series] = {}

@@ -143,7 +143,7 @@ class Records:
         """From Python records. An item for which `to_dict` raises ValueError is rejected."""
         entries: dict[Cell, int] = collections.defaultdict(itertools.count().__next__)
         cells: list[int] = []
-        lengths: list[int] = []
+        ends = [0]
         faults: dict[int, str] = {}
         for row, item in enumerate(items):
             try:
@@ -152,15 +152,15 @@ class Records:
                 flat = []
                 faults[row] = NOT_UTF8 if isinstance(error, UnicodeDecodeError) else str(error)
             cells += map(entries.__getitem__, flat)
-            lengths.append(len(flat))
+            ends.append(len(cells))
         names, kinds, texts = zip(*entries, strict=True) if entries else ((), (), ())
         fields = dict(zip(dict.fromkeys(names), itertools.count()))
         return cls(
             list(fields),
-            np.fromiter(map(fields.__getitem__, names), np.int32),
+            np.array([*map(fields.__getitem__, names)], np.int32),
             np.array(kinds, np.int32),
             Strings.of_bytes(list(map(str.encode, texts))),
-            np.fromiter(itertools.accumulate(lengths, initial=0), np.int64),
+            np.array(ends, np.int64),
             np.array(cells, np.int32),
             faults,
         )

@@ -5,11 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 import numba
+from numba._dispatcher import compute_fingerprint
 from numba.core import serialize
+from numba.core.typing.typeof import typeof_impl
 
 from streamlearn.kernels.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., object])
+Arguments = TypeVar("Arguments", bound=tuple[object, ...])
+_types: dict[tuple[type, bytes], object] = {}
 
 # For each array that a kernel returns, numba looks its dtype up in a memo that is written in
 # Python. One event makes a hundred such arrays, so a memo in C goes in front of it.
@@ -42,6 +46,31 @@ def _compiled(function: F, counts_references: bool) -> F:
         compiled._cache = KernelCache(function)
         compiled.get_call_template = functools.partial(_for_any_value, compiled.get_call_template)
     return cast(F, compiled)
+
+
+def typed_once(arguments: Arguments) -> Arguments:
+    """A copy of a named tuple, which a kernel takes without looking through it at every call.
+
+    That pays for a model's arrays, where batches are small and the tuple holds other tuples.
+    """
+    typed = _quick_to_pass(type(arguments))(*arguments)
+    key = type(arguments), compute_fingerprint(arguments)  # type: ignore[arg-type]
+    if key not in _types:
+        _types[key] = numba.typeof(arguments)
+    typed._numba_type_ = _types[key]
+    return cast(Arguments, typed)
+
+
+@functools.cache
+def _quick_to_pass(named: type) -> type:
+    """numba asks an argument for its type only if it does not take it for a named tuple."""
+
+    def reduce(typed: tuple[object, ...]) -> tuple[object, ...]:
+        return typed_once, (named(*typed),)
+
+    quick = type(named.__name__, (named,), {"_asdict": property(), "__reduce__": reduce})
+    typeof_impl.register(quick, lambda typed, _: typed._numba_type_)
+    return quick
 
 
 def _for_any_value(

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
-_FEWEST_STEPS = 2048
+FEWEST_STEPS = 2048
 """With fewer, handing work to another thread costs more than it spares."""
 _helper = ThreadPoolExecutor(1, "helper")
 
@@ -15,7 +15,7 @@ def both(first: Callable[[], Result], second: Callable[[], object], step_count: 
 
     Neither may touch what the other changes. Then no result depends on timing, or on the cores.
     """
-    future = _helper.submit(second) if step_count >= _FEWEST_STEPS else None
+    future = _helper.submit(second) if step_count >= FEWEST_STEPS else None
     try:
         result = first()
     except BaseException:

@@ -36,7 +36,7 @@ from streamlearn.pipeline.derive.tables import KeyedTable, TableAtSteps, TableSt
 from streamlearn.pipeline.read import Columns, Rows
 from streamlearn.pipeline.saved_model import SavedModel
 from streamlearn.pipeline.schedule import Notes
-from streamlearn.pipeline.two_cores import both
+from streamlearn.pipeline.two_cores import FEWEST_STEPS, both
 from streamlearn.text.folding import fold
 from streamlearn.text.wording import quote
 from streamlearn.values.fields import Field, Fields
@@ -103,6 +103,7 @@ class _Turns:
                 pairs[-1] = pairs[-1][0], identity
             else:
                 pairs.append((identity, None))
+        self.singles = [(each, None) for pair in pairs for each in pair if each is not None]
 
     def with_cells(self, steps: Steps, derived: Mapping[str, Series], columns: Columns) -> Steps:
         names = list(derived)
@@ -310,7 +311,7 @@ class DeriveStage:
         apply = functools.partial(
             self._apply, rows, steps, additions.tables, derived, given, only_predicts
         )
-        for identity, partner in turns.pairs:
+        for identity, partner in turns.pairs if steps.row.size >= FEWEST_STEPS else turns.singles:
             if partner is None:
                 apply(identity, fields, additions)
                 continue

@@ -257,7 +257,7 @@ class Explainer:
             self._wording = wording if isinstance(features, tuple) else None
         has_score = rows.classes.is_binary
         indptr, shown, contributions = _strongest(one, other, steps, wording.ranks, has_score, most)
-        if (new := shown[wording.piece_of[shown] < 0]).size:
+        if (new := shown[wording.piece_of.take(shown) < 0]).size:
             wording.add(new, "toward_positive" if has_score else "contribution", self._derived)
         figures, kinds = _figures(
             table, steps, indptr, shown, contributions, wording.column_of, wording.first_named
@@ -267,7 +267,7 @@ class Explainer:
         return Strings(
             *_write(
                 indptr,
-                wording.piece_of[shown],
+                wording.piece_of.take(shown),
                 kinds,
                 spelled,
                 pieces.data,

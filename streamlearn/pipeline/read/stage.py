@@ -101,7 +101,9 @@ class ReadStage:
         dates = self.reader.columns.dates
         self.filter.note_fields(chunk, dates, counts.read)
         dates.note(chunk.records, self._needed_fields)
+        earlier = None
         for rows in self.reader.read(self.filter.apply(chunk, dates)):
+            counts = counts if earlier is None else earlier.counts_after(counts)
             rows = self._actions.read(rows) if self._actions else rows
             if rows.faults and self._stops_on_error:
                 row, reason = next(iter(rows.faults.items()))
@@ -111,10 +113,9 @@ class ReadStage:
                 [rows] = self._first_of(rows, hopeless)
             if rows.faults:
                 self.note_rejections(rows, counts)
-            yield (rows := self.repeats.skip(rows))
-            counts = rows.counts_after(counts)
+            yield (earlier := self.repeats.skip(rows))
             if hopeless:
-                self.stop_if_all_rejected(counts)
+                self.stop_if_all_rejected(earlier.counts_after(counts))
             if self._has_too_many_classes:
                 self._stop_for_the_classes()
 

@@ -206,12 +206,14 @@ class DiskStore:
 
     def _append(self, arrivals: Waiting) -> None:
         hashes = hashes_of(arrivals.id_data, arrivals.id_offsets)
-        ends = arrivals.content_offsets + arrivals.id_offsets
+        most_bytes = arrivals.content_data.size + arrivals.id_data.size
         start = 0
         while start < hashes.size:
             segment = self._filling
-            fitting = int(ends.searchsorted(ends[start] + BYTES - segment.bytes))
-            stop = min(hashes.size, start + ROWS - segment.size, fitting)
+            stop = min(hashes.size, start + ROWS - segment.size)
+            if segment.bytes + most_bytes >= BYTES:
+                ends = arrivals.content_offsets + arrivals.id_offsets
+                stop = min(stop, int(ends.searchsorted(ends[start] + BYTES - segment.bytes)))
             self._extend(segment, arrivals, hashes, start, stop)
             start = stop
             if not segment.is_full:

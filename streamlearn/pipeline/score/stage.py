@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -199,7 +199,7 @@ class ScoreStage:
         current = self.champion.current
         number = self.champion.candidates.index(current)
         champions = np.empty(steps.row.size, np.int64)
-        champions[:] = number
+        champions.fill(number)
         return Scores(answers, layout, champions, {number: current}, None)
 
     def _publish(
@@ -220,8 +220,10 @@ class ScoreStage:
             given = layout.rows_of(answers, self._keys[members[0]])
             if members[1:]:
                 given = _averaged(given, layout.rows_of(answers, self._keys[members[1]]))
-            steps = scores.champions == number if has_changed else slice(None)
-            published[:, steps] = given[:, steps]
+            if has_changed:
+                np.copyto(published, given, where=scores.champions == number)
+            else:
+                published[...] = given
         if self.champion.allows_pairs and self._alerts.are_on:
             alerts = self._alerts.decide(published[0], published[1:].T, is_event)
             published[0] = np.where(scores.champions >= len(self._names), alerts, published[0])
@@ -247,8 +249,6 @@ class ScoreStage:
         elected: Ints,
     ) -> list[JsonObject]:
         """Takes in the steps, and pauses at each one where a report is due."""
-        assert scores.judged is not None
-        labels = steps.labels[steps.scored_steps]
         published = scores.layout.read(scores.answers, PUBLISHED)
         unseen = steps.predicted_steps
         times = steps.times
@@ -258,11 +258,8 @@ class ScoreStage:
             times = np.append(by_row, np.nan)[steps.row]
         if self._alert_log and unseen.size:
             self._alert_log.observe(rows, steps, published, times)
-        scored_times = times[steps.scored_steps] - self._label_wait
         reports = []
-        for example in self.scoreboard.update(
-            labels, scores.judged, scores.layout, scored_times, self._makes_reports, steps.repeats
-        ):
+        for example in self._add_to_the_scoreboard(steps, scores, times):
             step = steps.scored_steps[example]
             failures = {
                 name: response.failures_before
@@ -283,6 +280,20 @@ class ScoreStage:
             )
         self.health.observe(steps.table, unseen, rows.columns, published)
         return reports
+
+    def _add_to_the_scoreboard(self, steps: Steps, scores: Scores, times: Floats) -> Iterable[int]:
+        """Pauses at each example where a report is due."""
+        if not (scored := steps.scored_steps).size:
+            return ()
+        assert scores.judged is not None
+        return self.scoreboard.update(
+            steps.labels[scored],
+            scores.judged,
+            scores.layout,
+            times[scored] - self._label_wait,
+            self._makes_reports,
+            steps.repeats,
+        )
 
     def snapshot(self, columns: Columns) -> ScoreSnapshot:
         return ScoreSnapshot(
