@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,3 +60,5 @@ class Context:
     """With `scale: shared`, as the next is. `partition` is then the one to work for."""
     plan: Callable[[Unread], Plan | None] | None = None
     """Says what the next batch takes, or None if it is not yet time for one."""
+    turn: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    """Held around work on a batch, so that a worker's partitions do theirs one after another."""

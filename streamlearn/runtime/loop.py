@@ -25,6 +25,7 @@ from streamlearn.runtime.checkpointer import Checkpointer, Outdated
 from streamlearn.runtime.following import Following
 from streamlearn.runtime.looking_ahead import look_ahead
 from streamlearn.runtime.merged_source import MergedSource
+from streamlearn.runtime.one_at_a_time import OneAtATime
 from streamlearn.runtime.posted_records import PostedRecords
 from streamlearn.runtime.sinks import OpenSinks
 from streamlearn.runtime.status import Status
@@ -52,6 +53,7 @@ class RunOptions:
     stopping: threading.Event = field(default_factory=threading.Event)
     set_aside_as: str = "set-aside"
     sharing: Sharing | None = None
+    partitions_take_turns: OneAtATime = field(default_factory=OneAtATime)
     elected: threading.Event | None = None
     """With `standby`: until it is set, the run only follows another copy's."""
 
@@ -87,6 +89,9 @@ def run_pipeline(
         takes_posts=settings.takes_posts,
         sharing=options.sharing,
     )
+    # The trainer takes no turns, so that scoring never waits for a refit.
+    if options.sharing and partition != TRAINER:
+        context.turn = options.partitions_take_turns.turn
     while True:
         try:
             return _Run(deployment, options, checkpoints, status, context).run()
@@ -287,7 +292,8 @@ class _Run:
         if letters := self._tables and self._tables.take_dead_letters():
             self._sinks.write("dead_letters", letters)
         if chunk:
-            self._publish((self._posted_records or self._pipeline).process(chunk))
+            with self._context.turn():
+                self._publish((self._posted_records or self._pipeline).process(chunk))
         if chunk or (chunk.table_rows is not None and chunk.position is not None):
             self._saver.position = chunk.position
 

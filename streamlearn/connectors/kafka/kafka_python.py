@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import selectors
+import socket
 import ssl
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
@@ -54,12 +56,24 @@ class _StickyAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
         return super().metadata(topics)
 
 
+class _Selector(selectors.DefaultSelector):
+    """The library asks for a key before each wait, and Python's refusal describes the socket.
+
+    That takes four system calls, after each of which the thread waits for the interpreter.
+    """
+
+    def get_key(self, fileobj: socket.socket) -> selectors.SelectorKey:  # type: ignore[override]
+        number = fileobj.fileno()
+        return super().get_key(number if number >= 0 else fileobj)
+
+
 class KafkaPythonClient:
     def __init__(self, connection: Connection, tls: ssl.SSLContext | None) -> None:
         self._common = {
             "bootstrap_servers": list(connection.brokers),
             "client_id": "streamlearn",
             "bootstrap_timeout_ms": _REQUEST_MS,
+            "selector": _Selector,
             **(connection.security.for_kafka_python(tls) if connection.security else {}),
         }
 
@@ -168,6 +182,7 @@ class _KafkaPythonConsumer:
         self._consumer = consumer
         self._paused: set[Partition] = set()
         whole_batches.fetch_whole_batches(consumer, record_bytes)
+        whole_batches.poll_without_the_group(consumer)
 
     def partition_count(self, topic: str) -> int:
         return len(self._consumer.partitions_for_topic(topic) or ())

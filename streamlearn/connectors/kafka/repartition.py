@@ -45,7 +45,7 @@ _CONFIG = {
 _NEVER = 1 << 62
 # A successor may resume from either of two, and a worker that has been fenced may save two more.
 _CHECKPOINTS_SERVED = 4
-_IDLE_SECONDS = 0.2
+_IDLE_SECONDS = 0.5
 _GATHERING_SECONDS = 0.05
 
 
@@ -168,7 +168,9 @@ class SharedReader(TopicReader):
         inbox = partitions.index(self._inbox)
         is_sent = np.sort(order) == inbox
         sent = taken[np.flatnonzero(is_sent)]
-        keys, values = ([blob or b"" for blob in sent.blobs(part)] for part in (KEY, VALUE))
+        keys = [key or b"" for key in sent.blobs(KEY)]
+        # One by one, since they are few and large.
+        values = [value or b"" for value in map(sent.blobs(VALUE).__getitem__, range(len(keys)))]
         exchange = Exchange(keys, values, self._one_in, self._is_replaying)
         records = super()._as_chunk(taken[np.flatnonzero(~is_sent)], order[order != inbox])
         return replace(records, exchange=exchange)
@@ -178,8 +180,11 @@ class SharedReader(TopicReader):
         self._transaction.check()
         with self._explaining("read"):
             unread = self._buffer.look(0 if self._was_busy else _IDLE_SECONDS, self._first_ends)
-            plan = self._context.plan(unread)
-            self._check_the_topics(is_reading=bool(plan and plan.records))
+            with self._context.turn():
+                plan = self._context.plan(unread)
+            # A backlog's rounds have pauses, in which the messages show that the broker is there.
+            if (plan and plan.records) or not (plan or unread.keys):
+                self._check_the_topics(is_reading=bool(plan or unread.lag))
         self._was_busy = plan is not None
         if plan is None:
             if unread.lag and unread.keys:
@@ -187,7 +192,8 @@ class SharedReader(TopicReader):
                 self._context.stopping.wait(_GATHERING_SECONDS)
             return Chunk.of([], self.progress.to_json())
         self._one_in = plan.one_in
-        return None if plan.is_end else self._next_batch(self._buffer.order_for(plan.records))
+        with self._context.turn():
+            return None if plan.is_end else self._next_batch(self._buffer.order_for(plan.records))
 
     def commit(self, chunk: Chunk) -> None:
         assert self._transaction

@@ -98,6 +98,14 @@ def fetch_whole_batches(consumer: kafka.KafkaConsumer, record_bytes: int) -> Non
     consumer._fetcher.PartitionRecords = _whole_batches_for(record_bytes)
 
 
+def poll_without_the_group(consumer: kafka.KafkaConsumer) -> None:
+    """One that joins no group would still have another thread look for its coordinator, each time.
+
+    Reading and committing offsets look for that themselves.
+    """
+    consumer._coordinator.poll = lambda timeout_ms=None: True
+
+
 def look_topics_up_promptly(client: kafka.KafkaConsumer | kafka.KafkaProducer) -> None:
     """The library waits 100 ms before each new topic, whatever its `retry_backoff_ms`."""
     cluster = client._cluster if isinstance(client, kafka.KafkaConsumer) else client._metadata

@@ -160,6 +160,7 @@ class InboxState(msgspec.Struct):
     """By stage and sender, as the next is."""
     rounds: Ints
     trainer: tuple[float, int]
+    released: tuple[float, int]
     pieces: dict[int, bytes]
 
 
@@ -172,9 +173,15 @@ class Preview(NamedTuple):
 
 
 class Inbox:
-    """Keeps each sender's watermarks, and puts its messages' pieces together."""
+    """Keeps each sender's watermarks, and puts its messages' pieces together.
 
-    def __init__(self, stages: int, partitions: int) -> None:
+    On a backlog, what comes from `held_stage` is held for the trainer's next round, since its next
+    stage uses labels or the model. So the earlier stages work a round ahead, in the same batches.
+    """
+
+    def __init__(self, stages: int, partitions: int, held_stage: int | None = None) -> None:
+        self._held_stage = held_stage
+        self._released = Watermark(round=-1)
         self._times = np.full((stages, partitions), -np.inf)
         self._rounds = np.full((stages, partitions), -1)
         self.trainer = Watermark()
@@ -182,8 +189,21 @@ class Inbox:
         self._waiting_since: float | None = None
 
     def watermark(self, stage: int) -> Watermark:
-        """The lowest of all senders'."""
+        """The lowest of all senders', or as much of that as has been released."""
+        if stage == self._held_stage:
+            return self._released
         return _lowest(self._times[stage], self._rounds[stage])
+
+    def _release(self) -> None:
+        if (stage := self._held_stage) is None:
+            return
+        lowest, round = _lowest(self._times[stage], self._rounds[stage]), self.trainer.round
+        if lowest == LIVE:
+            self._released = LIVE
+        elif self._released == LIVE or (
+            self._released.round != round and lowest.round >= max(0, round - 1)
+        ):
+            self._released = Watermark(lowest.time, round)
 
     def watermark_of(self, stage: int, sender: int) -> Watermark:
         return Watermark(float(self._times[stage, sender]), int(self._rounds[stage, sender]))
@@ -194,10 +214,11 @@ class Inbox:
             return Preview(False, self.trainer, 0)
         self._waiting_since = self._waiting_since or time.monotonic()
         headers = [header for header in map(_header_of, unread.keys) if header.is_last_piece]
-        ahead = Inbox(*self._times.shape)
+        ahead = Inbox(len(self._times), self._times.shape[1], self._held_stage)
         ahead.set_state(self.get_state())
         for header in headers:
             ahead._note(header)
+        ahead._release()
         rounds = self._lowest_rounds()
         longest = _LONGEST_WAIT if set(rounds) == {None} else _LONGEST_WAIT_IN_A_ROUND
         is_due = (
@@ -229,10 +250,16 @@ class Inbox:
                 yield header.sender, from_bytes(value, Parcel)
             else:
                 self._pieces[header.sender] = value
+        self._release()
 
     def get_state(self) -> InboxState:
-        trainer = self.trainer.time, self.trainer.round
-        return InboxState(self._times.copy(), self._rounds.copy(), trainer, dict(self._pieces))
+        return InboxState(
+            self._times.copy(),
+            self._rounds.copy(),
+            (self.trainer.time, self.trainer.round),
+            (self._released.time, self._released.round),
+            dict(self._pieces),
+        )
 
     def set_state(self, state: InboxState) -> None:
         if state.times.shape != self._times.shape:
@@ -242,7 +269,7 @@ class Inbox:
                 "Seed a deployment with another `group` and `state`, by --from-state."
             )
         self._times, self._rounds = state.times.copy(), state.rounds.copy()
-        self.trainer = Watermark(*state.trainer)
+        self.trainer, self._released = Watermark(*state.trainer), Watermark(*state.released)
         self._pieces = dict(state.pieces)
 
 

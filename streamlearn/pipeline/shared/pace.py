@@ -20,14 +20,14 @@ _FEWEST_AHEAD = 50
 _READ_FOR_EACH_AHEAD = 20
 # A label reaches its windows a round late. Theirs are short rounds, for all partitions together.
 _AHEAD_OF_LABEL_WINDOWS = 2000
-_ROUNDS_IN_A_WAIT = 28
+_ROUNDS_IN_A_WAIT = 14
 _SECONDS_TO_HEAR_FROM_OTHERS = 1.0
 _MOST_SECONDS_BEHIND = 20.0
 _THINNEST = 1024
 
 
 class InputPace:
-    """Live records are read as they come. A backlog keeps a little ahead of the trainer."""
+    """Live records are read as they come. A backlog is read a round before it is scored."""
 
     def __init__(self, settings: Settings, partitions: int, has_label_windows: bool) -> None:
         label = settings.label
@@ -41,6 +41,9 @@ class InputPace:
         )
         self._ahead = NO_FLOATS
         """The times of the records that have been read, and that the trainer has not passed."""
+        self._round_began: Watermark | None = None
+        """Where the input stood then, and the round's number."""
+        self._read_in_the_round = 0
         self._not_before = 0.0
         self._waits_for_more_than: Watermark | None = None
         """The trainer's, if nothing more can be read until that moves."""
@@ -79,17 +82,26 @@ class InputPace:
 
     def _go_live(self) -> None:
         self.watermark = LIVE
-        self._ahead = NO_FLOATS
+        self._ahead, self._round_began = NO_FLOATS, None
 
     def _admit_of_a_backlog(
         self, unread: Unread, trainer: Watermark, fewest: int, was: Watermark
     ) -> int:
         is_passed = was.time <= trainer.time
         self._ahead = NO_FLOATS if is_passed else self._ahead[self._ahead > trainer.time]
-        room = max(0, min(self._most, _MOST_AHEAD - self._ahead.size))
+        if self._round_began is None or self._round_began.round != trainer.round:
+            self._round_began, self._read_in_the_round = Watermark(was.time, trainer.round), 0
+
+        def left_of(a_round: int) -> int:
+            return min(a_round - self._read_in_the_round, 2 * a_round - self._ahead.size)
+
+        room = max(0, min(self._most, left_of(_MOST_AHEAD)))
         times = unread.times(room + 1)
-        within_the_lead = int(times.searchsorted(trainer.time + self._lead, "right"))
-        count = min(room, times.size, max(fewest - self._ahead.size, within_the_lead))
+        latest = min(self._round_began.time, trainer.time + self._lead) + self._lead
+        count = min(
+            room, times.size, max(left_of(fewest), int(times.searchsorted(latest, "right")))
+        )
+        self._read_in_the_round += count
         self._turns = times[:count]
         is_held_up = not count and not is_passed
         self._waits_for_more_than = trainer if is_held_up else None

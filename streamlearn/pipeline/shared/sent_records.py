@@ -37,16 +37,17 @@ FACTS = np.dtype(
         ("is_withdrawal", "?"),
     ]
 )
+_WHOLE_FACTS = np.dtype((np.void, FACTS.itemsize))
+"""NumPy copies these in one piece, and FACTS a field at a time."""
 
 
 class SentColumn(msgspec.Struct, frozen=True, array_like=True):
-    """One that a transform has made."""
+    """One that a transform has made, but for its numbers."""
 
     type: SeriesType
     kind: str
     """The type that it has as a feature."""
     is_exact: bool
-    numbers: Floats
     texts: Blobs | None
     """A category's, or else those of the whole numbers that a float can only round."""
 
@@ -60,22 +61,23 @@ class SentColumn(msgspec.Struct, frozen=True, array_like=True):
         elif large := series.large():
             rows = range(len(series))
             texts = Blobs.of([b"%d" % large[row] if row in large else None for row in rows])
-        return cls(series.type, kind, series.is_exact, series.numbers(), texts)
+        return cls(series.type, kind, series.is_exact, texts)
 
-    def series(self) -> Series:
+    def series(self, numbers: Floats) -> Series:
         if self.texts is None:
-            return Series(self.type, self.numbers)
+            return Series(self.type, numbers)
         if self.type != "category":
             large = {row: int(text) for row, text in enumerate(self.texts) if text}
-            return Series(self.type, self.numbers, large=large)
+            return Series(self.type, numbers, large=large)
         index = np.where(self.texts.lengths == NULL, -1, np.arange(len(self.texts)))
-        series = Series(self.type, self.numbers, self.texts.strings(), index)
+        series = Series(self.type, numbers, self.texts.strings(), index)
         series.is_exact = self.is_exact
         return series
 
     def take(self, rows: Ints) -> SentColumn:
-        texts = None if self.texts is None else Blobs.concat([self.texts.take(rows)])
-        return SentColumn(self.type, self.kind, self.is_exact, self.numbers[rows], texts)
+        if self.texts is None:
+            return self
+        return msgspec.structs.replace(self, texts=_compact(self.texts, rows))
 
 
 class SentRecords(msgspec.Struct, frozen=True, array_like=True):
@@ -83,7 +85,10 @@ class SentRecords(msgspec.Struct, frozen=True, array_like=True):
     facts: Array
     origins: Strings
     keys: Blobs
-    headers: Blobs
+    headers: Blobs | None
+    """None if no message has any."""
+    numbers: Floats
+    """A row for each of `derived`."""
     derived: dict[str, SentColumn] = {}
     notes: dict[str, Blobs] = {}
     """By their columns' names: what is to wait with an event for its label."""
@@ -103,7 +108,14 @@ class SentRecords(msgspec.Struct, frozen=True, array_like=True):
         facts["is_from_labels"] = False if chunk.is_label is None else chunk.is_label
         facts["is_withdrawal"] = False if chunk.is_withdrawal is None else chunk.is_withdrawal
         keys, headers = Blobs.of(chunk.keys or ()), Blobs.of(chunk.headers or ())
-        return cls(chunk.records, facts, Strings.of(chunk.ids()), keys, headers)
+        return cls(
+            chunk.records,
+            facts,
+            Strings.of(chunk.ids()),
+            keys,
+            headers if (headers.lengths > 0).any() else None,
+            np.empty((0, facts.size)),
+        )
 
     @classmethod
     def concat(cls, parts: Sequence[SentRecords]) -> SentRecords:
@@ -114,10 +126,13 @@ class SentRecords(msgspec.Struct, frozen=True, array_like=True):
         notes = dict.fromkeys(name for part in parts for name in part.notes)
         return cls(
             Records.concat([part.records for part in parts]),
-            np.concatenate([part.facts for part in parts], dtype=FACTS),
+            np.concatenate([part.facts.view(_WHOLE_FACTS) for part in parts]).view(FACTS),
             Strings.concat([part.origins for part in parts]),
             Blobs.concat([part.keys for part in parts]),
-            Blobs.concat([part.headers for part in parts]),
+            Blobs.concat([part.headers or _nulls(len(part)) for part in parts])
+            if any(part.headers for part in parts)
+            else None,
+            np.concatenate([part._numbers_of(list(columns)) for part in parts], axis=1),
             {name: _joined(parts, name, like) for name, like in columns.items()},
             {
                 name: Blobs.concat([part.notes.get(name) or _nulls(len(part)) for part in parts])
@@ -125,15 +140,23 @@ class SentRecords(msgspec.Struct, frozen=True, array_like=True):
             },
         )
 
+    def _numbers_of(self, names: list[str]) -> Floats:
+        if names == list(self.derived):
+            return self.numbers
+        numbers = np.full((len(names), len(self)), np.nan)
+        numbers[list(map(names.index, self.derived))] = self.numbers
+        return numbers
+
     def take(self, rows: Ints) -> SentRecords:
         return SentRecords(
             self.records.take(rows),
-            self.facts[rows],
+            self.facts.take(rows),
             self.origins.take(rows),
-            Blobs.concat([self.keys.take(rows)]),
-            Blobs.concat([self.headers.take(rows)]),
+            _compact(self.keys, rows),
+            self.headers and _compact(self.headers, rows),
+            self.numbers.take(rows, axis=1),
             {name: column.take(rows) for name, column in self.derived.items()},
-            {name: Blobs.concat([texts.take(rows)]) for name, texts in self.notes.items()},
+            {name: _compact(texts, rows) for name, texts in self.notes.items()},
         )
 
     def by_partition(self, partitions: Ints) -> Iterator[tuple[int, SentRecords]]:
@@ -141,14 +164,20 @@ class SentRecords(msgspec.Struct, frozen=True, array_like=True):
             yield partition, self.take(np.flatnonzero(partitions == partition))
 
     def with_more(
-        self, derived: Mapping[str, SentColumn], notes: Mapping[str, Blobs]
+        self, made: Mapping[str, Series], kinds: Mapping[str, str], notes: Mapping[str, Blobs]
     ) -> SentRecords:
+        """`kinds` are the types that the new columns have as features."""
+        derived = self.derived | {name: SentColumn.of(made[name], kinds[name]) for name in made}
+        by_name = dict(zip(self.derived, self.numbers, strict=True))
+        by_name |= {name: series.numbers() for name, series in made.items()}
+        numbers = np.array(list(by_name.values()), np.float64).reshape(len(by_name), len(self))
         return msgspec.structs.replace(
-            self, derived={**self.derived, **derived}, notes={**self.notes, **notes}
+            self, numbers=numbers, derived=derived, notes={**self.notes, **notes}
         )
 
     def series(self) -> dict[str, Series]:
-        return {name: column.series() for name, column in self.derived.items()}
+        columns = zip(self.derived.items(), self.numbers, strict=True)
+        return {name: column.series(numbers) for (name, column), numbers in columns}
 
     def chunk(self) -> Chunk:
         """A dead letter from here has the record as JSON, since its own bytes stayed behind."""
@@ -176,15 +205,23 @@ def due_and_held(
         return None, list(parts)
     whole = SentRecords.concat(parts)
     facts = whole.facts
-    order = np.lexsort((facts["position"], facts["reader"]))
+    order = np.argsort(facts["reader"].astype(np.int64) << 48 | facts["position"])
     readers, turns, times = (facts[name][order] for name in ("reader", "turn", "time"))
     # No record overtakes one that its reader read before it, as a live one otherwise would.
     for own in np.split(np.arange(order.size), 1 + np.flatnonzero(np.diff(readers))):
         turns[own], times[own] = np.maximum.accumulate(turns[own]), np.fmax.accumulate(times[own])
     facts["turn"][order] = turns
-    order = order[np.lexsort((np.where(turns == AT_ONCE, np.fmax(times, -np.inf), 0), turns))]
+    if (is_live := turns == AT_ONCE).any():
+        order = order[np.lexsort((np.where(is_live, np.fmax(times, -np.inf), 0), turns))]
+    else:
+        order = order[np.argsort(turns, kind="stable")]
     due, held = np.split(order, [np.count_nonzero(facts["turn"] <= watermark)])
     return whole.take(due), [whole.take(held)] if held.size else []
+
+
+def _compact(blobs: Blobs, rows: Ints) -> Blobs:
+    """Those rows, with only the bytes that they use."""
+    return Blobs.concat([blobs.take(rows)])
 
 
 def _nulls(count: int) -> Blobs:
@@ -192,13 +229,8 @@ def _nulls(count: int) -> Blobs:
 
 
 def _joined(parts: Sequence[SentRecords], name: str, like: SentColumn) -> SentColumn:
-    columns = [
-        part.derived.get(name)
-        or SentColumn(like.type, like.kind, like.is_exact, np.full(len(part), np.nan), None)
-        for part in parts
-    ]
-    texts = None
-    if any(column.texts for column in columns):
-        texts = Blobs.concat([each.texts or _nulls(each.numbers.size) for each in columns])
-    numbers = np.concatenate([column.numbers for column in columns])
-    return SentColumn(like.type, like.kind, like.is_exact, numbers, texts)
+    texts = [part.derived[name].texts if name in part.derived else None for part in parts]
+    if not any(texts):
+        return like
+    filled = [each or _nulls(len(part)) for each, part in zip(texts, parts, strict=True)]
+    return msgspec.structs.replace(like, texts=Blobs.concat(filled))

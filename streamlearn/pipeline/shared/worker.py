@@ -39,7 +39,7 @@ from streamlearn.pipeline.shared.messages import (
 )
 from streamlearn.pipeline.shared.pace import InputPace
 from streamlearn.pipeline.shared.scorer import Scorer, ScorerState
-from streamlearn.pipeline.shared.sent_records import AT_ONCE, SentColumn, SentRecords, due_and_held
+from streamlearn.pipeline.shared.sent_records import AT_ONCE, SentRecords, due_and_held
 from streamlearn.pipeline.shared.trainer import Trainer
 from streamlearn.toolkit.clock import DAY, Clock
 
@@ -77,7 +77,8 @@ class SharedPartition(Pipeline):
         self._number = partition
         self.sharing = sharing
         self._last_stage = len(self.derive.stops)
-        self._inbox = Inbox(self._last_stage, sharing.partitions)
+        first_to_use_labels = min(self.derive.stops_that_learn, default=self._last_stage)
+        self._inbox = Inbox(self._last_stage, sharing.partitions, first_to_use_labels - 1)
         self._outbox = Outbox(partition)
         self._scorer = Scorer(self, partition, sharing.partitions, self._outbox)
         has_label_windows = bool(self.derive.stops_that_learn)
@@ -168,7 +169,8 @@ class SharedPartition(Pipeline):
         )
         if report != self._reported:
             self._reported = self._outbox.parcels[TRAINER].report = report
-            if report.input_offsets is not None and self._inbox.watermark(-1) == LIVE:
+            is_live = self._inbox.watermark(self._last_stage - 1) == LIVE
+            if report.input_offsets is not None and is_live:
                 self._outbox.urgent.add(TRAINER)
 
     def _read(self, chunk: Chunk, watermark: Watermark) -> Outputs:
@@ -198,7 +200,7 @@ class SharedPartition(Pipeline):
             self._send_on(0, self._with(additions, sent.take(events)), watermark)
         if rows.label_count:
             labels = sent.take(np.flatnonzero(rows.is_label))
-            self._send(self._last_stage, labels, labels.facts["scorer"], watermark)
+            self._send(0, self._last_stage, labels, labels.facts["scorer"], watermark)
             # Each partition must know how far the labels have got, though few are its own.
             some = labels.facts[:: -max(1, len(labels) // _LABEL_TIMES_SENT)][::-1]
             turns = np.where(some["turn"] > AT_ONCE, some["turn"], some["time"])
@@ -212,12 +214,9 @@ class SharedPartition(Pipeline):
 
     def _with(self, additions: Additions, events: SentRecords) -> SentRecords:
         columns = self._input.reader.columns
-        derived = {
-            name: SentColumn.of(series, columns.types[columns.derived[name]])
-            for name, series in additions.columns.items()
-        }
+        kinds = {name: columns.types[columns.derived[name]] for name in additions.columns}
         notes = {columns.names[note.column]: Blobs.of(note.texts) for note in additions.notes}
-        return events.with_more(derived, notes)
+        return events.with_more(additions.columns, kinds, notes)
 
     def _rows_of(self, chunk: Chunk) -> Rows:
         """As much of them as transforms need."""
@@ -231,7 +230,7 @@ class SharedPartition(Pipeline):
             here[:] = self._number, self.sharing.partitions
             offsets = PLACE.itemsize * np.arange(len(events) + 1)
             note = Blobs.of(Strings(here.view(np.uint8), offsets))
-            events = events.with_more({}, {partition_note(self.derive.stops[stage]): note})
+            events = events.with_more({}, {}, {partition_note(self.derive.stops[stage]): note})
             if self.schedule.waits:
                 lateness = np.fmax(self._clocks[stage].advance(times).now - times, 0.0)
                 steps = msgspec.structs.replace(steps, lateness=lateness)
@@ -259,12 +258,16 @@ class SharedPartition(Pipeline):
             count = self.sharing.partitions
             by_key = self.derive.partitions_at(stage + 1, rows, events.series(), count)
             partitions = np.where(by_key == NO_KEY, partitions, by_key)
-        self._send(stage + 1, events, partitions, watermark)
+        self._send(stage, stage + 1, events, partitions, watermark)
 
-    def _send(self, stage: int, sent: SentRecords, partitions: Ints, watermark: Watermark) -> None:
+    def _send(
+        self, sent_from: int, stage: int, sent: SentRecords, partitions: Ints, watermark: Watermark
+    ) -> None:
         for partition, part in sent.by_partition(partitions):
             self._outbox.parcels[partition].records.setdefault(stage, []).append(part)
-            if watermark == LIVE or part.facts["turn"].min() == AT_ONCE:
+            # A backlog's last records need no haste, since the change of watermark starts a batch.
+            stays_live = watermark == LIVE == self._inbox.watermark_of(sent_from, self._number)
+            if stays_live or part.facts["turn"].min() == AT_ONCE:
                 self._outbox.urgent.add(partition)
 
     @contextlib.contextmanager
