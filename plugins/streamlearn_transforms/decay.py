@@ -5,7 +5,7 @@ ones are folded into a sum of weights and a weighted sum, for each half-life.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from streamlearn import Array, State, lean_kernel
 from streamlearn_transforms.layout import DECAYED_COUNT, NONE, Slots, WindowRules, WindowSteps
 from streamlearn_transforms.slots import (
     claim,
+    holds_the_latest,
     is_full,
     no_slots,
     place_of,
     release,
     resized,
     roomy_slots,
+    slots_of,
 )
 from streamlearn_transforms.stats import Stat, WindowSpan
 
@@ -203,6 +205,21 @@ class DecayedHistory:
 
     def bytes_at(self, events_a_second: float) -> float:
         return 0.0
+
+    def merge(self, copies: Sequence[Self]) -> None:
+        by_copy = holds_the_latest([each._slots for each in copies], [e._ranks() for e in copies])
+        kept = list(zip(copies, map(np.flatnonzero, by_copy), strict=True))
+        keys = np.concatenate([each._decays.keys[slots] for each, slots in kept])
+        folded = np.concatenate([each._decays.folded[slots] for each, slots in kept])
+        digests = np.concatenate([each._slots.digests[slots] for each, slots in kept])
+        self._use(_Decays(copies[0]._decays.head, keys, folded), slots_of(digests))
+
+    def _ranks(self) -> Array:
+        used = self._slots.head[0]["used"]
+        keys = self._decays.keys[:used]
+        times = np.where(np.arange(_NEWEST) < keys["size"][:, None], keys["times"], -np.inf)
+        weights = self._decays.folded[:used, 0, _WEIGHT]
+        return np.column_stack([times.max(axis=1), keys["size"], keys["folded_at"], weights])
 
     def get_state(self) -> State:
         used = int(self._slots.head[0]["used"])

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +19,14 @@ from streamlearn_transforms.layout import (
     WindowRules,
     WindowSteps,
 )
-from streamlearn_transforms.slots import no_slots, resized, roomy_slots, with_room
+from streamlearn_transforms.slots import (
+    holds_the_latest,
+    no_slots,
+    resized,
+    roomy_slots,
+    slots_of,
+    with_room,
+)
 from streamlearn_transforms.stats import Stat, WindowSpan
 
 UNLIMITED = 1 << 62
@@ -198,6 +206,33 @@ class EventHistory:
         between_sweeps = 1 + 2 / _SWEEPS_IN_A_WINDOW
         return events_a_second * self._time_kept * between_sweeps * block / BLOCK_SIZE
 
+    def merge(self, copies: Sequence[Self]) -> None:
+        """It then holds the keys of them all, and nothing else. They are used up."""
+        kept = holds_the_latest([each._keys for each in copies], [each._ranks() for each in copies])
+        parts: list[Trees] = []
+        digests = []
+        for each, is_kept in zip(copies, kept, strict=True):
+            each._forget(np.where(is_kept, -np.inf, np.inf), 0)
+            slots = np.flatnonzero(is_kept)
+            parts.append(_renumbered(each._trees, slots, sum(len(part.blocks) for part in parts)))
+            digests.append(each._keys.digests[slots])
+        heads, *arrays = map(np.concatenate, zip(*parts, strict=True))
+        trees = Trees(heads[:1], *arrays)
+        for name in ("held", "added", "dropped"):
+            trees.head[name] = heads[name].sum()
+        trees.head["now"] = heads["now"].max()
+        trees.head["last_sweep"] = heads["last_sweep"].min()
+        trees.head["next_sweep"] = trees.head["added"] + _FEWEST_BETWEEN_SWEEPS
+        trees.head["blocks_used"], trees.head["free_block"] = len(trees.blocks), NONE
+        self._start_from(trees, slots_of(np.concatenate(digests)))
+
+    def _ranks(self) -> Array:
+        keys = self._trees.keys[: self._keys.head[0]["used"]]
+        blocks = self._trees.blocks
+        return np.column_stack(
+            [keys["newest"], blocks["events"][keys["root"]], blocks["present"][keys["root"]]]
+        )
+
     def get_state(self) -> State:
         head, keys, blocks, spreads, identities, merged = self._trees
         key_count = int(self._keys.head[0]["used"])
@@ -217,3 +252,17 @@ class EventHistory:
             trees._replace(head=trees.head.copy(), keys=trees.keys.copy()),
             roomy_slots(*state["keys"]),
         )
+
+
+def _renumbered(trees: Trees, slots: Array, first_block: int) -> Trees:
+    """With only those keys and the blocks in use, which are numbered from `first_block`."""
+    used = np.flatnonzero(trees.blocks["size"][: trees.head[0]["blocks_used"]])
+    # The last is for NONE.
+    numbers = np.full(len(trees.blocks) + 1, NONE)
+    numbers[used] = first_block + np.arange(used.size)
+    head, keys, *by_block = trees
+    moved = Trees(head, keys[slots], *(each[used] if len(each) else each for each in by_block))
+    moved.keys["root"] = numbers[moved.keys["root"]]
+    for link in ("left", "right", "parent"):
+        moved.blocks[link] = numbers[moved.blocks[link]]
+    return moved

@@ -1,5 +1,7 @@
 """Gives each key a slot: a hash table that can let keys go."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamlearn import Array, inlined, lean_kernel
@@ -97,4 +99,22 @@ def roomy_slots(head: Array, digests: Array) -> Slots:
 
 
 def no_slots() -> Slots:
-    return roomy_slots(np.array([(0, 0, NONE)], SLOTS_HEAD), np.zeros((0, 2), np.int64))
+    return slots_of(np.zeros((0, 2), np.int64))
+
+
+def holds_the_latest(copies: Sequence[Slots], ranks: Sequence[Array]) -> list[Array]:
+    """For each copy's used slots: whether that is the one to keep of its key.
+
+    `ranks` have a row for each slot, and the highest wins. Several copies have a key if one state
+    seeded them all, and then only one has been given its later events.
+    """
+    by_copy = [slots.digests[: slots.head[0]["used"]] for slots in copies]
+    digests = np.concatenate(by_copy)
+    order = np.lexsort([*np.concatenate(ranks).T[::-1], *digests.T])
+    is_kept = digests[:, 1] != 0
+    is_kept[order[:-1]] &= np.diff(digests[order], axis=0).any(axis=1)
+    return np.split(is_kept, np.cumsum([len(each) for each in by_copy[:-1]]))
+
+
+def slots_of(digests: Array) -> Slots:
+    return roomy_slots(np.array([(len(digests), len(digests), NONE)], SLOTS_HEAD), digests)

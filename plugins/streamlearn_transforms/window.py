@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -326,6 +326,14 @@ class Window(BatchTransform):
     def bytes_at(self, events_a_second: float) -> float:
         rate = 0.0 if self._table else events_a_second
         return sum(part.history.bytes_at(rate) for part in self._parts.values())
+
+    def merge(self, copies: Sequence[Self]) -> bool:
+        if started := [each for each in copies if not math.isnan(each._since)]:
+            self._clock = max(started, key=lambda each: each._clock.now)._clock
+            self._since = min(each._since for each in started)
+        for name, part in self._parts.items():
+            part.history.merge([each._parts[name].history for each in copies])  # type: ignore[misc]
+        return True
 
     def get_state(self) -> State:
         parts = {name: part.log.get_state() for name, part in self._parts.items()}

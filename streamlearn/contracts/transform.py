@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streamlearn.aliases import State
 from streamlearn.columnar.arrays import Flags, Floats
@@ -116,6 +116,14 @@ class BatchTransform(abc.ABC):
     def bytes_at(self, events_a_second: float) -> float:
         """The memory that it will come to at that rate, for the log."""
         return 0.0
+
+    def merge(self, copies: Sequence[Self]) -> bool:
+        """A new one takes over from the partitions of `scale: shared`. Returns whether it can.
+
+        Each copy has had the events of its own keys. If one state seeded them, each also has
+        the other keys as they were then.
+        """
+        return False
 
     def get_state(self) -> State:
         return {}

@@ -43,8 +43,14 @@ from streamlearn.pipeline.read import (
     Rows,
     with_repeats,
 )
+from streamlearn.pipeline.recent_digests import merged_digests
 from streamlearn.pipeline.saved_model import SavedModel
-from streamlearn.pipeline.schedule import ScheduleSnapshot, ScheduleStage, ScheduleState
+from streamlearn.pipeline.schedule import (
+    ScheduleSnapshot,
+    ScheduleStage,
+    ScheduleState,
+    merged_schedules,
+)
 from streamlearn.pipeline.score import (
     Curve,
     Scores,
@@ -101,6 +107,16 @@ class PipelineState(msgspec.Struct):
         self.score.learned.intervals = first.score.learned.intervals
         for name in self.learn.keys() & first.learn.keys():
             self.learn[name].scores = first.learn[name].scores
+
+    def take_waiting_from(
+        self, states: Sequence["PipelineState"], inputs: Sequence[ReadState]
+    ) -> None:
+        """After `take_from_partitions`, for a stream that is to go on from it."""
+        self.read.repeats = merged_digests([each.repeats for each in inputs])
+        if states[1:]:
+            self.schedule = merged_schedules([each.schedule for each in states])
+        else:
+            self.derive, self.schedule = states[0].derive, states[0].schedule
 
     def recent_figures(self, settings: Settings) -> JsonObject:
         """Of what was published, over its last window."""
@@ -483,7 +499,7 @@ class Pipeline:
 
     def take_over_waiting(self, state: PipelineState) -> None:
         """After `set_state` with `models_only`: this stream goes on where that one stopped."""
-        self.derive.forget_partitioned()
+        self.derive.merge_partitions()
         self.read.repeats.set_state(state.read.repeats)
         if self.schedule.seed(state.schedule):
             list(self.finish())

@@ -1,9 +1,11 @@
 """Remembers the last so many digests, to tell when one comes again."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 
-from streamlearn.columnar.arrays import Bytes, Codes, Flags, Ints
+from streamlearn.columnar.arrays import NO_INTS, Bytes, Codes, Flags, Ints
 from streamlearn.columnar.strings import Strings
 from streamlearn.contracts.frozen import Frozen
 from streamlearn.kernels.decorators import inlined, lean_kernel
@@ -75,6 +77,16 @@ class RecentDigestsState(msgspec.Struct):
     oldest: Ints
     blocks: list[Frozen]
     newest: Ints
+
+
+def merged_digests(states: Sequence[RecentDigestsState]) -> RecentDigestsState:
+    """In turns, so that the newest of each come last."""
+    each = [
+        np.concatenate([one.oldest, *(block.get()["digests"] for block in one.blocks), one.newest])
+        for one in states
+    ]
+    order = np.argsort(np.concatenate([np.arange(-len(one), 0) for one in each]), kind="stable")
+    return RecentDigestsState(0, np.concatenate(each)[order], [], NO_INTS)
 
 
 class RecentDigests:

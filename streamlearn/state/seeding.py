@@ -20,14 +20,14 @@ def seed(pipeline: Pipeline, place: StatePlace) -> None:
     settings = pipeline.deployment.settings
     endpoint = settings.state.endpoint if settings.state else None
     checkpoints = Checkpoints(CheckpointStore.at(place, False, endpoint))
-    is_split = False
+    is_split = settings.scale == "per_partition"
     if shared.is_shared(checkpoints):
         saved = _of_a_shared_deployment(checkpoints, pipeline)
         compatibility.restore(saved, pipeline, place, models_only=True)
     else:
         stored = checkpoints.load()
-        is_split = stored is not None and settings.scale == "per_partition"
-        if stored is None and settings.scale == "per_partition":
+        if stored is None and is_split:
+            is_split = False
             assert pipeline.partition is not None
             checkpoints = checkpoints.partition(pipeline.partition)
             stored = checkpoints.load()
@@ -69,24 +69,14 @@ def _of_a_shared_deployment(root: Checkpoints, pipeline: Pipeline) -> Checkpoint
     """With a multiple of the partitions, each finds all of its keys in one of the old ones."""
     deployment = pipeline.deployment
     saved = shared.newest_of(root, TRAINER, deployment)
+    if isinstance(pipeline, Trainer) and pipeline.schedule.waits:
+        return saved
     count = Trainer.partitions_in(saved.pipeline)
-    if not isinstance(pipeline, SharedPartition | Trainer):
-        log.warning(
-            "--from-state leaves behind the windows by key and the events that wait for labels, "
-            "which are spread over %d partitions. Only `scale: shared` can take them.",
-            count,
-        )
-        return shared.with_partitions(saved, root, deployment)
-    if pipeline.sharing.partitions % count:
-        raise ConfigError(
-            f"--from-state: the windows and the waiting events in {root.location} are spread over "
-            f"{count} partitions, and cannot be shared out among {pipeline.sharing.partitions}. "
-            f"Use a new group, and create its repartition topic with a multiple of {count} "
-            "partitions, and one more for the trainer."
-        )
-    if isinstance(pipeline, SharedPartition):
+    numbers = range(count)
+    if isinstance(pipeline, SharedPartition) and not pipeline.sharing.partitions % count:
         assert pipeline.partition is not None
-        own = shared.newest_of(root, pipeline.partition % count, deployment).pipeline
-        saved.pipeline.take_from_partitions([own])
-        saved.pipeline.derive, saved.pipeline.schedule = own.derive, own.schedule
+        numbers = numbers[pipeline.partition % count :][:1]
+    states = [shared.newest_of(root, number, deployment).pipeline for number in numbers]
+    saved.pipeline.take_from_partitions(states)
+    saved.pipeline.take_waiting_from(states, list(map(SharedPartition.input_in, states)))
     return saved

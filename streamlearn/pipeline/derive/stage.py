@@ -512,12 +512,14 @@ class DeriveStage:
             _restore(each, state)
         self.transforms[identity] = ByPartition(transform, copies)
 
-    def forget_partitioned(self) -> None:
-        """Windows that a shared deployment has spread out cannot go on as one."""
+    def merge_partitions(self) -> None:
+        """Makes one of each window that a shared deployment has spread out, so that it can run."""
         for identity, transform in self.transforms.items():
             if isinstance(transform, ByPartition):
-                self.transforms[identity] = _built(self._factories[identity])
-                self.unfilled.append(identity)
+                merged = cast(BatchTransform, _built(self._factories[identity]))
+                self.transforms[identity] = merged
+                if not merged.merge([each for each in transform.copies if each]):
+                    self.unfilled.append(identity)
 
     def _needs_the_draws(self, identity: str) -> bool:
         """A bandit's source does not say which actions were drawn, so it cannot fill these."""

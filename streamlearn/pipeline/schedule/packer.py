@@ -264,3 +264,11 @@ class Packer:
                 place += 1 + stored_width
             sizes[number] = NUMBER_SIZE * (1 + place)
         return _Sources(places, factors, sizes)
+
+
+def with_later_layouts(packed: Strings, earlier_layouts: int) -> Strings:
+    """For a packer that has so many others before the layouts that these were packed with."""
+    places = packed.offsets[:-1, None] + np.arange(NUMBER_SIZE)
+    data = packed.data.copy()
+    data[places] = (data[places].view(np.float64) + earlier_layouts).view(np.uint8)
+    return Strings(data, packed.offsets)

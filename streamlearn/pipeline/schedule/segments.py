@@ -82,6 +82,10 @@ class Waiting(NamedTuple):
             Strings.concat([part.contents for part in parts]),
         )
 
+    def take(self, rows: Ints) -> Waiting:
+        facts = self.times[rows], self.counts[rows], self.labels[rows]
+        return Waiting.of(self.ids.take(rows), *facts, self.contents.take(rows))
+
     @property
     def ids(self) -> Strings:
         return Strings(self.id_data, self.id_offsets)

@@ -317,9 +317,7 @@ class Waits(abc.ABC):
 def _only(store: DiskStore, chooser: Callable[[Waiting], Flags]) -> DiskStore:
     kept = store.empty_like()
     for waiting in store.remaining():
-        rows = np.flatnonzero(chooser(waiting))
-        facts = waiting.times[rows], waiting.counts[rows], waiting.labels[rows]
-        kept.add(Waiting.of(waiting.ids.take(rows), *facts, waiting.contents.take(rows)))
+        kept.add(waiting.take(np.flatnonzero(chooser(waiting))))
     return kept
 
 

@@ -213,7 +213,9 @@ class Scorer:
             return carried_notes(made.get(column, no_notes(steps)), steps, column)
 
         for stage in derive.stops_that_learn if known.size else ():
-            places = _places_in(carried(partition_note(derive.stops[stage])))[known]
+            places = _places_in(carried(partition_note(derive.stops[stage])), self._partitions)[
+                known
+            ]
             by_name = {name: carried(name) for name in derive.note_names(stage)}
             for partition in range(self._partitions):
                 its = known[partition % places["among"] == places["partition"]]
@@ -236,9 +238,10 @@ class Scorer:
         self._unread = from_bytes(state.unread, list[SentRecords])
 
 
-def _places_in(notes: Strings) -> Array:
-    """An event from the one process that seeded this deployment has none, and was in all."""
+def _places_in(notes: Strings, partitions: int) -> Array:
+    """The label of a seeded event goes to every partition that may now have its key."""
     places = np.empty(len(notes), PLACE)
     places[:] = 0, 1
     places[np.diff(notes.offsets) > 0] = notes.data.view(PLACE)
+    places[partitions % places["among"] > 0] = 0, 1
     return places

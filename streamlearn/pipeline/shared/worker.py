@@ -329,13 +329,15 @@ class SharedPartition(Pipeline):
         self._scorer.set_state(own.scorer)
 
     def take_over_waiting(self, state: PipelineState) -> None:
-        """It keeps its share of the events of one process, or of one of fewer partitions."""
+        """It keeps its share of the events of the whole stream, or of one of fewer partitions."""
+        self.derive.merge_partitions()
         self.derive.leave_unfilled()
+        self._input.repeats.set_state(state.read.repeats)
         if self.schedule.waits is None:
             return
         self.schedule.seed(state.schedule)
-
         before = 1 if state.shared is None else Trainer.partitions_in(state)
+        before = 1 if self.sharing.partitions % before else before
         heirs = self.sharing.partitions // before
 
         def is_kept(waiting: Waiting) -> Flags:
@@ -345,6 +347,10 @@ class SharedPartition(Pipeline):
 
         if heirs > 1:
             self.schedule.waits.keep_only(is_kept)
+
+    @staticmethod
+    def input_in(state: PipelineState) -> ReadState:
+        return msgspec.convert(state.shared, SharedPartitionState).input
 
     def take_back(self, learned: LearnedState) -> None:
         """Only its windows over labels. The model comes from the trainer."""

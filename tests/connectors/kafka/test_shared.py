@@ -171,10 +171,16 @@ def test_one_process_seeds_it_and_the_commands_work_on_it(kafka, tmp_path):
     published = sorted(later.published(), key=lambda p: p["id"])
     unbroken = stack.alone(rows + more)[4000:]
     assert [p["fields"][name] for p in published] == [p["fields"][name] for p in unbroken]
-    with pytest.raises(ConfigError, match="a multiple of 2"):
-        Stack.shared(kafka, tmp_path / "odd", 3).run_to_end(from_state=tmp_path / "state")
-    single = run(more, **own, learners=["linear"], from_state=tmp_path / "state")
-    assert single.predictions[0]["learned"] == learned > 2000
+    single = run(
+        [row | {"y": "fraud"} for row in rows[-50:]] + more,
+        **own,
+        learners=["linear"],
+        extras={"include": [name]},
+        from_state=tmp_path / "state",
+    )
+    assert single.predictions[0]["learned"] >= learned > 2000
+    assert (single.summary["repeated"], single.summary["learned"]) == (50, 4100)
+    assert [p["fields"][name] for p in single.predictions] == [p["fields"][name] for p in unbroken]
 
     stack.settings["transforms"].pop()
     with pytest.raises(ConfigError, match="transforms was"):
@@ -182,7 +188,8 @@ def test_one_process_seeds_it_and_the_commands_work_on_it(kafka, tmp_path):
     assert stack.run_to_end(fresh=True)["predicted"] == 2000
 
 
-def test_waiting_events_get_their_labels_among_twice_the_partitions(kafka, tmp_path):
+@pytest.mark.parametrize("partitions", [4, 3])
+def test_waiting_events_get_their_labels_among_more_partitions(kafka, tmp_path, partitions):
     rows = [row | {"y": "ok"} for row in Stack.payments(700)]
     events = [{key: value for key, value in row.items() if key != "y"} for row in rows]
     label = {"column": "y", "positive": "fraud", "classes": ["ok", "fraud"], "join": {"wait": "1h"}}
@@ -191,7 +198,7 @@ def test_waiting_events_get_their_labels_among_twice_the_partitions(kafka, tmp_p
     before = Stack.shared(kafka, tmp_path / "before", 2, **settings)
     before.send(events[:600])
     assert before.run_to_end()["waiting"] == 600
-    after = Stack.shared(kafka, tmp_path / "after", 4, **settings)
+    after = Stack.shared(kafka, tmp_path / "after", partitions, **settings)
     after.send([{"id": row["id"], "t": rows[600]["t"], "y": "ok"} for row in rows[:600]])
     summary = after.run_to_end(from_state=tmp_path / "before/state")
     assert (summary["join"]["matched"], summary["waiting"]) == (600, 0)
@@ -200,6 +207,18 @@ def test_waiting_events_get_their_labels_among_twice_the_partitions(kafka, tmp_p
     shops = [row["shop"] for row in rows[:600]]
     counts = {p["id"]: p["fields"]["shop_label_count_2h"] for p in after.published()}
     assert counts == {row["id"]: shops.count(row["shop"]) for row in rows[601:]}
+    # And back to one process, which is sent the labels of those that still wait.
+    labels = [{"id": row["id"], "t": rows[-1]["t"] + 1, "y": "ok"} for row in rows[601:]]
+    last = events[0] | {"id": 700, "t": rows[-1]["t"] + 2}
+    single = run(
+        [*labels, last],
+        **settings | {"id": "id", "time": "t", "learners": ["linear"]},
+        extras={"include": ["shop_label_count_2h"]},
+        from_state=tmp_path / "after/state",
+    )
+    assert single.summary["join"]["matched"] == 99
+    shops += [row["shop"] for row in rows[601:]]
+    assert single.predictions[0]["fields"] == {"shop_label_count_2h": shops.count(last["shop"])}
 
 
 def test_a_trainer_that_is_behind_samples_the_common_class(kafka, tmp_path, monkeypatch, caplog):
