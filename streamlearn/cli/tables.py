@@ -77,8 +77,14 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
     if summary["repeated"]:
         counts = counts.replace(" skipped", f" skipped ({summary['repeated']:,} repeated)")
     if "seconds" in summary:
-        counts += f" in {summary['seconds']:.1f} s ({summary['records_per_second']:,.0f} a second)"
+        rate = f"{summary['records_per_second']:,.0f} a second"
+        whose = " by this worker" if "trainer" in summary else ""
+        counts += f" in {summary['seconds']:.1f} s ({rate}{whose})"
     console.print(counts)
+    if summary.get("is_a_share"):
+        console.print("That is this worker's share. The one with the trainer has the scores.")
+    if left_out := summary.get("trainer", {}).get("left_out"):
+        console.print(f"The trainer could not keep up, and left {left_out:,} examples out.")
     if join := {key: count for key, count in summary.get("join", {}).items() if count}:
         console.print(
             "Labels: " + ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in join.items())
@@ -98,7 +104,7 @@ def show_summary(summary: JsonObject, stream: TextIO) -> None:
         )
     if "bandit" in summary:
         _show_actions(summary["bandit"], console)
-    if not summary["scored"]:
+    if not summary["scored"] or summary.get("is_a_share"):
         return
     rows = [(printable(name), card, "") for name, card in summary["learners"].items()]
     if len(rows) > 1:

@@ -89,7 +89,10 @@ def execute(deployment: Deployment, options: RunOptions, statuses: Statuses) -> 
         else:
             statuses[None] = Status()
             run_pipeline(deployment, options, checkpoints, statuses[None])
-    return _timed_summary(statuses, time.perf_counter() - began)
+    summary = _timed_summary(statuses, time.perf_counter() - began)
+    if settings.scale == "shared" and "trainer" not in summary:
+        summary["is_a_share"] = True
+    return summary
 
 
 def _set_outputs_aside(deployment: Deployment, checkpoints: Checkpoints, name: str) -> None:

@@ -75,7 +75,7 @@ def thresholds_note(summary: JsonObject) -> str:
     note = f"Of all {events:,} labelled events, since they are too few to leave out the warm-up."
     if events < answered_labels(summary):
         note = f"Of the last {events:,} labelled events, which leaves out the warm-up."
-    if "alerts" not in summary:
+    if not {"alerts", "trainer"} & summary.keys():
         note += f" To use a threshold, set label.positive to {quote(summary['rare_class'])}."
     return note
 

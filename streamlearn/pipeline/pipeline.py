@@ -43,7 +43,6 @@ from streamlearn.pipeline.read import (
     Rows,
     with_repeats,
 )
-from streamlearn.pipeline.recent_digests import merged_digests
 from streamlearn.pipeline.saved_model import SavedModel
 from streamlearn.pipeline.schedule import (
     ScheduleSnapshot,
@@ -108,11 +107,8 @@ class PipelineState(msgspec.Struct):
         for name in self.learn.keys() & first.learn.keys():
             self.learn[name].scores = first.learn[name].scores
 
-    def take_waiting_from(
-        self, states: Sequence["PipelineState"], inputs: Sequence[ReadState]
-    ) -> None:
+    def take_waiting_from(self, states: Sequence["PipelineState"]) -> None:
         """After `take_from_partitions`, for a stream that is to go on from it."""
-        self.read.repeats = merged_digests([each.repeats for each in inputs])
         if states[1:]:
             self.schedule = merged_schedules([each.schedule for each in states])
         else:

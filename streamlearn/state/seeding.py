@@ -6,6 +6,7 @@ from streamlearn.config.operation import StatePlace
 from streamlearn.contracts.errors import ConfigError
 from streamlearn.contracts.sharing import TRAINER
 from streamlearn.pipeline.pipeline import Pipeline
+from streamlearn.pipeline.recent_digests import merged_digests
 from streamlearn.pipeline.shared import SharedPartition, Trainer
 from streamlearn.state import compatibility, shared
 from streamlearn.state.checkpoint_store import CheckpointStore
@@ -57,11 +58,13 @@ def seed(pipeline: Pipeline, place: StatePlace) -> None:
         log.warning("--from-state leaves behind %s events that wait: %s.", f"{waiting:,}", obstacle)
         saved.pipeline.schedule.waits = None
     pipeline.take_over_waiting(saved.pipeline)
+    whose = "its share of the" if isinstance(pipeline, SharedPartition) else "the"
+    what = f", and {whose} {waiting:,} events that wait for labels"
     log.info(
         "--from-state takes the models and windows of %s%s. It leaves its positions, counts and "
         "scores behind.",
         place,
-        f", and the {waiting:,} events that wait for labels" if waiting and not obstacle else "",
+        what if waiting and not obstacle else "",
     )
 
 
@@ -69,6 +72,16 @@ def _of_a_shared_deployment(root: Checkpoints, pipeline: Pipeline) -> Checkpoint
     """With a multiple of the partitions, each finds all of its keys in one of the old ones."""
     deployment = pipeline.deployment
     saved = shared.newest_of(root, TRAINER, deployment)
+    progress = Trainer.progress_in(saved.pipeline)
+    # It cannot refuse, since seeding is also the way on when the old workers cannot run.
+    if not (progress.has_ended or isinstance(pipeline, SharedPartition)):
+        log.warning(
+            "--from-state: the workers of %s were not run to the end of their input. What was on "
+            "its way between them, at least %s records, is not in their state. To lose none, run "
+            "them with `--set source.stop=end`, and then seed again with --fresh.",
+            root.location,
+            f"{max(0, progress.unscored):,}",
+        )
     if isinstance(pipeline, Trainer) and pipeline.schedule.waits:
         return saved
     count = Trainer.partitions_in(saved.pipeline)
@@ -78,5 +91,9 @@ def _of_a_shared_deployment(root: Checkpoints, pipeline: Pipeline) -> Checkpoint
         numbers = numbers[pipeline.partition % count :][:1]
     states = [shared.newest_of(root, number, deployment).pipeline for number in numbers]
     saved.pipeline.take_from_partitions(states)
-    saved.pipeline.take_waiting_from(states, list(map(SharedPartition.input_in, states)))
+    saved.pipeline.take_waiting_from(states)
+    # A record that was read and never scored must not pass for a repeat.
+    if not progress.unscored:
+        repeats = [SharedPartition.input_in(each).repeats for each in states]
+        saved.pipeline.read.repeats = merged_digests(repeats)
     return saved

@@ -25,6 +25,7 @@ _SCORES = (
 _FAMILIES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, tuple[str, ...]]] = {
     "records": (CounterMetricFamily, "Records, by what became of them.", ("outcome",)),
     "learned": (CounterMetricFamily, "Records learned from.", ()),
+    "left_out": (CounterMetricFamily, "Examples that the trainer had no time for.", ()),
     "learner_failures": (CounterMetricFamily, "Steps on which a learner raised.", ("learner",)),
     "transform": (
         GaugeMetricFamily,
@@ -104,6 +105,7 @@ def _samples(status: Status) -> Iterator[Sample]:
     for outcome in ("predicted", "joined", "skipped", "rejected"):
         yield "records", (outcome,), counts[outcome]
     yield "learned", (), counts["learned"]
+    yield "left_out", (), counts.get("left_out")
     yield "repeated", (), counts["repeated"]
     for name, card in summary["learners"].items():
         yield from _scores("score", (name,), card)

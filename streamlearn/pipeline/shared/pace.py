@@ -1,8 +1,11 @@
 """How fast a partition reads its input, and how thinly the trainer samples.
 
-These go by the clock. So what they decide is journalled, and they have no state to save.
+These go by the clock. So what they decide is journalled, and a replay does not ask them.
 """
 
+import collections
+import math
+import statistics
 import time
 
 import numpy as np
@@ -21,9 +24,20 @@ _READ_FOR_EACH_AHEAD = 20
 # A label reaches its windows a round late. Theirs are short rounds, for all partitions together.
 _AHEAD_OF_LABEL_WINDOWS = 2000
 _ROUNDS_IN_A_WAIT = 14
+# A round takes a second or so, and must cover more than that to gain on live traffic.
+_SHORTEST_LEAD_WHEN_CATCHING_UP = 10.0
 _SECONDS_TO_HEAR_FROM_OTHERS = 1.0
 _MOST_SECONDS_BEHIND = 20.0
+_SECONDS_OF_A_SAMPLED_BATCH = 4.0
 _THINNEST = 1024
+_FEWEST_TIMED = 20
+_FEWEST_TIMINGS = 3
+_BATCHES_TIMED = 9
+_SECONDS_OF_ANY_BATCH = 0.005
+_KEPT_OF_PROGRESS = 0.9
+# The seconds that it takes to learn a second of the stream.
+_HIGHEST_LOAD = 0.5
+_LOAD_WHEN_CATCHING_UP = 0.1
 
 
 class InputPace:
@@ -72,7 +86,8 @@ class InputPace:
         if time.monotonic() < self._not_before:
             self.watermark = Watermark(float(first[0]), trainer.round)
             return 0
-        return self._admit_of_a_backlog(unread, trainer, fewest, was)
+        lead = self._lead if is_old else max(self._lead, _SHORTEST_LEAD_WHEN_CATCHING_UP)
+        return self._admit_of_a_backlog(unread, trainer, fewest, lead, was)
 
     def turns(self, records: int) -> Floats:
         """For that batch's records, of which one message may have given two."""
@@ -85,7 +100,7 @@ class InputPace:
         self._ahead, self._round_began = NO_FLOATS, None
 
     def _admit_of_a_backlog(
-        self, unread: Unread, trainer: Watermark, fewest: int, was: Watermark
+        self, unread: Unread, trainer: Watermark, fewest: int, lead: float, was: Watermark
     ) -> int:
         is_passed = was.time <= trainer.time
         self._ahead = NO_FLOATS if is_passed else self._ahead[self._ahead > trainer.time]
@@ -97,7 +112,7 @@ class InputPace:
 
         room = max(0, min(self._most, left_of(_MOST_AHEAD)))
         times = unread.times(room + 1)
-        latest = min(self._round_began.time, trainer.time + self._lead) + self._lead
+        latest = min(self._round_began.time, trainer.time + lead) + lead
         count = min(
             room, times.size, max(left_of(fewest), int(times.searchsorted(latest, "right")))
         )
@@ -116,30 +131,37 @@ class InputPace:
 class TrainerPace:
     """Samples only where the stream will not wait: never on a backlog of old records."""
 
-    def __init__(self) -> None:
-        self._seconds_an_example = 0.0
-        self._busy_seconds = 0.0
-        self._looked = time.monotonic()
-        self._behind = np.inf
+    def __init__(self, seconds_an_example: float = 0.0) -> None:
+        self.seconds_an_example = seconds_an_example
+        self._timings: collections.deque[float] = collections.deque(maxlen=_BATCHES_TIMED)
         self._one_in = 1
+        self._examples = self._event_seconds = 0.0
+        """Of a backlog's recent rounds."""
 
-    def note(self, examples: int, seconds: float) -> None:
-        self._busy_seconds += seconds
-        # A small batch's time is mostly what any batch takes.
-        if examples >= _AHEAD_OF_LABEL_WINDOWS:
-            usual = self._seconds_an_example or seconds / examples
-            self._seconds_an_example = min((usual + seconds / examples) / 2, 2 * usual)
+    def note_batch(self, examples: int, seconds: float) -> None:
+        """It goes by the median, since a batch may have waited for a refit or for the compiler."""
+        if examples >= _FEWEST_TIMED:
+            self._timings.append(max(0.0, seconds - _SECONDS_OF_ANY_BATCH) / examples)
+            if len(self._timings) >= _FEWEST_TIMINGS:
+                self.seconds_an_example = statistics.median_low(self._timings)
+
+    def note_progress(self, examples: int, event_seconds: float) -> None:
+        """So many came of that stretch of a backlog, before any sampling."""
+        if 0 <= event_seconds < DAY:
+            self._examples = _KEPT_OF_PROGRESS * self._examples + examples
+            self._event_seconds = _KEPT_OF_PROGRESS * self._event_seconds + event_seconds
 
     def one_in(self, unread: Unread, examples: int, reached: Watermark) -> int:
-        if reached == LIVE:
-            self._one_in, self._behind = 1, np.inf
-            waiting = examples * (1 + unread.unfetched_messages / max(1, len(unread.keys)))
-            seconds = waiting * self._seconds_an_example
-            return min(_THINNEST, 1 + int(seconds / _MOST_SECONDS_BEHIND))
+        if reached != LIVE and not time.time() - DAY < reached.time:
+            return 1
+        waiting = examples * (1 + unread.unfetched_messages / max(1, len(unread.keys)))
+        # It takes a burst whole. Once it has had to sample, short batches keep the model fresh.
+        allowed = _MOST_SECONDS_BEHIND if self._one_in == 1 else _SECONDS_OF_A_SAMPLED_BATCH
+        one_in = 1 + int(waiting * self.seconds_an_example / allowed)
         # Partitions that are catching up with live traffic wait for it, so it must gain on that.
-        if (passed := time.monotonic() - self._looked) > _MOST_SECONDS_BEHIND:
-            behind = time.time() - reached.time
-            is_losing = self._behind <= behind < DAY and self._busy_seconds > passed / 2
-            self._one_in = min(_THINNEST, 2 * self._one_in) if is_losing else -(-self._one_in // 2)
-            self._looked, self._behind, self._busy_seconds = time.monotonic(), behind, 0.0
+        if reached != LIVE and self._event_seconds:
+            load = self._examples * self.seconds_an_example / self._event_seconds
+            if load > _HIGHEST_LOAD:
+                one_in = max(one_in, math.ceil(load / _LOAD_WHEN_CATCHING_UP))
+        self._one_in = min(_THINNEST, one_in)
         return self._one_in

@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -53,6 +54,17 @@ class TrainerState(msgspec.Struct):
     samples: list[int]
     reached: tuple[float, int]
     left_out: int
+    seconds_an_example: float
+    """So that after a restart it knows at once whether it can keep up."""
+
+
+class RunProgress(NamedTuple):
+    """Of the whole deployment, as far as the trainer had heard."""
+
+    has_ended: bool
+    """Whether it was run to the end of its input."""
+    unscored: int
+    """The records that had been read, and were still on their way between partitions."""
 
 
 class Trainer(Pipeline):
@@ -116,6 +128,9 @@ class Trainer(Pipeline):
         self._held = [examples for examples in self._held if examples.turn > lowest.time]
         for _, alike in itertools.groupby(due, lambda examples: examples.layout):
             yield from self._learn(list(alike), exchange.one_in)
+        if lowest != LIVE:
+            examples = sum(each.facts.size for each in due)
+            self._pace.note_progress(examples, lowest.time - self._reached.time)
         is_round_over = lowest.round >= self._reached.round or lowest.time != self._reached.time
         if lowest != LIVE and lowest.round >= 0 and is_round_over:
             self._reached = Watermark(lowest.time, self._reached.round + 1)
@@ -150,7 +165,7 @@ class Trainer(Pipeline):
         responses = self.learn.run(rows, steps, self.encode.run(steps, rows.columns))
         scores = self.score.run(rows, steps, responses)
         self._commit(rows, steps, Additions(), scores)
-        self._pace.note(steps.size, time.perf_counter() - began)
+        self._pace.note_batch(steps.size, time.perf_counter() - began)
         yield from self.output.run(rows, steps, Additions(), responses, scores, None)
 
     def _sampled(self, facts: Array, one_in: int) -> tuple[Array, Floats | None]:
@@ -171,8 +186,7 @@ class Trainer(Pipeline):
 
     def _finished(self) -> list[int] | None:
         offsets = [each.input_offsets for each in self._reports if each.input_offsets is not None]
-        unscored = sum(each.records_sent - each.records_scored for each in self._reports)
-        is_all = len(offsets) == len(self._reports) and not unscored and not self._held
+        is_all = len(offsets) == len(self._reports) and not (_unscored(self._reports) or self._held)
         return offsets if is_all else self._announced_end
 
     def _is_version_awaited(self) -> bool:
@@ -250,7 +264,7 @@ class Trainer(Pipeline):
     def totals(self) -> dict[str, int]:
         """Each partition counts its own records, so that sums over all of them are right."""
         own = {*Counts.__struct_fields__, *(f"join/{name}" for name in self._join_counts())}
-        return super().totals() | dict.fromkeys(own - {"learned"}, 0)
+        return super().totals() | dict.fromkeys(own - {"learned"}, 0) | {"left_out": self._left_out}
 
     def _join_counts(self) -> Collection[str]:
         return self.schedule.snapshot().join or ()
@@ -265,6 +279,7 @@ class Trainer(Pipeline):
             list(self._samples),
             (self._reached.time, self._reached.round),
             self._left_out,
+            self._pace.seconds_an_example,
         )
         return state
 
@@ -277,6 +292,7 @@ class Trainer(Pipeline):
             self._held = from_bytes(own.held, list[Examples])
             self._reports, self._samples = list(own.reports), list(own.samples)
             self._reached, self._left_out = Watermark(*own.reached), own.left_out
+            self._pace = TrainerPace(own.seconds_an_example)
 
     def take_over_waiting(self, state: PipelineState) -> None:
         """The partitions do, unless nothing waits here. Then their labels are learned at once."""
@@ -290,3 +306,14 @@ class Trainer(Pipeline):
     @staticmethod
     def partitions_in(state: PipelineState) -> int:
         return len(msgspec.convert(state.shared, TrainerState).reports)
+
+    @staticmethod
+    def progress_in(state: PipelineState) -> RunProgress:
+        reports = msgspec.convert(state.shared, TrainerState).reports
+        unscored = _unscored(reports)
+        has_ended = not unscored and all(each.input_offsets is not None for each in reports)
+        return RunProgress(has_ended, unscored)
+
+
+def _unscored(reports: Sequence[PartitionReport]) -> int:
+    return sum(each.records_sent - each.records_scored for each in reports)

@@ -18,6 +18,7 @@ from streamlearn.columnar.steps import Steps
 from streamlearn.columnar.strings import Strings
 from streamlearn.config.deployment import Deployment
 from streamlearn.contracts.chunk import Chunk
+from streamlearn.contracts.description import Description
 from streamlearn.contracts.sharing import TRAINER, Plan, Sharing, Unread
 from streamlearn.parts import PartFolder
 from streamlearn.pipeline.derive import NO_KEY, Additions, ByPartition, notes_table
@@ -289,6 +290,10 @@ class SharedPartition(Pipeline):
 
     def announce(self, notice: JsonObject) -> None:
         """Only the trainer writes metrics."""
+
+    def describe(self, top: int) -> dict[str, Description]:
+        """Only the trainer can. A version of the model has digests for names, and no rows."""
+        return {}
 
     def snapshot(self) -> Snapshot:
         snapshot = super().snapshot()

@@ -21,6 +21,7 @@ function showTiles(view, rate) {
     [`Lag${everywhere}`, view.throughput?.at(-1)?.[2], (lag) => (view.problem?.includes("disconnected") ? "unknown" : count(lag))],
     ["Awaiting labels", summary.waiting, count],
     ["Labels behind by", view.labels_behind, String],
+    ["Left out by the trainer", summary.trainer?.left_out || null, count],
     ["Rejected", summary.rejected, count],
     ["Checkpoint", view.throughput && view.checkpoint_age, (age) => `${count(age)} s ago`],
   ].filter(([, value]) => value !== null && value !== undefined);

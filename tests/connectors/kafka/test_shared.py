@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import streamlearn
 from streamlearn import ConfigError
+from streamlearn.contracts.sharing import Unread
 from streamlearn.pipeline.shared import messages, pace
 from tests.broker.server import free_port
 from tests.connectors.kafka.stack import CLIENTS, Stack
@@ -94,7 +95,7 @@ def test_classes_columns_tables_and_river_s_transforms_are_agreed_on(kafka, tmp_
 AGGREGATE = {"on": "amount", "by": "card", "how": {"model": "stats.Mean"}}
 
 
-def test_workers_die_and_freeze_on_live_traffic(kafka, tmp_path, start):
+def test_workers_die_and_freeze_on_live_traffic(kafka, tmp_path, start, caplog):
     stack = Stack.shared(kafka, tmp_path, 3, {"session_timeout": "3s"})
     rows, ports = Stack.payments(4000, int(time.time()) - 4000), [free_port(), free_port()]
 
@@ -116,6 +117,8 @@ def test_workers_die_and_freeze_on_live_traffic(kafka, tmp_path, start):
     assert len(whole) == 10 and not any("unseen_transforms" in p for p in whole)
     view = httpx.get(f"http://127.0.0.1:{ports[0]}/view").json()
     assert "whole deployment's" in view["scope"]
+    own = httpx.get(f"http://127.0.0.1:{ports[0]}/view?partition=0").json()
+    assert view["models"] and not own["models"]
     assert 'partition="trainer"' in httpx.get(f"http://127.0.0.1:{ports[0]}/metrics").text
 
     feeder = stack.trickle_payments(rows[1000:], batches=60, pause=0.25)
@@ -132,7 +135,12 @@ def test_workers_die_and_freeze_on_live_traffic(kafka, tmp_path, start):
     stack.wait_for_output(4000)
     first.terminate()
     assert first.wait(60) == 0
+    own = {key: stack.settings[key] for key in ("id", "time", "label", "transforms", "learners")}
+    own |= {"features": stack.settings["features"], "from_state": tmp_path / "state"}
+    run(rows[-1:], **own)
+    assert caplog.text.count("not run to the end") == 1
     stack.assert_shared_once(rows, stack.run_to_end())
+    assert run(rows[-1:], **own).summary["repeated"] == caplog.text.count("not run to the end") == 1
 
 
 def test_one_process_seeds_it_and_the_commands_work_on_it(kafka, tmp_path):
@@ -232,9 +240,30 @@ def test_a_trainer_that_is_behind_samples_the_common_class(kafka, tmp_path, monk
     assert "one in 4 of the common class" in caplog.text
     assert summary["learned"] + summary["trainer"]["left_out"] + summary["waiting"] == 4000
     assert summary["learned"] < 1300
+    printed = cli("run", stack.config, "--set", "source.stop=end").stdout
+    assert f"left {summary['trainer']['left_out']:,} examples out" in printed
+    assert "label.positive" not in printed
     # Not weighed back, a sixth of what it learned would be fraud.
     scores = [p["score"] for p in stack.published() if p["id"] > 3500]
     assert 0.03 < sum(scores) / len(scores) < 0.09
+
+
+def test_the_trainer_samples_by_what_learning_costs_and_never_on_old_records():
+    trainer, now = pace.TrainerPace(), messages.Watermark(time.time() - 60)
+    unread = Unread([b""], 0, 0, 0, None, False, 0)
+    # The first batch waited for the compiler.
+    for seconds in (30, 0.006, 0.006):
+        assert trainer.one_in(unread, 50_000, messages.LIVE) == 1
+        trainer.note_batch(100, seconds)
+    trainer.note_progress(7500, 10)
+    assert [trainer.one_in(unread, 50_000, each) for each in (messages.LIVE, now)] == [1, 1]
+    for _ in range(4):
+        trainer.note_batch(100, 0.405)
+    assert trainer.one_in(unread, 1000, messages.LIVE) == 1
+    assert 10 <= trainer.one_in(unread, 50_000, messages.LIVE) <= 11
+    assert trainer.one_in(unread, 2500, messages.LIVE) == 3
+    assert 30 <= trainer.one_in(unread, 1000, now) <= 31
+    assert trainer.one_in(unread, 50_000, messages.Watermark(1_700_000_000)) == 1
 
 
 @pytest.mark.parametrize(
