@@ -49,6 +49,7 @@ def _predictions(learners: list[str]) -> None:
     session.predict(_ROWS[0])
     session.push(_ROWS)
     session.predict(_ROWS[0])
+    session.push([row | {"day": "2025-01-05"} for row in _ROWS])
 
 
 def _late_labels(learners: list[str]) -> None:

@@ -37,7 +37,6 @@ class _FieldRules(NamedTuple):
     columns: Codes
     """A column's number, or one of the negative roles."""
     types: Codes
-    date_spellings: Codes
     weight_column: int
     decimal_mark: int
     reads_times: bool
@@ -49,6 +48,8 @@ class FieldPlan(msgspec.Struct, frozen=True):
     """How to read one list of fields. It holds until a column is added or retyped."""
 
     rules: _FieldRules
+    date_spellings: Codes | None
+    """For each field. None if there are no dates, which spares compiling what reads them."""
     needs_text: Flags
     """The fields whose values are matched by their spelling."""
     takes_source_times: bool
@@ -91,7 +92,6 @@ def _new_plan(names: list[str], columns: Columns, settings: Settings) -> FieldPl
     rules = _FieldRules(
         np.array(numbers, np.int32),
         np.array(types, np.int32),
-        np.array(spellings, np.int32),
         columns.weight_column,
         ord(columns.dates.style.decimal),
         bool(settings.reads_times),
@@ -99,8 +99,10 @@ def _new_plan(names: list[str], columns: Columns, settings: Settings) -> FieldPl
         join is not None and join.value is not None,
     )
     matched = [fields.ID, fields.LABEL_ID, *[fields.LABEL] * rules.has_classes]
+    has_dates = table.DATE in types or fields.TIME in numbers or fields.LABEL_TIME in numbers
     return FieldPlan(
         rules,
+        np.array(spellings, np.int32) if has_dates else None,
         needs_text=(rules.types >= table.CATEGORY) | np.isin(rules.columns, matched),
         takes_source_times=rules.reads_times and settings.time is None,
         is_settled=fields.UNKNOWN not in numbers and not any(map(columns.lacks_a_type, names)),
@@ -116,6 +118,7 @@ def _read_plain(
     entry_field: Codes,
     entry_kind: Codes,
     rules: _FieldRules,
+    date_spellings: Codes | None,
     known_words: WordTable,
     nulls: WordTable,
 ) -> tuple[Codes, Codes, Floats, Bytes, Bytes, Ints]:
@@ -170,8 +173,8 @@ def _read_plain(
         elif read_as == table.FLAG:
             number = 1.0 if meaning == words.TRUE else 0.0
             is_unread = meaning == words.ORDINARY
-        elif read_as == table.DATE:
-            spelling = rules.date_spellings[field]
+        elif date_spellings is not None and read_as == table.DATE:
+            spelling = date_spellings[field]
             if spelling != _BY_PATTERN or kind == kinds.TIME:
                 number = entry_seconds(data, start, end, kind, spelling == _ISO_OR_UNIX)
             is_unread = np.isnan(number)
@@ -216,6 +219,7 @@ class Entries:
             records.entry_field,
             records.entry_kind,
             plan.rules,
+            plan.date_spellings,
             known.table,
             NULLS,
         )

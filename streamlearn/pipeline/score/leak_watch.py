@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from streamlearn.aliases import JsonObject
-from streamlearn.columnar.arrays import Floats, Ints, row_of_cells
+from streamlearn.columnar.arrays import Floats, Ints, row_of_cells, take_rows
 from streamlearn.columnar.series import Series
-from streamlearn.columnar.table import CATEGORY, NO_ROWS, Table, rows_of
+from streamlearn.columnar.table import CATEGORY, Table
 from streamlearn.pipeline.read import Columns
 from streamlearn.values.leaks import Input, find_leaks
 
@@ -39,7 +39,7 @@ class LeakWatch:
         """`steps` are those that are scored."""
         if self._leaks is not None or not (wanted := self._take(labels)):
             return
-        values = _by_column(rows_of(table, NO_ROWS, steps[wanted]))
+        values = _by_column(table, steps[wanted])
         width = max(values.shape[1], self._values.shape[1])
         self._values = np.concatenate([_widened(part, width) for part in (self._values, values)])
         self._labels = np.append(self._labels, labels[wanted])
@@ -90,17 +90,18 @@ class LeakWatch:
         self._held = Counter(state.labels.tolist())
 
 
-def _by_column(table: Table) -> Floats:
+def _by_column(table: Table, rows: Ints) -> Floats:
     """A category stands for itself by its digest."""
-    entries = table.cells.astype(np.int64)
+    indptr, cells = take_rows(table.indptr, rows)
+    entries = table.cells[cells].astype(np.int64)
     numbers = table.entry_number[entries]
     if len(texts := np.flatnonzero(table.entry_type[entries] >= CATEGORY)):
         spelled = table.entry_text.take(entries[texts])
         numbers[texts] = Series("category", None, spelled, np.arange(len(texts))).digests()[:, 0]
     columns = table.entry_column[entries]
     kept = columns < _MOST_COLUMNS
-    values = np.full((table.row_count, columns[kept].max(initial=-1) + 1), np.nan)
-    values[row_of_cells(table.indptr)[kept], columns[kept]] = numbers[kept]
+    values = np.full((rows.size, columns[kept].max(initial=-1) + 1), np.nan)
+    values[row_of_cells(indptr)[kept], columns[kept]] = numbers[kept]
     return values
 
 

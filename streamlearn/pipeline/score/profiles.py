@@ -50,7 +50,7 @@ def _bin_of(kind: int, bits: int, text: Bytes) -> int:
     return (mixed ^ (mixed >> 13) ^ (mixed >> 24)) & (_BINS - 1)
 
 
-@inlined
+@lean_kernel
 def _share_drift(now: float, before: float, count: float) -> float:
     """How far a share of so many events has moved, unless chance would do it."""
     middle = (now + before) / 2
@@ -58,7 +58,7 @@ def _share_drift(now: float, before: float, count: float) -> float:
     return gap / max(now, before) if gap > 5 * math.sqrt(middle * (1 - middle) / count) else 0.0
 
 
-@inlined
+@lean_kernel
 def _histogram_drift(
     latest: Floats, past: Floats, count: float, past_count: float, width: int, offset: int
 ) -> float:
@@ -76,7 +76,7 @@ def _histogram_drift(
     return (distance - chance) / (1 - min(chance, 0.9))
 
 
-@inlined
+@lean_kernel
 def _value_drift(latest: Floats, past: Floats) -> float:
     if min(latest[PRESENT], past[PRESENT]) < _FEWEST:
         return 0.0
@@ -104,7 +104,7 @@ def _value_drift(latest: Floats, past: Floats) -> float:
     return max(drift, math.erf(apart / math.sqrt(8)), 0.0)
 
 
-@inlined
+@lean_kernel
 def _close_block(profiles: Floats, watches: Array, past: Floats, events: int, block: int) -> None:
     if events > block:
         past[0] = _KEPT_OF_PAST * past[0] + block
