@@ -1,4 +1,13 @@
-"""Files that never change, which a checkpoint names in place of holding their content."""
+"""Files that never change, which a checkpoint names in place of holding their content.
+
+A part is written once, is named with its checksum, and is synced to disk only when a checkpoint
+first names it. There are two kinds:
+
+- Waiting events fill Arrow segments. A checkpoint holds the segment that is still filling, and a
+  log of what has left the others.
+- A `Frozen` piece of a plugin's state. A long window is one, with the steps since. It takes a new
+  snapshot when those outweigh it twice, and that one checkpoint is slower.
+"""
 
 from __future__ import annotations
 

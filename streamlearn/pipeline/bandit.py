@@ -1,4 +1,11 @@
-"""A bandit's stages, from the offer of its actions to its output."""
+"""A bandit's stages, from the offer of its actions to its output.
+
+The offer stage gives each step a row for its event and one for each action, has the derive stage
+run the transforms that read the action, and applies the rules. The draw is made in the learn stage,
+since under `simulate` each draw decides what is learned before the next. The champion must be known
+before a draw too, so it changes only at set counts of records, where chunks are cut. An event waits
+with the cells of the action that was taken.
+"""
 
 from collections.abc import Collection, Iterator
 from functools import partial

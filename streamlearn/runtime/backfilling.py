@@ -1,4 +1,8 @@
-"""Reads the history of a stream and of its tables, for the transforms that are new."""
+"""Reads the history of a stream and of its tables, for the transforms that are new.
+
+The history runs through the read, schedule and derive stages of a second pipeline. The running one
+then takes over the window, and the notes that its waiting events need for it.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,7 @@
-"""Several workers: one pipeline, on its own thread, for each partition assigned here."""
+"""Several workers: one pipeline, on its own thread, for each partition assigned here.
+
+A consumer group assigns them. Each has its own transactional id, journal partition and checkpoints.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,10 @@
-"""Where posted records meet the loop: repeats are skipped, and answers go back to their senders."""
+"""Where posted records meet the loop: repeats are skipped, and answers go back to their senders.
+
+The server hands each record to the source with a `PostInfo`, which names its request. The source
+stores the two together, in its log or as a message and a header, and the loop reads it as any
+record. Its answer goes to the sender once the batch is committed. The answers are in the
+checkpoint, and the source stores the later ones with its commits, for a replay.
+"""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -3,6 +3,9 @@
 Rows that have been read are *held* until an event's time reaches theirs. Before any event that
 could see them is committed, they are stored: a few in the source's journal, with that event's
 chunk, and many in a checkpoint.
+
+Each row comes with the position of the event that it precedes, so no batch size changes what an
+event sees.
 """
 
 import collections

@@ -1,4 +1,9 @@
-"""The checkpoints of one pipeline: how they are named, chosen and thinned."""
+"""The checkpoints of one pipeline: how they are named, chosen and thinned.
+
+A run resumes from one of the last two. A worker that has been fenced can still write two. Their
+names sort by the source's commit count, so they hide none of its successor's. A part is deleted
+only when it is older than the third newest checkpoint, and none of those three names it.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,11 @@
 """What checkpoints, exports and rollbacks hold in the present format, and how each is opened.
 
 Opening brings what an earlier release stored up to date. Nothing else knows of earlier formats.
+
+A `Pipeline` holds all state. To checkpoint, the loop has the source finish its commits and each
+sink make its output durable. It saves their positions with the pipeline's state, and then tells
+them that it has. The file is an `archive`, stored whole or not at all. It records every learner
+option, defaults included, and the sections of the config that a replay needs.
 """
 
 from typing import TypeVar

@@ -1,4 +1,8 @@
-"""What the dashboard and the report draw, as JSON."""
+"""What the dashboard and the report draw, as JSON.
+
+The live page asks for it, and the report holds it. The scripts in `static/` need no build step, and
+Plotly comes from its Python package.
+"""
 
 import os
 import time

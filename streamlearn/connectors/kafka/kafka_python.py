@@ -1,4 +1,18 @@
-"""The client interface on kafka-python."""
+"""The client interface on kafka-python.
+
+The library is held to its 3.0 series, because these workarounds are for 3.0.13:
+
+- Offsets from a failed transaction are sent with the next, so no producer is used after an error.
+- An evicted member can still commit, so fencing is by transactional id, never by membership.
+- Commits have no timeout, so they run on a thread that is given up on.
+- The producer's buffer has no limit, so only one batch is in flight.
+- A group join that ends between two polls starts again, or is forgotten. See `_KafkaPythonMember`.
+- A batch that the broker finds too large is split, and its pieces are not awaited. The run stops.
+- Some TLS options are ignored, or raise, so it is given a TLS context.
+- A refused login is reported as a timeout, so that is named as a likely cause.
+
+`whole_batches.py` has those that reach into the library.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,11 @@
-"""Profiles each column over blocks of events, and measures how far a block is from the past."""
+"""Profiles each column over blocks of events, and measures how far a block is from the past.
+
+Drift is the largest of three distances, each beyond what chance would give:
+
+- between histograms: of a number's size unless it is zero, a category's hash or a text's length;
+- between a number's means, as the share of two normal curves that does not overlap;
+- between the shares of events that have the column, or in which it is not zero.
+"""
 
 import math
 
