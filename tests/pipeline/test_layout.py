@@ -4,6 +4,8 @@ import collections
 import re
 
 import msgspec
+import numpy as np
+import pytest
 
 import streamlearn
 from streamlearn.columnar.as_bytes import from_bytes, to_bytes
@@ -63,3 +65,12 @@ def test_each_count_is_kept_for_itself():
     *_, rows = pipeline.read.run(streamlearn.Chunk.of([{"size": 1}, "junk"]), pipeline.counts)
     counts = msgspec.structs.replace(rows, faults={}).counts_after(pipeline.counts)
     assert counts.read > counts.predicted + counts.joined + counts.skipped + counts.rejected
+
+
+@pytest.mark.parametrize("last", [0, 255, 256, 2**16, 2**32 - 1, 2**32, 2**62, -1, -(2**40)])
+def test_whole_numbers_come_back_from_however_few_bytes(last):
+    numbers = np.append(np.arange(599) % 7, last).reshape(2, 300)
+    content = to_bytes(numbers)
+    back = from_bytes(content, np.ndarray)
+    assert (back.dtype, back.tolist()) == (numbers.dtype, numbers.tolist())
+    assert (len(content) < numbers.nbytes) == (0 <= last < 2**32)

@@ -182,9 +182,7 @@ class SharedReader(TopicReader):
             unread = self._buffer.look(0 if self._was_busy else _IDLE_SECONDS, self._first_ends)
             with self._context.turn():
                 plan = self._context.plan(unread)
-            # A backlog's rounds have pauses, in which the messages show that the broker is there.
-            if (plan and plan.records) or not (plan or unread.keys):
-                self._check_the_topics(is_reading=bool(plan or unread.lag))
+            self._check_the_topics(bool(plan and plan.records), hears_from_others=bool(unread.keys))
         self._was_busy = plan is not None
         if plan is None:
             if unread.lag and unread.keys:

@@ -261,8 +261,10 @@ class TopicReader:
             return Chunk.of([], self.progress.to_json())
         return self._next_batch(order)
 
-    def _check_the_topics(self, is_reading: bool) -> None:
-        if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if is_reading else 1):
+    def _check_the_topics(self, is_reading: bool, hears_from_others: bool = False) -> None:
+        """It asks after the broker less often while messages show that it is there."""
+        is_busy = is_reading or hears_from_others
+        if time.monotonic() - self._probed > _PROBE_SECONDS * (10 if is_busy else 1):
             self._probe()
         if is_reading and time.monotonic() - self._ids_checked > _ID_CHECK_SECONDS:
             self._check_topic_ids()
