@@ -80,8 +80,6 @@ class Scoreboard:
 
         A row counts in the scorecards as often as `repeats` says.
         """
-        if not labels.size:
-            return ()
         every = self._metrics.every
         until_report = every - (self._history.rows + self._backlog.size) % every
         is_due = pauses and labels.size >= until_report

@@ -213,9 +213,8 @@ class Scorer:
             return carried_notes(made.get(column, no_notes(steps)), steps, column)
 
         for stage in derive.stops_that_learn if known.size else ():
-            places = _places_in(carried(partition_note(derive.stops[stage])), self._partitions)[
-                known
-            ]
+            noted = carried(partition_note(derive.stops[stage]))
+            places = _places_in(noted, self._partitions)[known]
             by_name = {name: carried(name) for name in derive.note_names(stage)}
             for partition in range(self._partitions):
                 its = known[partition % places["among"] == places["partition"]]

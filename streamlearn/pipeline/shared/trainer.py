@@ -186,7 +186,7 @@ class Trainer(Pipeline):
 
     def _finished(self) -> list[int] | None:
         offsets = [each.input_offsets for each in self._reports if each.input_offsets is not None]
-        is_all = len(offsets) == len(self._reports) and not (_unscored(self._reports) or self._held)
+        is_all = _progress(self._reports).has_ended and not self._held
         return offsets if is_all else self._announced_end
 
     def _is_version_awaited(self) -> bool:
@@ -309,11 +309,10 @@ class Trainer(Pipeline):
 
     @staticmethod
     def progress_in(state: PipelineState) -> RunProgress:
-        reports = msgspec.convert(state.shared, TrainerState).reports
-        unscored = _unscored(reports)
-        has_ended = not unscored and all(each.input_offsets is not None for each in reports)
-        return RunProgress(has_ended, unscored)
+        return _progress(msgspec.convert(state.shared, TrainerState).reports)
 
 
-def _unscored(reports: Sequence[PartitionReport]) -> int:
-    return sum(each.records_sent - each.records_scored for each in reports)
+def _progress(reports: Sequence[PartitionReport]) -> RunProgress:
+    unscored = sum(each.records_sent - each.records_scored for each in reports)
+    has_ended = not unscored and all(each.input_offsets is not None for each in reports)
+    return RunProgress(has_ended, unscored)

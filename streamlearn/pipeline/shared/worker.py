@@ -264,10 +264,10 @@ class SharedPartition(Pipeline):
     def _send(
         self, sent_from: int, stage: int, sent: SentRecords, partitions: Ints, watermark: Watermark
     ) -> None:
+        # A backlog's last records need no haste, since the change of watermark starts a batch.
+        stays_live = watermark == LIVE == self._inbox.watermark_of(sent_from, self._number)
         for partition, part in sent.by_partition(partitions):
             self._outbox.parcels[partition].records.setdefault(stage, []).append(part)
-            # A backlog's last records need no haste, since the change of watermark starts a batch.
-            stays_live = watermark == LIVE == self._inbox.watermark_of(sent_from, self._number)
             if stays_live or part.facts["turn"].min() == AT_ONCE:
                 self._outbox.urgent.add(partition)
 
