@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import generating, reference
@@ -119,22 +119,28 @@ def start_up(folder: Path) -> None:
 
 
 def first_run(folder: Path) -> None:
-    """`make demo` with nothing compiled, as medians of three."""
-    config = Path(__file__).parent.parent / "configs/quickstart.yaml"
+    """`make demo` with nothing compiled, as medians of five."""
+    root = Path(__file__).resolve().parent.parent
     (folder / "configs").mkdir()
-    arguments = ["run", shutil.copy(config, folder / "configs"), "--report", folder / "report.html"]
+    config = shutil.copy(root / "configs/quickstart.yaml", folder / "configs")
+    arguments = ["run", config, "--report", folder / "report.html"]
+    kernels, bytecode = folder / "kernels", folder / "bytecode"
+    settings = [f"NUMBA_CACHE_DIR={kernels}", f"PYTHONPYCACHEPREFIX={bytecode}"]
     programs = {
         f"release {reference.RELEASE}": reference.release_command(),
         "streamlearn": STREAMLEARN,
     }
-    rounds = [
-        [
-            timed(["env", f"NUMBA_CACHE_DIR={folder}/{name} {number}", *program, *arguments])
-            for name, program in programs.items()
-        ]
-        for number in range(3)
-    ]
-    seconds = [sorted(costs)[1].seconds for costs in zip(*rounds, strict=True)]
+
+    def seconds_of(program: Sequence[object]) -> float:
+        """As in a fresh clone, only the standard library has bytecode."""
+        for made in (kernels, bytecode / root.relative_to(root.anchor)):
+            shutil.rmtree(made, ignore_errors=True)
+        command = ["env", "-u", "PYTHONDONTWRITEBYTECODE", *settings, *program, *arguments]
+        return timed(command).seconds
+
+    # The first round writes the standard library's bytecode, and is not counted.
+    _, *rounds = ([seconds_of(program) for program in programs.values()] for _ in range(6))
+    seconds = [statistics.median(each) for each in zip(*rounds, strict=True)]
     show(
         ("The first run", "Seconds", "Release = 1"),
         (

@@ -1,9 +1,14 @@
+import ast
 import contextlib
+import importlib
+import inspect
 import os
 import re
 import shutil
 import subprocess
 import sys
+
+from numba.extending import is_jitted
 
 from tests.broker.services import SchemaRegistry
 from tests.connectors.kafka.serializers import serialized
@@ -42,10 +47,30 @@ def dockerfile():
     return environment, extras, re.search(r"RUN streamlearn (.*)", text)[1].split()
 
 
-def kernels_in_the_source():
-    files = (*(ROOT / "streamlearn").rglob("*.py"), *(ROOT / "plugins").rglob("*.py"))
-    marked = re.compile(r"^@(?:lean_)?kernel\ndef (\w+)", re.MULTILINE)
-    return {f"{file.stem}.{name}" for file in files for name in marked.findall(file.read_text())}
+def kernels_that_python_calls():
+    """One that only other kernels call is compiled and saved as a part of them."""
+    names = set()
+    for folder, pattern in ((ROOT, "streamlearn/**/*.py"), (ROOT / "plugins", "**/*.py")):
+        for file in folder.glob(pattern):
+            if file.stem.startswith("__") or "plugin_template" in file.parts:
+                continue
+            module = importlib.import_module(
+                ".".join(file.relative_to(folder).with_suffix("").parts)
+            )
+            for statement in ast.parse(file.read_text()).body:
+                if not is_jitted(getattr(module, getattr(statement, "name", ""), None)):
+                    used = (named_by(node, module) for node in ast.walk(statement))
+                    names |= {
+                        f"{k.__module__.split('.')[-1]}.{k.__name__}" for k in used if is_jitted(k)
+                    }
+    assert len(names) > 100
+    return names
+
+
+def named_by(node, module):
+    if isinstance(node, ast.Attribute) and inspect.ismodule(owner := named_by(node.value, module)):
+        return getattr(owner, node.attr, None)
+    return getattr(module, node.id, None) if isinstance(node, ast.Name) else None
 
 
 def kernels_compiled_in(folder):
@@ -78,7 +103,7 @@ def test_a_wheel_from_a_git_url_runs_the_tutorial_a_plugin_and_kafka_as_an_image
     needed = kernels_compiled_in(tmp_path / "kernels")
     assert not [name for name in needed if name.startswith(("balanced_kernels.", "avro_"))]
     shell(tmp_path, command, *last_step, **image)
-    assert kernels_in_the_source() - kernels_compiled_in(tmp_path / "kernels") == set()
+    assert kernels_that_python_calls() - kernels_compiled_in(tmp_path / "kernels") == set()
 
     source = {"type": "file", "path": str(write_csv(tmp_path / "events.csv", events(300)))}
     config = write_config(tmp_path / "files", source=source, id="id", sinks=file_sinks())

@@ -72,6 +72,7 @@ TaskOption = Annotated[
 
 @app.command()
 def run(
+    context: typer.Context,
     target: Annotated[
         Path, Argument(metavar="CONFIG|DATA", help="A config, or data with --label.")
     ],
@@ -97,6 +98,11 @@ def run(
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False,
 ) -> None:
     """Run a pipeline, or try the built-in learners on a data file."""
+    from streamlearn.cli.compilation import on_both_cores
+
+    # Ahead of the slow imports, which on a first run a second process shares.
+    compilation = context.with_resource(on_both_cores())
+
     from streamlearn.cli.arguments import set_up_logs
     from streamlearn.cli.terminal_run import run_in_terminal
     from streamlearn.config.loader import load
@@ -125,7 +131,7 @@ def run(
         config = quick_config(target, label, task and task.value, **reading)
     deployment = load(config, overrides or ())
     is_plain = not quiet and log_format is LogFormat.text
-    run_in_terminal(deployment, fresh, from_state, summary, report, is_plain, target)
+    run_in_terminal(deployment, compilation, fresh, from_state, summary, report, is_plain, target)
 
 
 @app.command()

@@ -5,12 +5,12 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 
-from streamlearn.commands.compile import Compilation
+from streamlearn.cli.compilation import Compilation
 from streamlearn.runtime.status import Statuses
 
 log = logging.getLogger("streamlearn")
 _SECONDS_BETWEEN_FRAMES = 0.1
-_SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_LINES = 5
 
 
 def showing_progress(

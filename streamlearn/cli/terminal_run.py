@@ -7,8 +7,9 @@ import sys
 import threading
 from pathlib import Path
 
+from streamlearn.cli.compilation import Compilation, on_both_cores
 from streamlearn.cli.progress import showing_progress
-from streamlearn.commands.compile import WarmUp, on_both_cores
+from streamlearn.commands.compile import WarmUp
 from streamlearn.commands.run import execute, seed_place
 from streamlearn.config.deployment import Deployment
 from streamlearn.config.own_files import check_targets
@@ -24,6 +25,7 @@ _MOST_REJECTED = 0.1
 
 def run_in_terminal(
     deployment: Deployment,
+    compilation: Compilation,
     fresh: bool,
     from_state: str | None,
     summary_path: Path | None,
@@ -38,7 +40,8 @@ def run_in_terminal(
     check_targets(deployment, summary_path, report_path, config=config_path)
     has_bar = is_plain and sys.stderr.isatty() and not (uses_stdout and sys.stdout.isatty())
     warm_up = WarmUp.of(deployment)
-    with on_both_cores(warm_up) as compilation, showing_progress(statuses, compilation, has_bar):
+    compilation.expect(warm_up)
+    with showing_progress(statuses, compilation, has_bar):
         if deployment.settings.takes_posts:
             # The first request would time out if it had to compile.
             warm_up.backwards().run()
@@ -67,7 +70,8 @@ def run_in_terminal(
 
 def compile_in_terminal() -> None:
     warm_up, has_bar = WarmUp.of_everything(), sys.stderr.isatty()
-    with on_both_cores(warm_up) as compilation, showing_progress(Statuses(), compilation, has_bar):
+    with on_both_cores() as compilation, showing_progress(Statuses(), compilation, has_bar):
+        compilation.expect(warm_up)
         warm_up.backwards().run()
     log.info("The fast paths are compiled.")
 

@@ -37,7 +37,7 @@ from streamlearn.columnar.kinds import (
     spelled,
 )
 from streamlearn.columnar.limits import RecordLimits
-from streamlearn.columnar.strings import Strings, copy_bytes
+from streamlearn.columnar.strings import Strings
 from streamlearn.kernels.decorators import kernel
 
 Item = TypeVar("Item")
@@ -67,15 +67,9 @@ def _number_the_used(numbers: Codes) -> Ints:
 
 @kernel
 def _take(
-    indptr: Ints,
-    cells: Codes,
-    entry_field: Codes,
-    field_count: int,
-    data: Bytes,
-    offsets: Ints,
-    rows: Ints,
-) -> tuple[Ints, Codes, Ints, Codes, Ints, Bytes, Ints]:
-    """The rows' `indptr` and cells; their entries, with new fields; those fields; and the texts."""
+    indptr: Ints, cells: Codes, entry_field: Codes, field_count: int, rows: Ints
+) -> tuple[Ints, Codes, Ints, Codes, Ints]:
+    """The rows' `indptr` and cells; their entries, with new fields; and those fields."""
     new_indptr = np.zeros(len(rows) + 1, np.int64)
     for number, row in enumerate(rows):
         new_indptr[number + 1] = new_indptr[number] + indptr[row + 1] - indptr[row]
@@ -91,17 +85,13 @@ def _take(
     for cell in range(count):
         new_cells[cell] = entry_numbers[np.uint32(new_cells[cell])]
     field_numbers = np.zeros(field_count, np.int32)
-    new_offsets = np.zeros(len(entries) + 1, np.int64)
-    for number, entry in enumerate(entries):
+    for entry in entries:
         field_numbers[entry_field[entry]] = 1
-        new_offsets[number + 1] = new_offsets[number] + offsets[entry + 1] - offsets[entry]
     fields = _number_the_used(field_numbers)
     new_fields = np.empty(len(entries), np.int32)
-    new_data = np.empty(new_offsets[-1], np.uint8)
-    for number, entry in enumerate(entries):
-        new_fields[number] = field_numbers[entry_field[entry]]
-        copy_bytes(data, offsets[entry], offsets[entry + 1], new_data, new_offsets[number])
-    return new_indptr, new_cells, entries, new_fields, fields, new_data, new_offsets
+    for number in range(len(entries)):
+        new_fields[number] = field_numbers[entry_field[entries[number]]]
+    return new_indptr, new_cells, entries, new_fields, fields
 
 
 @dataclass(frozen=True)
@@ -227,15 +217,8 @@ class Records:
     def take(self, rows: Ints) -> Records:
         """The chosen rows, with only the entries and fields that they use."""
         rows = np.ascontiguousarray(rows, np.int64)
-        text = self.entry_text
-        indptr, cells, entries, entry_field, fields, data, offsets = _take(
-            self.indptr,
-            self.cells,
-            self.entry_field,
-            len(self.fields),
-            text.data,
-            text.offsets,
-            rows,
+        indptr, cells, entries, entry_field, fields = _take(
+            self.indptr, self.cells, self.entry_field, len(self.fields), rows
         )
         marked = NO_INTS
         if self.faults or self.skipped:
@@ -245,7 +228,7 @@ class Records:
             [self.fields[number] for number in fields.tolist()],
             entry_field,
             self.entry_kind[entries],
-            Strings(data, offsets),
+            self.entry_text.take(entries),
             indptr,
             cells,
             {new: self.faults[old] for new, old in moved if old in self.faults},

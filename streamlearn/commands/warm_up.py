@@ -14,11 +14,12 @@ from streamlearn.columnar.limits import RecordLimits
 from streamlearn.columnar.strings import Strings
 from streamlearn.commands.run import run
 from streamlearn.commands.session import Session
-from streamlearn.connectors.kafka import chunks, whole_batches
+from streamlearn.contracts.batch import Batch
 from streamlearn.contracts.output import Output
 from streamlearn.formats import avro_rows
 from streamlearn.formats.avro_cells import CellReader
 from streamlearn.formats.output_types import fields_of
+from streamlearn.formats.render.lines import csv_lines, json_lines
 
 _ROWS: list[JsonObject] = [
     {"id": n, "size": n * 7 % 11, "color": f"c{n % 3}", "note": f"a {n % 5}", "y": n % 2}
@@ -26,6 +27,7 @@ _ROWS: list[JsonObject] = [
 ]
 # Enough for an index to grow, a window to forget, and the champion to be challenged.
 _MANY_ROWS = [row | {"id": number} for number, row in enumerate(20 * _ROWS)]
+_OUTPUT = Output(1, {"id": Coded.of(["a"]), "count": np.array([1]), "score": np.array([0.5])})
 _EXPLAINED = {"predictions": {"explain": 1}}
 _WINDOW = {"type": "window", "key": "color", "of": "size", "over": "5s", "stats": "mean"}
 _CLASSIC: list[Json] = [
@@ -36,18 +38,27 @@ _CLASSIC: list[Json] = [
 
 def _learners(learners: list[str]) -> None:
     """Outside a pipeline, so that none of this waits for the kernels that read."""
-    for learner in Session({"label": "y", "learners": learners}).learners.values():
+    for name in learners:
+        learner = Session({"label": "y", "learners": [name]}).learners[name]
         for row in _ROWS:
-            learner.learn_one({"size": float(row["size"]), row["color"]: True}, bool(row["y"]))
-        learner.predict_one({"size": 1.0})
+            batch = Batch.of_record({"size": float(row["size"]), row["color"]: True})
+            label = np.array([row["y"]], np.int32)
+            learner.predict_learn_batch(
+                batch.changed(learn=batch.predict, labels=label, classes=(False, True))
+            )
+
+
+def _lines(learners: list[str]) -> None:
+    json_lines(_OUTPUT)
 
 
 def _predictions(learners: list[str]) -> None:
-    """It asks first, which reaches the output's kernels ahead of those that score."""
+    """It asks first, with no number to bin, which is the shortest way to the output's kernels."""
     label = {"column": "y", "classes": [0, 1], "positive": 1}
     session = Session({"label": label, "learners": learners, "sinks": _EXPLAINED})
-    session.predict(_ROWS[0])
+    session.predict({"color": "c0"})
     session.push(_ROWS)
+    session.summary()
     session.predict(_ROWS[0])
     session.push([row | {"day": "2025-01-05"} for row in _ROWS])
 
@@ -115,6 +126,9 @@ def _bandits(learners: list[str]) -> None:
 
 
 def _kafka(learners: list[str]) -> None:
+    # Here, so that other jobs do not wait for the client to be imported.
+    from streamlearn.connectors.kafka import chunks, whole_batches
+
     whole_batches.warm_up()
     first = np.zeros(1, np.int64)
     chunks.default_ids(Strings.of(["topic:0:"]), first, first)
@@ -124,8 +138,7 @@ def _avro(learners: list[str]) -> None:
     schema = {"type": "record", "fields": [{"name": "size", "type": "long"}]}
     body = Strings.of_bytes([b"\2"])
     CellReader(schema, {}, RecordLimits()).read(body.data, body.offsets[:-1], body.offsets[1:])
-    output = Output(1, {"id": Coded.of(["a"]), "count": np.array([1]), "score": np.array([0.5])})
-    avro_rows.messages(output, fields_of(output), b"")
+    avro_rows.messages(_OUTPUT, fields_of(_OUTPUT), b"")
 
 
 def _the_rest(learners: list[str]) -> None:
@@ -146,6 +159,7 @@ def _the_rest(learners: list[str]) -> None:
             run(classify | {"source": {"type": "file", "path": path}, "sinks": explained})
         bounded = {"predictions": sink | {"interval": 0.9}}
         run(regress | {"source": {"type": "file", "path": array}, "sinks": bounded})
+    csv_lines(_OUTPUT, ",")
     labelled = Session(regress)
     for record in ({"id": 1, "size": 1}, {"id": 1, "y": 1}):
         labelled.push(record)
@@ -156,6 +170,7 @@ def _the_rest(learners: list[str]) -> None:
 
 JOBS: dict[str, Callable[[list[str]], None]] = {
     "learners": _learners,
+    "lines": _lines,
     "kafka": _kafka,
     "avro": _avro,
     "transforms": _transforms,

@@ -8,13 +8,16 @@ import itertools
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 from numba.core import caching
 from numba.core.compiler import CompileResult, compile_result
 from numba.core.dispatcher import Dispatcher
+from numba.core.environment import Environment
+from numba.core.funcdesc import FunctionDescriptor
 from numba.core.runtime import _nrt_python
+from numba.core.typing import Signature
 
 from streamlearn.kernels import compiling
 
@@ -76,59 +79,68 @@ class _Nowhere(caching.InTreeCacheLocator):  # type: ignore[misc]
         pass
 
 
+class _SavedKernel(NamedTuple):
+    machine_code: bytes
+    description: FunctionDescriptor
+    signature: Signature
+    environment: Environment
+    """The Python objects that the code refers to."""
+    callees_environments: list[Environment]
+    initializers: list[Callable[[], None]]
+
+
 class _LoadedCode:
-    """A cached kernel's machine code, in the place of numba's library of it.
+    """A saved kernel's machine code, in the place of numba's library, which is slower to make."""
 
-    That library takes several times as long to make, and only compiling a caller needs it.
-    """
-
-    def __init__(self, codegen: Any, serialized: Any) -> None:
+    def __init__(self, codegen: Any, machine_code: bytes) -> None:
         self.codegen = codegen
-        self._serialized = serialized
-        _, _, (machine_code, _) = serialized
         codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         codegen._engine.finalize_object()
 
     def get_pointer_to_function(self, name: str) -> int:
         return int(self.codegen._engine.get_function_address(name))
 
-    @functools.cached_property
-    def _library(self) -> object:
-        return self.codegen.unserialize_library(self._serialized)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._library, name)
-
 
 class _KernelStorage(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Chosen, _BesideTheSource, *caching.CacheImpl._locator_classes, _Nowhere)
 
-    def reduce(self, compiled: CompileResult) -> tuple[object, ...]:
-        """Less the empty environments of numba's own helpers: loading one imports its compiler."""
-        *payload, environments = super().reduce(compiled)
-        needed = [e for e in environments if e.consts or e.globals["__name__"][:6] != "numba."]
-        return *payload, tuple(needed)
+    def reduce(self, compiled: CompileResult) -> _SavedKernel:
+        # Only compiling needs these two, and they may not pickle.
+        compiled.fndesc.typemap = compiled.fndesc.calltypes = None
+        # Less the empty environments of numba's own helpers: loading one imports its compiler.
+        environments = [
+            each
+            for each in compiled._find_referenced_environments()
+            if each.consts or not each.globals["__name__"].startswith("numba.")
+        ]
+        return _SavedKernel(
+            compiled.library._get_compiled_object(),
+            compiled.fndesc,
+            compiled.signature,
+            compiled.environment,
+            environments,
+            compiled.reload_init,
+        )
 
-    def rebuild(self, context: Any, payload: Any) -> CompileResult:
-        serialized, description, environment, signature, *_, initializers, environments = payload
-        for initialize in initializers or ():
+    def rebuild(self, context: Any, saved: _SavedKernel) -> CompileResult:
+        for initialize in saved.initializers:
             initialize()
-        code = _LoadedCode(context.codegen(), serialized)
-        entry_point = context.get_executable(code, description, environment)
-        for each in environments:
+        code = _LoadedCode(context.codegen(), saved.machine_code)
+        entry_point = context.get_executable(code, saved.description, saved.environment)
+        for each in saved.callees_environments:
             code.codegen.set_env(each.env_name, each)
         return compile_result(
             typing_context=context.typing_context,
             target_context=context,
             entry_point=entry_point,
             library=code,
-            fndesc=description,
-            environment=environment,
-            signature=signature,
+            fndesc=saved.description,
+            environment=saved.environment,
+            signature=saved.signature,
             objectmode=False,
             lifted=(),
-            reload_init=initializers,
-            referenced_envs=environments,
+            # The code holds only their addresses, so this keeps them alive.
+            referenced_envs=saved.callees_environments,
         )
 
 
@@ -178,7 +190,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def _on_disk(self) -> _FunctionCache:
         cache = _FunctionCache(self._function)
         # numba watches only the kernel's own file, and would keep a stale copy of a helper.
-        files = _files_behind(self._function, set())
+        # This file is watched too, since it says what a saved kernel holds.
+        files = _files_behind(self._function, {__file__})
         stamp = sorted(map(_digest_of, files))
         cache._cache_file = _Index(cache.cache_path, cache._impl.filename_base, stamp)
         return cache

@@ -2,6 +2,8 @@
 
 import functools
 import logging
+import os
+from pathlib import Path
 from typing import Protocol
 
 log = logging.getLogger("streamlearn")
@@ -32,3 +34,12 @@ def note_start(module: str, can_be_saved: bool) -> None:
 def note_end() -> None:
     for watcher in watchers:
         watcher.on_end()
+
+
+def is_first_run() -> bool:
+    """A quick guess, made before numba is imported, that no kernel has been saved yet."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return not any(Path(chosen).glob("*/*.nbi"))
+    # Every run uses a kernel of this package. If it is read-only, numba saves them elsewhere.
+    package = Path(__file__).parent.parent / "columnar"
+    return os.access(package, os.W_OK) and not any(package.glob("__pycache__/*.nbi"))

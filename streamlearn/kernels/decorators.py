@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import TypeVar, cast
 
 import numba
 from numba._dispatcher import compute_fingerprint
 from numba.core import serialize
+from numba.core.registry import CPUDispatcher
 from numba.core.typing.typeof import typeof_impl
 
 from streamlearn.kernels.cache import KernelCache
@@ -35,17 +37,62 @@ def lean_kernel(function: F) -> F:
 
 
 def _compiled(function: F, counts_references: bool) -> F:
-    compiled = numba.njit(
-        nogil=True,
-        error_model="numpy",
-        no_cfunc_wrapper=True,
-        _nrt=counts_references,
-        forceinline=not counts_references,
-    )(function)
-    if not numba.config.DISABLE_JIT:
-        compiled._cache = KernelCache(function)
-        compiled.get_call_template = functools.partial(_for_any_value, compiled.get_call_template)
+    if numba.config.DISABLE_JIT:
+        return function
+    options = {
+        "nopython": True,
+        "nogil": True,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        "_nrt": counts_references,
+        "forceinline": not counts_references,
+    }
+    compiled = _CalledByPython(function, targetoptions=options, pipeline_class=_compiler)
+    compiled._cache = KernelCache(function)
     return cast(F, compiled)
+
+
+def _compiler(*arguments: object) -> object:
+    """Imported late, since a run that finds its kernels saved has no need of it."""
+    from streamlearn.kernels.compiler import KernelCompiler
+
+    return KernelCompiler(*arguments)
+
+
+class _CalledByPython(CPUDispatcher):  # type: ignore[misc]
+    """A kernel that another one calls is compiled as a part of that one, and saved with it."""
+
+    @functools.cached_property
+    def _for_kernels(self) -> "_CalledByKernels":
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        # A copy, or numba would take a kernel that calls itself for the same compiling twice.
+        function = _copy_of(self.py_func)
+        return _CalledByKernels(function, targetoptions=options, pipeline_class=_compiler)
+
+    @property
+    def _numba_type_(self) -> object:
+        return self._for_kernels._numba_type_
+
+    def _reduce_class(self) -> object:
+        """So that a pickled model which holds a kernel does not depend on this class's name."""
+        return CPUDispatcher
+
+
+def _copy_of(function: FunctionType) -> FunctionType:
+    code, defaults = function.__code__, function.__defaults__
+    copy = FunctionType(code, function.__globals__, None, defaults, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+class _CalledByKernels(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, types: Sequence[object], by_name: object) -> object:
+        """numba would compile a kernel again for each constant that another one calls it with."""
+        constants = numba.types.IntegerLiteral, numba.types.BooleanLiteral
+        general = [
+            numba.types.unliteral(each) if isinstance(each, constants) else each for each in types
+        ]
+        return super().get_call_template(tuple(general), by_name)
 
 
 def typed_once(arguments: Arguments) -> Arguments:
@@ -71,17 +118,6 @@ def _quick_to_pass(named: type) -> type:
     quick = type(named.__name__, (named,), {"_asdict": property(), "__reduce__": reduce})
     typeof_impl.register(quick, lambda typed, _: typed._numba_type_)
     return quick
-
-
-def _for_any_value(
-    get_call_template: Callable[..., object], types: Sequence[object], by_name: object
-) -> object:
-    """numba would compile a kernel again for each constant that another one calls it with."""
-    constants = numba.types.IntegerLiteral, numba.types.BooleanLiteral
-    general = [
-        numba.types.unliteral(each) if isinstance(each, constants) else each for each in types
-    ]
-    return get_call_template(tuple(general), by_name)
 
 
 def inlined(function: F) -> F:

@@ -13,6 +13,7 @@ from streamlearn.kernels.intrinsics import load_eight
 from streamlearn.text.folding import narrowed
 
 EXACT, _LONG, _OTHER = range(3)
+_PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 _CURRENCY = r"(?:[$€£¥₹]\s?)?"
 _FORMATTED = re.compile(
@@ -43,13 +44,13 @@ def binary_number(data: Bytes, start: int, kind: int) -> float:
 @lean_kernel
 def plain_number(data: Bytes, at: int, end: int, mark: int) -> tuple[int, float]:
     """EXACT and its value, or else LONG or OTHER. `mark` is the decimal one."""
-    negative = at < end and data[at] == ord("-")
-    at += at < end and as_int64(data[at]) in (ord("-"), ord("+"))
+    negative = at < end and data[at] == _MINUS
+    at += at < end and as_int64(data[at]) in (_MINUS, _PLUS)
     mantissa = digits = decimals = 0
     pointed = False
     while at < end:
-        if ord("0") <= data[at] <= ord("9"):
-            mantissa = mantissa * 10 + data[at] - ord("0")
+        if _ZERO <= data[at] <= _NINE:
+            mantissa = mantissa * 10 + data[at] - _ZERO
             digits = digits + 1
             decimals = decimals + pointed
         elif data[at] == mark and not pointed:
@@ -60,7 +61,7 @@ def plain_number(data: Bytes, at: int, end: int, mark: int) -> tuple[int, float]
     if at < end or digits == 0:
         return _OTHER, np.nan
     if digits > 15:
-        return (_LONG if mark == ord(".") else _OTHER), np.nan
+        return (_LONG if mark == _POINT else _OTHER), np.nan
     # Both operands are exact, so this rounds just as float() does.
     return EXACT, (-mantissa if negative else mantissa) / _POWERS_OF_TEN[decimals]
 
@@ -72,7 +73,7 @@ def entry_number(data: Bytes, start: int, end: int, kind: int, mark: int) -> flo
         return binary_number(data, start, kind)
     if kind == TIME:
         return np.nan
-    return plain_number(data, start, end, ord(".") if kind == NUMBER else mark)[1]
+    return plain_number(data, start, end, _POINT if kind == NUMBER else mark)[1]
 
 
 @lean_kernel
@@ -87,7 +88,7 @@ def parse_numbers(texts: Strings, typed: Flags, style: Features) -> tuple[Floats
     """The values, NaN where there is a fault, and the faults. `typed` marks JSON numbers."""
     values = np.full(len(texts), np.nan)
     status = np.zeros(len(texts), np.uint8)
-    marks = np.where(typed, ord("."), ord(style.decimal)).astype(np.uint8)
+    marks = np.where(typed, _POINT, ord(style.decimal)).astype(np.uint8)
     _parse_plain(texts.data, texts.offsets, marks, values, status)
     if len(long := np.flatnonzero(status == _LONG)):
         values[long] = list(map(float, texts.take(long).tolist()))

@@ -178,3 +178,4 @@ def warm_up() -> None:
     builder = _batch_of(part, count, records)[0].records  # type: ignore[attr-defined]
     builder.close()
     WholeBatches(1, part, MemoryRecords(builder.buffer())).take(10)
+    codec.decode_headers(codec.encode_headers([("name", b"value")]))

@@ -8,6 +8,7 @@ from streamlearn.kernels.decorators import inlined, lean_kernel
 from streamlearn.kernels.intrinsics import STRIDE, copy_stride
 
 _QUOTE, _BACKSLASH, _APOSTROPHE = b"\"\\'"
+_PLUS, _MINUS, _POINT, _ZERO, _NINE, _COMMA, _CLOSE = b"+-.09,]"
 _FORMULA_STARTS = tuple(b"=+-@\t\r")
 _HEX = tuple(b"0123456789abcdef")
 _ESCAPE_PREFIX = tuple(b"\\u00")
@@ -18,32 +19,22 @@ def _is_formula(text: Bytes) -> bool:
     """Whether a spreadsheet would run this text. A signed number is safe."""
     if len(text) == 0 or np.int64(text[0]) not in _FORMULA_STARTS:
         return False
-    is_number = np.int64(text[0]) in (ord("+"), ord("-"))
+    is_number = np.int64(text[0]) in (_PLUS, _MINUS)
     for byte in text[1:]:
-        is_number &= ord("0") <= byte <= ord("9") or byte == ord(".")
+        is_number &= _ZERO <= byte <= _NINE or byte == _POINT
     return not is_number
 
 
 @lean_kernel
-def escape(
-    data: Bytes, offsets: Ints, kinds: Codes, delimiter: int, out: Bytes, out_offsets: Ints
-) -> None:
-    """Makes each value a CSV cell, or a JSON value if the delimiter is 0."""
+def json_values(data: Bytes, offsets: Ints, kinds: Codes, out: Bytes, out_offsets: Ints) -> None:
+    """Quotes and escapes each string. Any other kind of value is JSON already."""
     at = 0
     for number in range(len(kinds)):
-        text = data[offsets[number] : offsets[number + 1]]
-        is_plain = kinds[number] == STRING
-        quoted = is_plain and delimiter == 0
-        if delimiter:
-            for byte in text:
-                quoted |= np.int64(byte) in (delimiter, _QUOTE, 10, 13)
+        quoted = kinds[number] == STRING
         out[at] = _QUOTE
         at += quoted
-        if delimiter and is_plain and _is_formula(text):
-            out[at] = _APOSTROPHE
-            at += 1
-        for byte in text:
-            if quoted and delimiter == 0 and byte < 32:
+        for byte in data[offsets[number] : offsets[number + 1]]:
+            if quoted and byte < 32:
                 for mark in _ESCAPE_PREFIX:
                     out[at] = mark
                     at += 1
@@ -51,8 +42,35 @@ def escape(
                 out[at + 1] = _HEX[byte & 15]
                 at += 2
                 continue
-            if quoted and (byte == _QUOTE or (byte == _BACKSLASH and delimiter == 0)):
-                out[at] = _QUOTE if delimiter else _BACKSLASH
+            if quoted and (byte == _QUOTE) | (byte == _BACKSLASH):
+                out[at] = _BACKSLASH
+                at += 1
+            out[at] = byte
+            at += 1
+        out[at] = _QUOTE
+        at += quoted
+        out_offsets[number + 1] = at
+
+
+@lean_kernel
+def csv_cells(
+    data: Bytes, offsets: Ints, kinds: Codes, delimiter: int, out: Bytes, out_offsets: Ints
+) -> None:
+    """Quotes each value that needs it, and keeps a string from being taken for a formula."""
+    at = 0
+    for number in range(len(kinds)):
+        text = data[offsets[number] : offsets[number + 1]]
+        quoted = False
+        for byte in text:
+            quoted |= np.int64(byte) in (delimiter, _QUOTE, 10, 13)
+        out[at] = _QUOTE
+        at += quoted
+        if kinds[number] == STRING and _is_formula(text):
+            out[at] = _APOSTROPHE
+            at += 1
+        for byte in text:
+            if byte == _QUOTE:
+                out[at] = _QUOTE
                 at += 1
             out[at] = byte
             at += 1
@@ -84,7 +102,7 @@ def split_list(listed: Bytes, has_item: Flags, offsets: Ints, picks: Codes) -> i
     count = written = 0
     for byte in listed[1:]:
         listed[np.uint64(written)] = byte
-        is_end = byte == ord(",") or byte == ord("]")
+        is_end = (byte == _COMMA) | (byte == _CLOSE)
         written += not is_end
         if is_end and written:
             count += 1

@@ -90,7 +90,10 @@ def _pieces(column: Column, delimiter: int) -> Pieces:
             return Pieces(text, column.index)
         out = np.empty(6 * len(text.data) + 3 * len(text), np.uint8)
         offsets = np.zeros(len(text) + 1, np.int64)
-        kernels.escape(text.data, text.offsets, column.kinds, delimiter, out, offsets)
+        if delimiter == _JSON:
+            kernels.json_values(text.data, text.offsets, column.kinds, out, offsets)
+        else:
+            kernels.csv_cells(text.data, text.offsets, column.kinds, delimiter, out, offsets)
         return Pieces(Strings(out[: offsets[-1]], offsets), column.index)
     offsets = np.zeros(len(column) + 1, np.int64)
     if column.dtype.kind == "i":

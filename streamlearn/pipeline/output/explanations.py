@@ -31,6 +31,7 @@ _NOBODY = Contributions(NO_INTS, NO_CODES, NO_FLOATS, NO_FLOATS, NO_FLOATS)
 _HAS_NO_COLUMN, _IS_SPELLED = -1, -2
 _WORDS = Strings.of(["null", "false", "true"])
 _NULL, _FALSE, _TRUE, _A_NUMBER, _NOTHING = range(5)
+_OPEN, _COMMA, _CLOSE = b"[,]"
 _PIECES = 3
 """For each feature: what comes before its contribution, before its value, and after that."""
 
@@ -129,7 +130,7 @@ def _figures(
 
 @lean_kernel
 def _figure_end(figures: Bytes, at: int) -> int:
-    while figures[at] != ord(",") and figures[at] != ord("]"):
+    while figures[at] != _COMMA and figures[at] != _CLOSE:
         at += 1
     return at
 
@@ -154,11 +155,11 @@ def _write(
     at = 0
     read = 1
     for number in range(len(indptr) - 1):
-        out[at] = ord("[")
+        out[at] = _OPEN
         at += 1
         for place in range(indptr[number], indptr[number + 1]):
             piece, kind = piece_of[place], kinds[place]
-            out[at] = ord(",")
+            out[at] = _COMMA
             at += place > indptr[number]
             at = copy_bytes(pieces, piece_offsets[piece], piece_offsets[piece + 1], out, at)
             middle = _figure_end(figures, read)
@@ -171,7 +172,7 @@ def _write(
                 at = copy_bytes(words, word_offsets[kind], word_offsets[kind + 1], out, at)
             at = copy_bytes(pieces, piece_offsets[piece + 2], piece_offsets[piece + 3], out, at)
             read = end + 1
-        out[at] = ord("]")
+        out[at] = _CLOSE
         offsets[number + 1] = at = at + 1
     return out[:at], offsets
 

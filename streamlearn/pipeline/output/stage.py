@@ -54,10 +54,12 @@ def _class_columns(
     answers: Floats, labels: Floats, steps: Ints, spelling_of: Codes
 ) -> tuple[Codes, Floats, Codes]:
     """The spelling of each prediction, its probability, and the spelling of each label."""
-    predictions = np.full(len(steps), -1, np.int32)
-    probabilities = np.full(len(steps), np.nan)
-    spelled_labels = np.full(len(steps), -1, np.int32)
+    predictions = np.empty(len(steps), np.int32)
+    probabilities = np.empty(len(steps))
+    spelled_labels = np.empty(len(steps), np.int32)
     for number, step in enumerate(steps):
+        predictions[number] = spelled_labels[number] = -1
+        probabilities[number] = np.nan
         if np.isfinite(answers[0, step]):
             predictions[number] = spelling_of[int(answers[0, step])]
             probabilities[number] = answers[1 + int(answers[0, step]), step]
