@@ -1,7 +1,7 @@
 """Writes config.md and commands.md from the options themselves: `make docs`."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -98,11 +98,15 @@ def _commands_page() -> Iterator[str]:
     for name, command in group.commands.items():
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         yield "## " + " ".join([name, *(p.metavar or p.name.upper() for p in arguments)])
-        also = ", ".join(row[0] for row in rows[name] if row in common)
-        yield command.help + f" It takes {also}." * bool(also)
+        yield command.help
         if own := [row for row in rows[name] if row not in common]:
             yield _table(_COMMAND_HEADINGS, own)
-    yield from ("## Options of several commands", _table(_COMMAND_HEADINGS, common))
+    yield "## Options of several commands"
+    by_commands = defaultdict(list)
+    for row in common:
+        by_commands[", ".join(f"`{name}`" for name in rows if row in rows[name])].append(row)
+    for names, shared in by_commands.items():
+        yield from (f"For {names}:", _table(_COMMAND_HEADINGS, shared))
 
 
 def _command_rows(command: Any) -> list[tuple[str, str, str]]:

@@ -1,4 +1,13 @@
-"""The statistics and the spans that a window's options name."""
+"""The statistics and the spans that a window's options name.
+
+To add a statistic:
+
+1. Name it here, and give it a constant in `layout.py`.
+2. Give it its value in `kernels.py`: in `_of_values` if its constant comes before `LAST`, and
+   otherwise in `_read`. A new running figure also needs `SPREAD` and `tree.py`, and is saved.
+3. Say what it needs, in the properties of `Stat` and the sets in `history.py`.
+4. If a period's summary cannot give it, see `Window._new_parts`.
+"""
 
 import difflib
 import re

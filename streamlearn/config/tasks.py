@@ -1,4 +1,11 @@
-"""The tasks: what their labels are, and how their answers are judged."""
+"""The tasks: what their labels are, and how their answers are judged.
+
+A new task goes in `TASKS`, and in `_task_of` in `learner_fit.py`. Answers of a new kind also need:
+
+- an adapter in `pipeline/learn/adapters.py`, and a scorecard in `pipeline/score/scorecards.py`;
+- their columns in `OutputStage._answer_columns`, and their metrics in `ChampionMetric`;
+- the scripts in `web/static/`.
+"""
 
 from dataclasses import dataclass, replace
 
