@@ -177,7 +177,7 @@ def _show_transforms(summary: JsonObject, console: Console) -> None:
         shown = (
             f"{count:,} {'row' if (count, key) == (1, 'rows') else key}"
             for key, count in counts.items()
-            if count or key == "read"
+            if count or key in ("rows", "read")
         )
         console.print(f"Table {name}: {', '.join(shown)}")
     for number, counts in enumerate(summary.get("transforms", ())):

@@ -309,3 +309,12 @@ def test_validate_looks_at_the_tables_files(tmp_path):
         "validate", write_config(tmp_path, source=source, tables=shops(path), transforms=[LOOKUP])
     )
     assert done.returncode == 2 and "Did you mean 'nome'?" in done.stderr
+
+
+def test_the_summary_says_that_a_table_has_been_emptied(tmp_path):
+    rows = [{"name": "a", "size": 1}, {"name": "a", "__deleted": True}]
+    tables = shops(write_jsonl(tmp_path / "shops.jsonl", rows))
+    events = write_csv(tmp_path / "events.csv", [{"shop": "a", "y": 1}])
+    source = {"type": "file", "path": str(events)}
+    done = cli("run", write_config(tmp_path, source=source, tables=tables, transforms=[LOOKUP]))
+    assert "Table shops: 0 rows, 2 read" in done.stdout + done.stderr
