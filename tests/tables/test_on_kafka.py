@@ -14,10 +14,10 @@ from tests.tables.streams import COLUMNS, HOUR, START, TABLES, TRANSFORMS, asser
 LOOKUP = {"type": "lookup", "table": "shops", "key": "shop"}
 
 
-def produce(kafka, topic, pairs):
+def produce(kafka, topic, pairs, **options):
     producer = kafka.producer()
     for key, value in pairs:
-        producer.produce(topic, None if value is None else json.dumps(value), key)
+        producer.produce(topic, None if value is None else json.dumps(value), key, **options)
     assert producer.flush(30) == 0
 
 
@@ -127,6 +127,20 @@ def test_a_table_may_be_keyed_by_its_messages_and_an_idle_one_holds_nothing_back
     start("run", stack.config)
     stack.send([{"id": n, "shop": "a", "time": START + n * HOUR - 1, "y": n % 2} for n in range(4)])
     wait_for(lambda: sizes(stack) == [None, 0.5, 1.5, 1.5], pause=0.5)
+
+
+def test_a_deletion_with_no_time_takes_effect_at_its_messages(kafka, tmp_path):
+    stack, topic = with_shops(kafka, tmp_path, table={"time": "at"})
+    stack.settings["time"] = "time"
+    produce(kafka, topic, [(name, {"name": name, "at": START, "size": 1.5}) for name in "ab"])
+    deletions = [("a", None), ("b", {"name": "b", "__deleted": True})]
+    produce(kafka, topic, deletions, timestamp=1000 * (START + HOUR))
+    visits = [(shop, START + HOUR + seconds) for seconds in (-1, 1) for shop in "ab"]
+    stack.send(
+        [{"id": n, "shop": shop, "time": time, "y": n % 2} for n, (shop, time) in enumerate(visits)]
+    )
+    stack.run_to_end()
+    assert sizes(stack) == [1.5, 1.5, None, None]
 
 
 def test_a_file_beside_a_topic_and_a_window_that_is_filled_from_the_topics(
